@@ -1,0 +1,32 @@
+from .errors import (
+    CompileError as CompileError,
+    Error as Error,
+    KernelError as KernelError,
+    KernelWarning as KernelWarning,
+    LaunchError as LaunchError,
+)
+from .ir.dtypes import (
+    DType as DType,
+    bfloat16 as bfloat16,
+    bool_ as bool_,
+    double as double,
+    float16 as float16,
+    float32 as float32,
+    float64 as float64,
+    half as half,
+    int4 as int4,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
+)
+from .language import *
+from .platforms import Platform as Platform, get_platform as get_platform, set_platform as set_platform
+from .runtime import *
+from .sim import *
+
+__version__: str

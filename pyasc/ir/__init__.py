@@ -1,0 +1,1 @@
+"""The intermediate representation: dtypes, expressions and the few primitives."""

@@ -1,0 +1,55 @@
+"""What a compiled variant knows about its arguments.
+
+Run-time values travel as a flat list of 64-bit words, in parameter order and depth first: an array is its address and
+then its size in bytes; a float is its float64 bits; any other scalar is an int64. Constants take no word.
+"""
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Union
+
+from .dtypes import DType
+
+
+class ArrayType(NamedTuple):
+    dtype: DType
+
+
+class ScalarType(NamedTuple):
+    """`dtype` is the caller's NumPy type, or else bool_, int64 or float64."""
+
+    dtype: DType
+    from_numpy: bool = False
+
+
+class Constant(NamedTuple):
+    value: Any
+
+
+class Record(NamedTuple):
+    """A dataclass, named tuple, tuple or list. The fields of the last two are named "0", "1" and so on."""
+
+    cls: type
+    fields: tuple[tuple[str, ArgumentType], ...]
+
+
+ArgumentType = Union[ArrayType, ScalarType, Constant, Record]  # noqa: UP007
+Signature = tuple[tuple[str, ArgumentType], ...]
+
+
+class Options(NamedTuple):
+    """What the decorator says about a kernel."""
+
+    strict: bool = True
+    c_scalars: bool = False
+    auto_sync: bool = True
+    fuse: bool = True
+
+
+def words(signature: Signature, prefix: str = "") -> Iterator[str]:
+    """The name of the parameter or field behind each word."""
+    for name, kind in signature:
+        if isinstance(kind, Record):
+            yield from words(kind.fields, f"{prefix}{name}.")
+        elif not isinstance(kind, Constant):
+            yield from [prefix + name] * (2 if isinstance(kind, ArrayType) else 1)

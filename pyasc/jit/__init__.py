@@ -1,0 +1,1 @@
+"""The compiler: tracer, passes, code generation and cache."""

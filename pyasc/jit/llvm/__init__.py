@@ -1,0 +1,1 @@
+"""Writing, compiling and loading LLVM modules. Nothing here knows about kernels."""

@@ -1,0 +1,72 @@
+"""Compiles a module with numba's ahead-of-time back end. Importing this imports numba, so only a cache miss does."""
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import codegen
+from numba.core.compiler_lock import global_compiler_lock
+
+from .builder import Module
+from .target import Target
+
+
+class _Library(codegen.AOTCodeLibrary):  # type: ignore[misc]
+    """Our modules arrive inlined and vectorized, so a few clean-up passes replace numba's three full pipelines."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.triple, module.data_layout = self._codegen.target.triple, self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(self._final_module, llvm.create_pass_builder(self._codegen._tm, llvm.PipelineTuningOptions(2)))
+
+
+class _Codegen(codegen.AOTCPUCodegen):  # type: ignore[misc]
+    _library_class = _Library
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        super().__init__("pyasc")
+
+    def _init(self, module: Any) -> None:
+        if self.target.triple != llvm.get_process_triple():
+            llvm.initialize_all_targets()
+            llvm.initialize_all_asmprinters()
+        self._tm = llvm.Target.from_triple(self.target.triple).create_target_machine(
+            self.target.cpu, self.target.features, opt=2, reloc="pic", codemodel="small", jit=True)
+        self._data_layout = str(self._tm.target_data)
+
+    def _create_empty_module(self, name: str) -> Any:
+        module = super()._create_empty_module(name)
+        module.triple = self.target.triple
+        return module
+
+
+_codegen = functools.cache(_Codegen)
+
+
+def _finalized(module: Module, target: Target) -> _Library:
+    library: _Library = _codegen(target).create_library("pyasc")
+    parsed = llvm.parse_assembly(str(module))
+    parsed.verify()
+    library.add_llvm_module(parsed)
+    library.finalize()
+    return library
+
+
+def object_code(module: Module, target: Target) -> bytes:
+    with global_compiler_lock:
+        return bytes(_finalized(module, target).emit_native_object())
+
+
+def listing(module: Module, target: Target, assembly: bool) -> str:
+    """The optimized LLVM IR, or the machine's assembly."""
+    with global_compiler_lock:
+        library = _finalized(module, target)
+        return str(library.get_asm_str() if assembly else library.get_llvm_str())

@@ -1,0 +1,46 @@
+"""The simulated chips."""
+from __future__ import annotations
+
+from typing import NamedTuple
+
+BLOCK_BYTES = 32
+REPEAT_BYTES = 256
+UB_BYTES = 192 * 1024
+GM_PADDING_BYTES = 32
+SYSTEM_WORKSPACE_BYTES = 16 * 1024 * 1024
+MAX_BLOCKS = 65535
+
+
+class Platform(NamedTuple):
+    """A chip. `ub_size` is what the host query reports: the physical UB less 256 bytes kept for messages."""
+
+    name: str
+    aiv_cores: int
+    aic_cores: int
+    ub_size: int = UB_BYTES - 256
+
+
+_CHIPS_BY_CUBE_CORES = {
+    24: ("910B1", "910B2", "910B2C", "910_9381", "910_9382", "910_9391", "910_9392"),
+    20: ("910B3", "910B4", "910B4-1", "910_9362", "910_9363", "910_9372"),
+}
+PLATFORMS = {f"Ascend{chip}": Platform(f"Ascend{chip}", 2 * cubes, cubes)
+             for cubes, chips in _CHIPS_BY_CUBE_CORES.items() for chip in chips}
+
+current = PLATFORMS["Ascend910B1"]
+
+
+def get_platform() -> Platform:
+    """The chip that kernels are compiled and tiled for."""
+    return current
+
+
+def set_platform(name: str | Platform) -> None:
+    """Chooses the chip for the whole process, such as "Ascend910B4"."""
+    global current
+    wanted = str(getattr(name, "name", name)).lower().replace("-", "_")
+    for platform in PLATFORMS.values():
+        if platform.name.lower().replace("-", "_") == wanted:
+            current = platform
+            return
+    raise ValueError(f"unknown platform {name!r}: choose one of {', '.join(PLATFORMS)}")

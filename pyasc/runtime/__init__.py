@@ -1,0 +1,1 @@
+"""Launching: the kernel object, its arguments, streams and worker threads."""
