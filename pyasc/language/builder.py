@@ -1,0 +1,220 @@
+"""How instructions reach the tracer or the simulator: both are a `Builder`, found through a context variable."""
+from __future__ import annotations
+
+import functools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar
+
+from ..errors import CompileError, Frame
+from ..ir import ops
+from ..ir.dtypes import DType
+from ..ir.expr import Scalar
+from ..ir.signature import Options
+from ..ir.statements import Check, Note, Site, Statement
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_current: ContextVar[Builder | None] = ContextVar("pyasc_builder", default=None)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_LIBRARY = tuple(os.path.join(_PACKAGE, name, "") for name in ("ir", "language", "jit", "sim", "runtime", "compat"))
+
+
+def is_library(file: str) -> bool:
+    """Whether a file is part of the machinery, whose lines never appear in a report."""
+    return file.startswith(_LIBRARY)
+
+
+class Builder(ABC):
+    """One core's view of a kernel. Scalars are expressions for the tracer and plain numbers for the simulator."""
+
+    block_index: Scalar  # among all the instances of the launch
+    block_count: Scalar
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.site: Site | None = None  # of the instruction in progress
+        self.registers = Registers()
+
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    @abstractmethod
+    def frames(self) -> tuple[Frame, ...]:
+        """The user's calls in progress, outermost first."""
+
+    @abstractmethod
+    def emit(self, statement: Statement, result: DType | None = None) -> Scalar:
+        """Records or runs a statement, setting its site. For one with a `result`, returns that as an expression (a
+        typed constant in the simulator). Does not return from a strict `Check` that certainly fails."""
+
+    @abstractmethod
+    def call(self, function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
+        """Calls a function as kernel code would: once per alternative of an argument that was chosen at run time."""
+
+    @abstractmethod
+    def inline(self, function: Callable[..., R], args: Sequence[Any], kwargs: Mapping[str, Any]) -> R:
+        """Runs a function's body as kernel code, with its run-time branches and loops."""
+
+    @abstractmethod
+    def has(self, feature: str) -> bool:
+        """Whether the kernel `needs` the feature anywhere."""
+
+    @abstractmethod
+    def needs(self, feature: str) -> None:
+        """Declares a feature of the whole kernel. The tracer starts over if it has not assumed it from the start."""
+
+    def created(self, instance: Mutable) -> None:  # noqa: B027
+        """Told about each new `Mutable`."""
+
+    def changing(self, instance: Mutable, name: str) -> None:  # noqa: B027
+        """Told before an attribute of a `Mutable` is set."""
+
+
+def active() -> Builder | None:
+    return _current.get()
+
+
+def current() -> Builder:
+    builder = _current.get()
+    if builder is None:
+        raise CompileError("this is device code: call it from a @pyasc.kernel function, launched as kernel[blocks](...)")
+    return builder
+
+
+class Mutable:
+    """An object whose attributes the tracer carries through run-time branches and loops, like variables.
+
+    Attributes hold scalars, tuples, frozensets (which merge by union) or other objects, never a list that is changed
+    in place. When a variable may hold one of several instances, those `by_value` merge into a new one, as C++
+    descriptors would; the others keep their identity.
+    """
+
+    by_value = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        instance = super().__new__(cls)
+        if builder := _current.get():
+            builder.created(instance)
+        return instance
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if builder := _current.get():
+            builder.changing(self, name)
+        object.__setattr__(self, name, value)
+
+
+class Struct(Mutable):
+    """A parameter struct: subclass it as a `dataclass(eq=False)`. Misspelt fields are refused."""
+
+    by_value = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        fields = getattr(self, "__dataclass_fields__", ())
+        if name not in fields and not hasattr(type(self), name):
+            raise CompileError(f"{type(self).__name__} has no field '{name}': its fields are {', '.join(fields)}")
+        super().__setattr__(name, value)
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "unset"
+
+
+UNSET: Any = _Unset()  # a compile-time attribute with no value yet, which merges into any other value
+
+
+class Registers(Mutable):
+    """A core's hidden state. Its class attributes are the initial values."""
+
+
+class Register:
+    """One piece of hidden state, such as the mask mode. It usually folds to a constant."""
+
+    def __init__(self, name: str, initial: Any) -> None:
+        self._name = name
+        setattr(Registers, name, initial)
+
+    def get(self) -> Any:
+        """Anything but a scalar may have been chosen at run time: pass it through `Builder.call` to use it."""
+        return getattr(current().registers, self._name)
+
+    def set(self, value: Any) -> None:
+        if self.get() is not value:
+            setattr(current().registers, self._name, value)
+
+    def reset(self) -> None:
+        self.set(getattr(Registers, self._name))
+
+
+def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Defines an instruction that runs on `pipe`. With the function's signature and docstring, `dtypes` documents it.
+    Instructions that it calls become part of it."""
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def issue(*args: P.args, **kwargs: P.kwargs) -> R:
+            builder = current()
+            if builder.site is not None:
+                return function(*args, **kwargs)
+            builder.site = Site(builder.frames(), function.__name__, pipe)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                builder.site = None
+
+        vars(issue).update(pipe=pipe, dtypes=dtypes)
+        return issue
+    return decorate
+
+
+def inline(function: Callable[P, R]) -> Callable[P, R]:
+    """For library code that branches or loops on run-time values. Other library code runs as plain Python even while
+    tracing, which is much quicker, and must use `ops.select` and `require` instead of `if`."""
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return current().inline(function, args, kwargs)
+    return call
+
+
+def instruction_name() -> str:
+    site = current().site
+    return site.instruction if site else "this call"
+
+
+def use_pipe(pipe: str) -> None:
+    """For an instruction whose pipe depends on its operands."""
+    builder = current()
+    if builder.site is not None and builder.site.pipe != pipe:
+        builder.site = builder.site._replace(pipe=pipe)
+
+
+def emit(statement: Statement, result: DType | None = None) -> Scalar:
+    return current().emit(statement, result)
+
+
+def note(kind: str, *values: Any) -> None:
+    emit(Note(kind, values))
+
+
+def require(condition: Scalar, id: str, message: str, *values: Scalar, device_goes_on: bool = False) -> None:
+    """Faults at run time unless the condition holds. `message` has a `{}` for each value. Where the device goes on,
+    so does a kernel that is not strict, with a warning."""
+    condition = ops.truth(condition)
+    if condition is not True:
+        builder = current()
+        builder.emit(Check(condition, id, message, tuple(map(ops.widen, values)),
+                           device_goes_on and not builder.options.strict))
+
+
+def literal(text: object) -> str:
+    """Arbitrary text as part of a `require` message."""
+    return str(text).replace("{", "{{").replace("}", "}}")

@@ -1,0 +1,1 @@
+"""A core's identity, and synchronisation within it and between cores."""

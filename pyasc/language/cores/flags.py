@@ -1,0 +1,59 @@
+"""Flags and barriers between the pipes of one core. A CPU runs in program order, so only the simulator reads them.
+
+Notes: ("set_flag" or "wait_flag", event name, id), ("barrier", pipe name such as "V" or "ALL"), and
+("alloc_event" or "release_event", event name, id).
+"""
+from __future__ import annotations
+
+from ...errors import CompileError
+from ...ir import ops
+from ...ir.expr import Scalar
+from .. import checks
+from ..builder import Register, instruction, note
+from ..enums import HardEvent, PipeID
+
+EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 = range(8)
+_RESERVED_IDS = {event: Register(f"reserved_{event.name}", 0) for event in HardEvent}
+
+
+@instruction()
+def SetFlag(event: HardEvent, event_id: Scalar = 0) -> None:
+    """Raises a flag once everything issued so far on the event's first pipe has finished."""
+    note("set_flag", checks.member(event, HardEvent, "event").name, checks.integer(event_id, "event_id"))
+
+
+@instruction()
+def WaitFlag(event: HardEvent, event_id: Scalar = 0) -> None:
+    """Holds the event's second pipe until the flag is up, then lowers it."""
+    note("wait_flag", checks.member(event, HardEvent, "event").name, checks.integer(event_id, "event_id"))
+
+
+@instruction()
+def PipeBarrier(pipe: PipeID) -> None:
+    """Earlier work on the pipe finishes before later work on it starts. PIPE_ALL drains every pipe."""
+    pipe = checks.member(pipe, PipeID, "pipe")
+    if pipe is PipeID.PIPE_S:
+        raise CompileError("the scalar pipe has no barrier, and needs none: remove this PipeBarrier(PIPE_S)")
+    note("barrier", pipe.name.removeprefix("PIPE_"))
+
+
+def lowest_free_id(event: HardEvent) -> Scalar:
+    return ops.trailing_zeros(~_RESERVED_IDS[checks.member(event, HardEvent, "event")].get())
+
+
+def reserve_id(event: HardEvent) -> Scalar:
+    event_id, reserved = lowest_free_id(event), _RESERVED_IDS[event]
+    reserved.set(reserved.get() | ops.shl(1, event_id))
+    note("alloc_event", HardEvent(event).name, event_id)
+    return event_id
+
+
+def release_id(event: HardEvent, event_id: Scalar) -> None:
+    event, event_id = checks.member(event, HardEvent, "event"), checks.integer(event_id, "id")
+    _RESERVED_IDS[event].set(_RESERVED_IDS[event].get() & ~ops.shl(1, event_id))
+    note("release_event", event.name, event_id)
+
+
+def release_all_ids() -> None:
+    for reserved in _RESERVED_IDS.values():
+        reserved.reset()

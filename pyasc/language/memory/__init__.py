@@ -1,0 +1,1 @@
+"""Local memory and data movement."""

@@ -1,0 +1,181 @@
+"""Queues. Their state is a few scalars, so it folds away wherever the calls pair up, and remains where they do not.
+
+Notes: (action, event name, buffer number, first byte, end) with the action "alloc", "enque", "deque" or "free", and
+("free_all", event name, first buffer number, how many).
+"""
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import CompileError
+from ...ir import ops
+from ...ir.dtypes import DType, as_dtype
+from ...ir.expr import Scalar
+from ...ir.statements import Discard
+from .. import checks
+from ..builder import current, emit, instruction, note, require
+from ..enums import UB_POSITIONS, HardEvent, TPosition
+from ..tensors import EXACT_ADDRESSES, LocalTensor, ub_position
+from .buffers import MAX_BUFFERS, Buffers
+
+
+def _forward_event(src: Any, dst: Any) -> HardEvent:
+    src, dst = checks.member(src, TPosition, "src"), checks.member(dst, TPosition, "dst")
+    if src is TPosition.GM or dst is TPosition.GM:
+        ub_position(dst if src is TPosition.GM else src)
+        return HardEvent.MTE2_V if src is TPosition.GM else HardEvent.V_MTE3
+    ub_position(src), ub_position(dst)
+    return HardEvent.MTE2_MTE3
+
+
+def _code(dtype: DType) -> int:
+    return 256 * dtype.bits + 2 * ord(dtype.kind) + (dtype.name == "bfloat16")
+
+
+class TQueBind(Buffers):
+    """A queue of buffers that travel from `src` to `dst`. `depth` tensors may be queued at once. A depth of 0 selects
+    the in-place calls, which take a tensor and keep no order."""
+
+    def __init__(self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0,
+                 mask: int = 0) -> None:
+        self._forward = _forward_event(src, dst).name
+        self._backward = "_".join(reversed(self._forward.split("_")))
+        self._depth = checks.constant(checks.integer(depth, "depth"), "a queue's depth")
+        if self._depth < 0:
+            raise CompileError(f"a queue's depth cannot be negative, but is {depth}")
+        super().__init__(TPosition(src if src in UB_POSITIONS else dst))
+        self._dtypes: frozenset[DType] = frozenset()
+        self._empty()
+
+    def _empty(self) -> None:
+        self._taken = self._queued = 0  # a bit for each buffer
+        self._length = self._next = 0
+        self._entries = ((0, 0),) * min(self._depth, MAX_BUFFERS)  # each queued tensor's slot and dtype, oldest first
+
+    def _assign(self, start: Scalar, size: Scalar, count: Scalar) -> None:
+        super()._assign(start, size, count)
+        self._empty()
+
+    def _note(self, action: str, event: str, slot: Scalar) -> None:
+        span = self._span(slot)
+        note(action, event, self._first + slot, span.lower, span.upper)
+
+    def _own(self, tensor: Any, action: str) -> Scalar:
+        """The slot of a tensor that the kernel holds."""
+        self._require_buffers()
+        slot = checks.expect(tensor, LocalTensor, "tensor")._buffer - self._first
+        require(ops.and_(slot >= 0, slot < self._count), "queue-misuse",
+                f"this tensor is not from this queue: {action} it on the queue that allocated it")
+        require(ops.shr(self._taken, slot) & 1, "queue-misuse", f"{action} of a tensor that has already been freed")
+        return slot
+
+    def _event(self, src_user_pos: Any, dst_user_pos: Any) -> str:
+        return self._forward if src_user_pos is None else _forward_event(src_user_pos, dst_user_pos).name
+
+    def _in_place(self, argument: Any) -> bool:
+        if isinstance(argument, LocalTensor) and self._depth:
+            raise CompileError("only a queue of depth 0 takes a tensor here: pass a dtype, and use the result")
+        return isinstance(argument, LocalTensor)
+
+    @instruction()
+    def AllocTensor(self, dtype: Any) -> LocalTensor:
+        """Takes a free buffer, whose contents are unspecified. In place, it binds the tensor given for `dtype`."""
+        self._require_buffers()
+        slot = ops.trailing_zeros(~self._taken)
+        require(slot < self._count, "queue-misuse", "all {} buffers of this queue are in use: FreeTensor one first, "
+                "or give InitBuffer more", self._count)
+        # The device goes round its buffers. Unless the kernel can tell, the lowest is a constant and stays in cache.
+        if current().has(EXACT_ADDRESSES):
+            later = self._next + ops.trailing_zeros(ops.shr(~self._taken, self._next))
+            slot = ops.select(later < self._count, later, slot)
+            self._next = slot + 1
+        self._taken |= ops.shl(1, slot)
+        self._note("alloc", self._backward, slot)
+        emit(Discard(self._span(slot)))
+        if self._in_place(dtype):
+            dtype._position = int(self._position)
+            return dtype._bind(self._span(slot), self._size, self._first + slot)  # type: ignore[no-any-return]
+        return self._tensor(slot, dtype)
+
+    @instruction()
+    def EnQue(self, tensor: LocalTensor, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None
+              ) -> bool:
+        """Queues a tensor's buffer for the next pipe. The positions choose another pair of pipes for this call."""
+        slot = self._own(tensor, "EnQue")
+        require(ops.shr(self._queued, slot) & 1 == 0, "queue-misuse", "this tensor is already queued: DeQue it first")
+        if self._depth:
+            require(self._length < self._depth, "queue-misuse",
+                    f"EnQue past the queue's depth of {self._depth}: DeQue first, or make the queue deeper")
+            self._entries = tuple((ops.select(self._length == place, slot, old_slot),
+                                   ops.select(self._length == place, _code(tensor.dtype), old_code))
+                                  for place, (old_slot, old_code) in enumerate(self._entries))
+            self._dtypes |= {tensor.dtype}
+            self._length += 1
+        self._queued |= ops.shl(1, slot)
+        self._note("enque", self._event(src_user_pos, dst_user_pos), slot)
+        return True
+
+    @instruction()
+    def DeQue(self, dtype: Any = None, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None
+              ) -> LocalTensor:
+        """Takes the oldest queued buffer, whole, by default with the dtype that it was queued with."""
+        self._require_buffers()
+        nothing = "DeQue with nothing queued: EnQue a tensor first"
+        if self._in_place(dtype):
+            slot, tensor = self._own(dtype, "DeQue"), dtype
+            require(ops.shr(self._queued, slot) & 1, "queue-misuse", nothing)
+        elif not self._depth:
+            raise CompileError("a queue of depth 0 keeps no order: call DeQue(tensor), or give the queue a depth")
+        else:
+            require(self._length > 0, "queue-misuse", nothing)
+            slot, code = self._entries[0]
+            self._entries, self._length = (*self._entries[1:], (0, 0)), self._length - 1
+            tensor = self._tensor(slot, self._queued_dtype(code) if dtype is None else as_dtype(dtype))
+        self._queued &= ~ops.shl(1, slot)
+        self._note("deque", self._event(src_user_pos, dst_user_pos), slot)
+        return tensor  # type: ignore[no-any-return]
+
+    def _queued_dtype(self, code: Scalar) -> DType:
+        candidates = [dtype for dtype in self._dtypes if ops.eq(code, _code(dtype)) is not False]
+        if len(candidates) != 1:
+            raise CompileError("this tensor's dtype is only known at run time: pass one, as in DeQue(pyasc.float32)")
+        return candidates[0]
+
+    @instruction()
+    def FreeTensor(self, tensor: LocalTensor) -> None:
+        """Gives a tensor's buffer back to the queue."""
+        slot = self._own(tensor, "FreeTensor")
+        require(ops.shr(self._queued, slot) & 1 == 0, "queue-misuse", "this tensor is still queued: DeQue it first")
+        self._taken &= ~ops.shl(1, slot)
+        self._note("free", self._backward, slot)
+
+    @instruction()
+    def FreeAllEvent(self) -> None:
+        """Waits for the queue's freed buffers, and gives their event ids back. Nothing may be queued."""
+        require(self._length == 0, "queue-misuse", "FreeAllEvent while {} tensors are queued", self._length)
+        note("free_all", self._backward, self._first, self._count)
+
+    def GetTensorCountInQue(self) -> Scalar:
+        """How many tensors are queued."""
+        return self._length
+
+    def HasTensorInQue(self) -> Scalar:
+        """Whether any tensor is queued."""
+        return self._length > 0
+
+    def VacantInQue(self) -> Scalar:
+        """Whether another tensor can be queued."""
+        return self._length < self._depth
+
+    def HasIdleBuffer(self) -> Scalar:
+        """Whether `AllocTensor` would find a buffer."""
+        return ops.popcount(self._taken) < self._count
+
+
+class TQue(TQueBind):
+    """A queue from GM into the vector unit (VECIN), or from it out to GM (VECOUT)."""
+
+    def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
+        pos = ub_position(pos)
+        super().__init__(TPosition.GM if pos is TPosition.VECIN else pos,
+                         TPosition.GM if pos is TPosition.VECOUT else pos, depth, mask)

@@ -1,0 +1,49 @@
+"""What all copies share: the route, and atomic writes."""
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import CompileError
+from ...ir import ops
+from ...ir.dtypes import DType
+from ...ir.expr import same
+from ...ir.memory import GM, Access
+from ...ir.statements import Copy, Shape
+from .. import checks, state
+from ..builder import current, emit, instruction_name, require, use_pipe
+from ..tensors import GlobalAddress, GlobalTensor, in_gm, in_ub
+
+
+def route(dst: Any, src: Any) -> tuple[Access, Access]:
+    """A copy's two sides. They decide which pipe it runs on."""
+    stores, loads = (isinstance(side, GlobalTensor | GlobalAddress) for side in (dst, src))
+    if stores and loads:
+        raise CompileError(f"{instruction_name()} cannot go from GM to GM: copy into a LocalTensor, and then out")
+    use_pipe("MTE3" if stores else "MTE2" if loads else "V")
+    sides = (in_gm if stores else in_ub)(dst, "dst"), (in_gm if loads else in_ub)(src, "src")
+    if checks.same_dtype(dst=dst, src=src).bits < 8:
+        raise CompileError(f"{instruction_name()} has no int4: ReinterpretCast both sides to int8")
+    return sides
+
+
+def transfer(shape: Shape, dst: Access, src: Access) -> None:
+    """Copies rows of contiguous elements, atomically if that mode is on and they go to GM."""
+    while len(shape) > 1 and same(shape[0], 1):
+        shape, dst, src = shape[1:], dst._replace(strides=dst.strides[1:]), src._replace(strides=src.strides[1:])
+    if len(shape) == 2 and all(same(side.strides[0], side.nbytes(shape[1])) for side in (dst, src)):
+        shape, dst, src = (shape[0] * shape[1],), dst._replace(strides=()), src._replace(strides=())
+    if dst.span.space is GM:
+        current().call(_store, state.ATOMIC_OP.get(), state.ATOMIC_DTYPE.get(), shape, dst, src)
+    else:
+        emit(Copy(shape, dst, src))
+
+
+def _store(op: str, dtype: DType, shape: Shape, dst: Access, src: Access) -> None:
+    if op == "none":
+        emit(Copy(shape, dst, src))
+        return
+    nbytes = dst.nbytes(shape[-1])
+    require(ops.and_(nbytes % dtype.itemsize == 0, dst.span.address % dtype.itemsize == 0), "field-overflow",
+            f"atomic mode is on for {dtype}, but this copy's {{}} bytes are not whole elements of that type", nbytes)
+    emit(Copy((*shape[:-1], ops.exact_div(nbytes, dtype.itemsize)), dst._replace(dtype=dtype),
+              src._replace(dtype=dtype), op))

@@ -1,0 +1,314 @@
+"""Addresses and tensors: small descriptors of memory that they do not own."""
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from typing_extensions import Self
+
+from ..errors import CompileError
+from ..ir import ops
+from ..ir.dtypes import DType, as_dtype, bool_, uint8
+from ..ir.expr import Expr, Scalar, same
+from ..ir.linear import bounds_of
+from ..ir.memory import GM, UB, Access, Span, Zone
+from ..ir.statements import Load, Store
+from ..platforms import BLOCK_BYTES, UB_BYTES
+from . import checks
+from .builder import UNSET, Mutable, current, emit, instruction, instruction_name, require
+from .enums import UB_POSITIONS, DataFormat, TPosition
+
+EXACT_ADDRESSES = "exact addresses"  # the feature of a kernel that looks at where its queue buffers are
+NO_BUFFER = -1
+
+
+def _saturated(value: Scalar, reach: int) -> Scalar:
+    """Huge offsets must stay huge. The limits are lopsided so that two of them cannot cancel."""
+    low, high = bounds_of(value)
+    return value if -4 * reach <= low and high <= reach else ops.clamp(value, -4 * reach, reach)
+
+
+def advance(span: Span, offset: Any, dtype: DType) -> Span:
+    """The span `offset` elements further on."""
+    offset = _saturated(checks.integer(offset, "an offset"), 2**50)
+    if dtype.bits < 8:
+        require(offset % 2 == 0, "ub-misaligned", "an int4 view must start at an even element, not {}", offset)
+    nbytes = offset // 2 if dtype.bits < 8 else offset * dtype.itemsize
+    return span._replace(address=_saturated(span.address, 2**58) + nbytes)
+
+
+def zone_of(lower: Scalar, upper: Scalar) -> frozenset[Zone]:
+    """What the passes may assume about a buffer's place in every iteration of every loop."""
+    varies = any(isinstance(bound, Expr) and bound.varies for bound in (lower, upper))
+    return frozenset([(0, UB_BYTES) if varies else (lower, upper)])
+
+
+def read_element(span: Span, dtype: DType, index: Any) -> Scalar:
+    stored = _scalar_storage(dtype)
+    value = emit(Load(Access(span, stored), checks.integer(index, "the index")), stored)
+    return ops.truth(value) if dtype is bool_ else ops.widen(value)
+
+
+def write_element(span: Span, dtype: DType, index: Any, value: Any) -> None:
+    stored, value = _scalar_storage(dtype), checks.scalar(value, "the value")
+    element = ops.convert(ops.truth(value) if dtype is bool_ else value, stored)
+    emit(Store(Access(span, stored), checks.integer(index, "the index"), element))
+
+
+def _scalar_storage(dtype: DType) -> DType:
+    if dtype.bits < 8:
+        raise CompileError(f"{dtype} elements cannot be read or written one by one: ReinterpretCast to int8")
+    return uint8 if dtype is bool_ else dtype
+
+
+class ShapeInfo(Mutable):
+    """A shape that some high-level instructions read from a tensor. `original_shape` is the one without padding."""
+
+    by_value = True
+
+    def __init__(self, shape: Sequence[Scalar] | None = None, original_shape: Sequence[Scalar] | None = None,
+                 data_format: DataFormat | None = None) -> None:
+        self.dims = tuple(checks.integer(length, "shape") for length in (() if shape is None else shape))
+        self.original_dims = self.dims if original_shape is None else tuple(
+            checks.integer(length, "original_shape") for length in original_shape)
+        self.data_format = DataFormat.ND if data_format is None else data_format
+
+    def shape(self, dim: int) -> Scalar:
+        return self.dims[dim]
+
+    def original_shape(self, dim: int) -> Scalar:
+        return self.original_dims[dim]
+
+
+class Located(Mutable):
+    """A typed place in memory."""
+
+    by_value = True
+    dtype: DType = UNSET
+    _span: Span
+
+    def _with(self, **changes: Any) -> Self:
+        other = Mutable.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other  # type: ignore[no-any-return]
+
+
+class GlobalAddress(Located):
+    """An array argument, as a pointer. `x + n` is n elements further on."""
+
+    def __init__(self, span: Span, dtype: DType) -> None:
+        self._span, self.dtype = span, dtype
+
+    def __add__(self, offset: Scalar) -> Self:
+        return self._with(_span=advance(self._span, offset, self.dtype))
+
+    __radd__ = __add__
+
+    def __sub__(self, offset: Scalar) -> Self:
+        return self + -_saturated(checks.integer(offset, "an offset"), 2**56)
+
+    def astype(self, dtype: Any) -> Self:
+        """The same address as a pointer to another type."""
+        return self._with(dtype=as_dtype(dtype))
+
+    @instruction()
+    def __getitem__(self, index: Scalar) -> Scalar:
+        return read_element(self._span, self.dtype, index)
+
+    @instruction()
+    def __setitem__(self, index: Scalar, value: Scalar) -> None:
+        write_element(self._span, self.dtype, index, value)
+
+    def __iter__(self) -> Any:
+        raise CompileError("an array argument is an address, with no length: pass its length as another argument")
+
+    def __repr__(self) -> str:
+        return f"GlobalAddress({self.dtype}, byte {self._span.address})"
+
+
+class Tensor(Located):
+    """What global and local tensors have in common."""
+
+    _bound: Scalar = False
+    _shape_info: ShapeInfo = UNSET
+    _HOW_TO_BIND = ""
+
+    def _located(self) -> Span:
+        message = f"this {type(self).__name__} points at no memory yet: {self._HOW_TO_BIND}"
+        if self._bound is False and self.dtype is UNSET:
+            raise CompileError(message)
+        require(self._bound, f"{self._span.space.name.lower()}-out-of-bounds", message)
+        return self._span
+
+    def _view(self, offset: Scalar) -> Self:
+        return self._with(_span=advance(self._located(), offset, self.dtype))
+
+    def __getitem__(self, index: Any) -> Self:
+        """The tensor that starts `k` elements further on, written `t[k]` or `t[k:]`."""
+        if isinstance(index, slice):
+            if index.stop is not None or index.step is not None:
+                raise CompileError("a view has only a start, as in t[k:]: the instruction's count gives its length")
+            index = 0 if index.start is None else index.start
+        return self._view(index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise CompileError("t[k] is a view, not an element: write an element with t.SetValue(k, value)")
+
+    def __iter__(self) -> Any:
+        raise CompileError("a tensor cannot be iterated over: use GetValue in a loop over range(...)")
+
+    def __call__(self, index: Scalar) -> Scalar:
+        return self.GetValue(index)
+
+    @instruction()
+    def GetValue(self, index: Scalar) -> Scalar:
+        """Element `index`, as a Python-like scalar."""
+        return read_element(self._located(), self.dtype, index)
+
+    @instruction()
+    def SetValue(self, index: Scalar, value: Scalar) -> None:
+        """Sets element `index` to `value`, rounded to the tensor's type."""
+        write_element(self._located(), self.dtype, index, value)
+
+    def ReinterpretCast(self, dtype: Any) -> Self:
+        """The same bytes as a tensor of another type."""
+        return self._with(dtype=as_dtype(dtype))
+
+    def SetShapeInfo(self, shape_info: ShapeInfo) -> None:
+        """Attaches a shape, which high-level instructions such as SoftMax can read."""
+        self._shape_info = checks.expect(shape_info, ShapeInfo, "shape_info")
+
+    def GetShapeInfo(self) -> ShapeInfo:
+        """The shape given to `SetShapeInfo`."""
+        return ShapeInfo() if self._shape_info is UNSET else self._shape_info
+
+
+class GlobalTensor(Tensor):
+    """A tensor in GM. It takes its address and dtype from `SetGlobalBuffer`."""
+
+    _HOW_TO_BIND = "call SetGlobalBuffer first"
+
+    def __init__(self, dtype: Any = None) -> None:
+        self._span, self._size, self._bound = Span(GM, 0, 0, 0), 0, False
+        self._declared = UNSET if dtype is None else as_dtype(dtype)
+        self.dtype = self._declared
+
+    @instruction()
+    def SetGlobalBuffer(self, buffer: GlobalAddress, buffer_size: Scalar | None = None) -> None:
+        """Points the tensor at an address. `buffer_size`, in elements, is only what `GetSize` reports."""
+        self._span, self._bound = checks.expect(buffer, GlobalAddress, "buffer")._span, True
+        self.dtype = buffer.dtype if self._declared is UNSET else self._declared
+        self._size = 0 if buffer_size is None else checks.integer(buffer_size, "buffer_size")
+
+    def GetSize(self) -> Scalar:
+        """The `buffer_size` given to `SetGlobalBuffer`, or 0."""
+        return self._size
+
+    def GetPhyAddr(self, offset: Scalar = 0) -> GlobalAddress:
+        """The address of an element."""
+        return GlobalAddress(advance(self._located(), offset, self.dtype), self.dtype)
+
+    def SetL2CacheHint(self, mode: Any = None, rw_mode: Any = None) -> None:
+        """A hint for the device's cache, with no effect on results."""
+
+    def __repr__(self) -> str:
+        return f"GlobalTensor({self.dtype}, byte {self._span.address})"
+
+
+class LocalTensor(Tensor):
+    """A tensor in UB. Queues and buffers hand them out. With a `tile_size`, in elements, it is the tensor at byte
+    `addr`, which reserves nothing; without one it points nowhere yet."""
+
+    _HOW_TO_BIND = "get it from AllocTensor, DeQue or TBuf.Get"
+
+    def __init__(self, dtype: Any = None, pos: TPosition = TPosition.VECIN, addr: Scalar = 0,
+                 tile_size: Scalar | None = None) -> None:
+        self.dtype = UNSET if dtype is None else as_dtype(dtype)
+        self._span, self._nbytes, self._bound = Span(UB, 0, 0, 0), 0, False
+        self._position, self._buffer = int(ub_position(pos)), NO_BUFFER
+        if tile_size is not None:
+            self._place(checks.integer(addr, "addr"), checks.field(tile_size, "tile_size"))
+
+    def _place(self, address: Scalar, count: Scalar) -> None:
+        nbytes = self._bytes_of(ops.clamp(count, 0, 2**32))
+        require(ops.within(address, 0, UB_BYTES - nbytes), "ub-out-of-bounds",
+                f"a LocalTensor of {{}} bytes at address {{}} does not fit in UB's {UB_BYTES} bytes", nbytes, address)
+        lower = ops.clamp(address, 0, UB_BYTES)
+        upper = lower + -(-nbytes // BLOCK_BYTES) * BLOCK_BYTES
+        self._bind(Span(UB, lower, lower, ops.minimum(upper, UB_BYTES), 0, zone_of(lower, upper)), nbytes)
+
+    def _bind(self, span: Span, nbytes: Scalar, buffer: Scalar = NO_BUFFER) -> Self:
+        self._span, self._nbytes, self._buffer, self._bound = span, nbytes, buffer, True
+        return self
+
+    def _bytes_of(self, count: Scalar) -> Scalar:
+        return Access(self._span, self.dtype).nbytes(count)
+
+    def _view(self, offset: Scalar) -> Self:
+        span = advance(self._located(), offset, self.dtype)
+        return self._with(_span=span, _nbytes=self._nbytes - (span.address - self._span.address))
+
+    def GetSize(self) -> Scalar:
+        """The length in elements. A buffer's length is rounded up to 32 bytes."""
+        return 2 * self._nbytes if self.dtype.bits < 8 else ops.exact_div(self._nbytes, self.dtype.itemsize)
+
+    def SetSize(self, size: Scalar = 0) -> None:
+        """Sets the length that `GetSize` reports, and that instructions take when given no count."""
+        self._nbytes = self._bytes_of(checks.field(size, "size", 2**32 - 1))
+
+    def GetLength(self) -> Scalar:
+        """The length in bytes."""
+        return self._nbytes
+
+    def SetBufferLen(self, data_len: Scalar) -> None:
+        """Sets the length in bytes."""
+        self._nbytes = checks.field(data_len, "data_len", 2**32 - 1)
+
+    def GetPosition(self) -> Scalar:
+        """The number of the tensor's `TPosition`."""
+        return self._position
+
+    def GetPhyAddr(self, offset: Scalar = 0) -> Scalar:
+        """The byte address of an element within UB."""
+        current().needs(EXACT_ADDRESSES)
+        return advance(self._located(), offset, self.dtype).address
+
+    def SetAddrWithOffset(self, src: LocalTensor, offset: Scalar) -> None:
+        """Points this tensor `offset` of src's elements into src."""
+        self._bind(advance(checks.expect(src, LocalTensor, "src")._located(), offset, src.dtype), src._nbytes,
+                   src._buffer)
+        self._position, self.dtype = src._position, src.dtype if self.dtype is UNSET else self.dtype
+
+    def __repr__(self) -> str:
+        return f"LocalTensor({self.dtype}, UB byte {self._span.address})"
+
+
+def ub_position(position: Any) -> TPosition:
+    position = checks.member(position, TPosition, "the position")
+    if position not in UB_POSITIONS:
+        raise CompileError(f"TPosition.{position.name} is not supported: local tensors live in VECIN, VECOUT or "
+                           "VECCALC, and the cube unit is reached through pyasc.Matmul")
+    return position  # type: ignore[no-any-return]
+
+
+def local_tensor(span: Span, dtype: DType, nbytes: Scalar, position: TPosition = TPosition.VECCALC,
+                 buffer: Scalar = NO_BUFFER) -> LocalTensor:
+    return LocalTensor(dtype, position)._bind(span, nbytes, buffer)
+
+
+def in_ub(tensor: Any, name: str, alignment: int = BLOCK_BYTES) -> Access:
+    """An instruction's local operand, checked for alignment, as contiguous elements."""
+    if isinstance(tensor, GlobalTensor | GlobalAddress):
+        raise CompileError(f"{instruction_name()} works in UB, but {name} is in GM: DataCopy it to a LocalTensor")
+    span = checks.expect(tensor, LocalTensor, name)._located()
+    if not same(excess := span.address % alignment, 0):
+        require(excess == 0, "ub-misaligned",
+                f"{instruction_name()}: {name} starts {{}} bytes past a {alignment}-byte boundary: start the view at a "
+                f"multiple of {max(1, 8 * alignment // tensor.dtype.bits)} elements", excess)
+    return Access(span, tensor.dtype, name=name)
+
+
+def in_gm(tensor: Any, name: str) -> Access:
+    if isinstance(tensor, GlobalAddress):
+        raise CompileError(f"{instruction_name()}: {name} is an address: make a GlobalTensor and SetGlobalBuffer it")
+    return Access(checks.expect(tensor, GlobalTensor, name)._located(), tensor.dtype, name=name)

@@ -1,0 +1,1 @@
+"""The basic instructions of the vector unit."""

@@ -1,0 +1,75 @@
+"""Makes an element-wise instruction, with both call forms, out of an expression."""
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from ...ir import ops
+from ...ir.dtypes import DType
+from ...ir.expr import Expr, Scalar
+from .. import checks
+from ..builder import instruction
+from ..tensors import LocalTensor, in_ub
+from .forms import dense, lanes_per_repeat, map_lanes, masked
+from .params import BinaryRepeatParams, Tail, UnaryRepeatParams
+
+
+class Unary(Protocol):
+    def __call__(self, dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times: Scalar = None,
+                 repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None
+                 ) -> None: ...
+
+
+class Binary(Protocol):
+    def __call__(self, dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Any = None,
+                 repeat_times: Scalar = None, repeat_params: BinaryRepeatParams | None = None,
+                 is_set_mask: bool = True, *, mask: Any = None) -> None: ...
+
+
+class WithScalar(Protocol):
+    def __call__(self, dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None,
+                 repeat_times: Scalar = None, repeat_params: UnaryRepeatParams | None = None,
+                 is_set_mask: bool = True, *, mask: Any = None) -> None: ...
+
+
+def define(body: Callable[..., None], name: str, dtypes: Sequence[DType] | str, doc: str) -> Any:
+    body.__name__, body.__qualname__, body.__doc__ = name, name, doc
+    return instruction("V", dtypes)(body)
+
+
+def _operands(dtypes: Sequence[DType], **tensors: Any) -> list[Any]:
+    accesses = [in_ub(tensor, name) for name, tensor in tensors.items()]
+    checks.supported(checks.same_dtype(**tensors), dtypes)
+    return accesses
+
+
+def unary(name: str, function: Callable[[Expr], Scalar], dtypes: Sequence[DType], doc: str) -> Unary:
+    def body(dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times: Scalar = None,
+             repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+        tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
+        selection, accesses = tail.resolve(_operands(dtypes, dst=dst, src=src))
+        map_lanes(selection, function, *accesses)
+    return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
+
+
+def binary(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence[DType], doc: str) -> Binary:
+    def body(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Any = None, repeat_times: Scalar = None,
+             repeat_params: BinaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+        tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
+        selection, accesses = tail.resolve(_operands(dtypes, dst=dst, src0=src0, src1=src1))
+        map_lanes(selection, function, *accesses)
+    return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
+
+
+def with_scalar(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence[DType], doc: str) -> WithScalar:
+    def body(dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None, repeat_times: Scalar = None,
+             repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+        tail, accesses = Tail(count, mask, repeat_times, repeat_params, is_set_mask), _operands(dtypes, dst=dst, src=src)
+        operand = ops.splat(checks.scalar(scalar, "scalar"), dst.dtype)
+        if tail.is_counted and not checks.constant(is_set_mask, "is_set_mask"):
+            selection = masked(None, 1, lanes_per_repeat(dst.dtype), is_set_mask=False)
+            accesses = [dense(access, selection.lanes) for access in accesses]
+        else:
+            selection, accesses = tail.resolve(accesses)
+        map_lanes(selection, lambda x: function(x, operand), *accesses)
+    return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
