@@ -13,6 +13,7 @@ from ..errors import CompileError, Frame
 from ..ir import ops
 from ..ir.dtypes import DType
 from ..ir.expr import Scalar
+from ..ir.memory import Access
 from ..ir.signature import Options
 from ..ir.statements import Check, Note, Site, Statement
 
@@ -72,6 +73,9 @@ class Builder(ABC):
     @abstractmethod
     def needs(self, feature: str) -> None:
         """Declares a feature of the whole kernel. The tracer starts over if it has not assumed it from the start."""
+
+    def peek(self, access: Access, count: Scalar | None) -> Any:  # noqa: B027
+        """For debugging: a NumPy copy of `count` elements, or of all that the buffer has left. None while tracing."""
 
     def created(self, instance: Mutable) -> None:  # noqa: B027
         """Told about each new `Mutable`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from typing_extensions import Self
 
 from ..errors import CompileError
@@ -15,7 +16,7 @@ from ..ir.memory import GM, UB, Access, Span, Zone
 from ..ir.statements import Load, Store
 from ..platforms import BLOCK_BYTES, UB_BYTES
 from . import checks
-from .builder import UNSET, Mutable, current, emit, instruction, instruction_name, require
+from .builder import UNSET, Mutable, active, current, emit, instruction, instruction_name, require
 from .enums import UB_POSITIONS, DataFormat, TPosition
 
 EXACT_ADDRESSES = "exact addresses"  # the feature of a kernel that looks at where its queue buffers are
@@ -92,6 +93,27 @@ class Located(Mutable):
         vars(other).update(vars(self), **changes)
         return other  # type: ignore[no-any-return]
 
+    def _debug_count(self) -> Scalar | None:
+        return None
+
+    def _peek(self) -> Any:
+        builder = active()
+        if builder is None or self.dtype is UNSET:
+            return None
+        return builder.peek(Access(self._span, self.dtype), self._debug_count())
+
+    def _shown(self) -> str:
+        values = self._peek()
+        return "" if values is None else f", {values.size} elements: {np.array2string(values, threshold=64)}"
+
+    def numpy(self) -> Any:
+        """A copy of the elements as a NumPy array, for debugging. Only under `pyasc.simulate()`."""
+        values = self._peek()
+        if values is None:
+            raise CompileError("numpy() shows a tensor's values inside a kernel under pyasc.simulate(): in compiled "
+                               "code, use pyasc.DumpTensor")
+        return values
+
 
 class GlobalAddress(Located):
     """An array argument, as a pointer. `x + n` is n elements further on."""
@@ -123,7 +145,7 @@ class GlobalAddress(Located):
         raise CompileError("an array argument is an address, with no length: pass its length as another argument")
 
     def __repr__(self) -> str:
-        return f"GlobalAddress({self.dtype}, byte {self._span.address})"
+        return f"GlobalAddress({self.dtype}, byte {self._span.address}{self._shown()})"
 
 
 class Tensor(Located):
@@ -211,8 +233,11 @@ class GlobalTensor(Tensor):
     def SetL2CacheHint(self, mode: Any = None, rw_mode: Any = None) -> None:
         """A hint for the device's cache, with no effect on results."""
 
+    def _debug_count(self) -> Scalar | None:
+        return None if same(self._size, 0) else self._size
+
     def __repr__(self) -> str:
-        return f"GlobalTensor({self.dtype}, byte {self._span.address})"
+        return f"GlobalTensor({self.dtype}, byte {self._span.address}{self._shown()})"
 
 
 class LocalTensor(Tensor):
@@ -279,8 +304,11 @@ class LocalTensor(Tensor):
                    src._buffer)
         self._position, self.dtype = src._position, src.dtype if self.dtype is UNSET else self.dtype
 
+    def _debug_count(self) -> Scalar | None:
+        return self.GetSize()
+
     def __repr__(self) -> str:
-        return f"LocalTensor({self.dtype}, UB byte {self._span.address})"
+        return f"LocalTensor({self.dtype}, UB byte {self._span.address}{self._shown()})"
 
 
 def ub_position(position: Any) -> TPosition:
