@@ -1,0 +1,1 @@
+from .elementary import Exp as Exp, Ln as Ln
