@@ -1,3 +1,5 @@
+from . import templates as templates
+from . import tiling as tiling
 from .errors import (
     CompileError as CompileError,
     Error as Error,

@@ -1,0 +1,1 @@
+from .traits import OpTraits as OpTraits
