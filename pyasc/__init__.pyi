@@ -1,5 +1,6 @@
 from . import templates as templates
 from . import tiling as tiling
+from . import c as c
 from .errors import (
     CompileError as CompileError,
     Error as Error,

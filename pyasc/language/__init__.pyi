@@ -11,11 +11,13 @@ from .enums import (
     PIPE_V as PIPE_V,
     DataFormat as DataFormat,
     HardEvent as HardEvent,
+    Hardware as Hardware,
     MaskMode as MaskMode,
     PipeID as PipeID,
     QuePosition as QuePosition,
     RoundMode as RoundMode,
     TPosition as TPosition,
+    pipe_t as pipe_t,
 )
 from .memory import *
 from .printing import DumpTensor as DumpTensor, printf as printf

@@ -20,9 +20,13 @@ from ..ir.statements import Check, Note, Site, Statement
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# Features of a whole kernel. With MIX, `block_index` runs over two vector instances for each of `block_count` blocks.
+MIX, CUBE_ONLY = "mix", "cube only"
+
 _current: ContextVar[Builder | None] = ContextVar("pyasc_builder", default=None)
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_LIBRARY = tuple(os.path.join(_PACKAGE, name, "") for name in ("ir", "language", "jit", "sim", "runtime", "compat"))
+_LIBRARY = tuple(os.path.join(_PACKAGE, name, "")
+                 for name in ("ir", "language", "c", "jit", "sim", "runtime", "compat"))
 
 
 def is_library(file: str) -> bool:

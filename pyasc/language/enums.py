@@ -45,7 +45,13 @@ class DataFormat(IntEnum):
     ND, NZ, NCHW, NC1HWC0, NHWC = range(5)
 
 
-QuePosition = TPosition
+class Hardware(IntEnum):
+    """The physical memories."""
+
+    GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF, MAX = range(9)
+
+
+QuePosition, pipe_t = TPosition, PipeID
 UB_POSITIONS = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
 PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1 = PipeID.PIPE_S, PipeID.PIPE_V, PipeID.PIPE_M, PipeID.PIPE_MTE1
 PIPE_MTE2, PIPE_MTE3, PIPE_FIX, PIPE_ALL = PipeID.PIPE_MTE2, PipeID.PIPE_MTE3, PipeID.PIPE_FIX, PipeID.PIPE_ALL

@@ -115,8 +115,8 @@ class Located(Mutable):
         return values
 
 
-class GlobalAddress(Located):
-    """An array argument, as a pointer. `x + n` is n elements further on."""
+class Pointer(Located):
+    """`p + n` is n elements further on, and `p[n]` is that element."""
 
     def __init__(self, span: Span, dtype: DType) -> None:
         self._span, self.dtype = span, dtype
@@ -142,10 +142,14 @@ class GlobalAddress(Located):
         write_element(self._span, self.dtype, index, value)
 
     def __iter__(self) -> Any:
-        raise CompileError("an array argument is an address, with no length: pass its length as another argument")
+        raise CompileError("an address has no length: pass the length as another argument, and loop over range(...)")
 
     def __repr__(self) -> str:
-        return f"GlobalAddress({self.dtype}, byte {self._span.address}{self._shown()})"
+        return f"{type(self).__name__}({self.dtype}, byte {self._span.address}{self._shown()})"
+
+
+class GlobalAddress(Pointer):
+    """An array argument, as a pointer. `x + n` is n elements further on, and `x[n]` is that element."""
 
 
 class Tensor(Located):

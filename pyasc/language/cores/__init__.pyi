@@ -1,3 +1,13 @@
+from .barriers import (
+    CrossCoreSetFlag as CrossCoreSetFlag,
+    CrossCoreWaitFlag as CrossCoreWaitFlag,
+    IBSet as IBSet,
+    IBWait as IBWait,
+    InitDetermineComputeWorkspace as InitDetermineComputeWorkspace,
+    NotifyNextBlock as NotifyNextBlock,
+    SyncAll as SyncAll,
+    WaitPreBlock as WaitPreBlock,
+)
 from .flags import (
     EVENT_ID0 as EVENT_ID0,
     EVENT_ID1 as EVENT_ID1,
@@ -9,6 +19,21 @@ from .flags import (
     EVENT_ID7 as EVENT_ID7,
     PipeBarrier as PipeBarrier,
     SetFlag as SetFlag,
+    TQueSync as TQueSync,
     WaitFlag as WaitFlag,
 )
-from .system import GetBlockIdx as GetBlockIdx, GetBlockNum as GetBlockNum
+from .system import (
+    ASCEND_IS_AIC as ASCEND_IS_AIC,
+    ASCEND_IS_AIV as ASCEND_IS_AIV,
+    GetArchVersion as GetArchVersion,
+    GetBlockIdx as GetBlockIdx,
+    GetBlockNum as GetBlockNum,
+    GetDataBlockSizeInBytes as GetDataBlockSizeInBytes,
+    GetProgramCounter as GetProgramCounter,
+    GetSubBlockIdx as GetSubBlockIdx,
+    GetSubBlockNum as GetSubBlockNum,
+    GetSystemCycle as GetSystemCycle,
+    GetTaskRatio as GetTaskRatio,
+    GetTaskRation as GetTaskRation,
+    InitSocState as InitSocState,
+)

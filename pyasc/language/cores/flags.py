@@ -37,6 +37,30 @@ def PipeBarrier(pipe: PipeID) -> None:
     note("barrier", pipe.name.removeprefix("PIPE_"))
 
 
+def event_between(src_pipe: PipeID, dst_pipe: PipeID) -> HardEvent:
+    name = "_".join(checks.member(pipe, PipeID, "a pipe").name.removeprefix("PIPE_") for pipe in (src_pipe, dst_pipe))
+    if name not in HardEvent.__members__:
+        raise CompileError(f"there is no event {name}: flags go between two of PIPE_S, PIPE_V, PIPE_MTE2 and PIPE_MTE3")
+    return HardEvent[name]
+
+
+class TQueSync:
+    """The flags by which `dst_pipe` waits for `src_pipe`."""
+
+    def __init__(self, src_pipe: PipeID, dst_pipe: PipeID) -> None:
+        self._event = event_between(src_pipe, dst_pipe)
+
+    @instruction()
+    def SetFlag(self, id: Scalar) -> None:
+        """Raises the flag once everything issued so far on the first pipe has finished."""
+        SetFlag(self._event, id)
+
+    @instruction()
+    def WaitFlag(self, id: Scalar) -> None:
+        """Holds the second pipe until the flag is up, then lowers it."""
+        WaitFlag(self._event, id)
+
+
 def lowest_free_id(event: HardEvent) -> Scalar:
     return ops.trailing_zeros(~_RESERVED_IDS[checks.member(event, HardEvent, "event")].get())
 

@@ -34,15 +34,16 @@ def DataCopy(dst: Any, src: Any, count: Any = None, enhanced_params: Any = None,
     if isinstance(extent, DataCopyParams):
         _copy_bursts(*sides, extent)
     else:
-        copy_whole_blocks(*sides, checks.field(extent, "count"))
+        transfer((whole_blocks(checks.field(extent, "count"), dst.dtype.itemsize),), *sides)
 
 
-def copy_whole_blocks(dst: Access, src: Access, count: Scalar) -> None:
-    per_block = BLOCK_BYTES // dst.dtype.itemsize
+def whole_blocks(count: Scalar, size: int, unit: str = "elements", exact_copy: str = "DataCopyPad") -> Scalar:
+    """How many of `count` units of `size` bytes the device copies."""
+    per_block = BLOCK_BYTES // size
     require(count % per_block == 0, "copy-truncated",
             f"{instruction_name()} moves whole 32-byte blocks, so the device would drop the last {{}} of these {{}} "
-            f"elements: use DataCopyPad, or a multiple of {per_block}", count % per_block, count, device_goes_on=True)
-    transfer((count if current().options.strict else count // per_block * per_block,), dst, src)
+            f"{unit}: use {exact_copy}, or a multiple of {per_block}", count % per_block, count, device_goes_on=True)
+    return count if current().options.strict else count // per_block * per_block
 
 
 def _copy_bursts(dst: Access, src: Access, params: DataCopyParams) -> None:

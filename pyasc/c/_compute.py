@@ -1,0 +1,87 @@
+"""The C API's compute calls: a table over the vector instructions, which give them their numerics and types."""
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._lazy import attach
+from ..errors import CompileError
+from ..ir import dtypes
+from ..language import checks, vector
+from ..language.builder import instruction_name
+from ..language.enums import RoundMode
+from ..language.vector.params import BinaryRepeatParams, UnaryRepeatParams
+from ._pointers import Call, Table, define, local, with_sync
+
+_vector_name, _ = attach(vector.__name__, vector.__file__)
+
+
+class Entry(NamedTuple):
+    """`adapt` turns the operands into the leading arguments of the instruction."""
+
+    instruction: str
+    operands: tuple[str, ...]
+    meaning: str = ""
+    adapt: Callable[..., tuple[Any, ...]] = lambda *operands: operands
+    dtypes: Any = None
+
+
+_BINARY, _UNARY, _SCALAR = ("dst", "src0", "src1"), ("dst", "src"), ("dst", "src", "value")
+_ENTRIES = {
+    **{name: Entry(instruction, _BINARY) for name, instruction in {
+        "add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "max": "Max", "min": "Min", "and": "And", "or": "Or",
+        "add_relu": "AddRelu", "sub_relu": "SubRelu", "fma": "MulAddDst", "mul_add": "FusedMulAdd"}.items()},
+    **{name: Entry(instruction, _SCALAR) for name, instruction in {
+        "add_scalar": "Adds", "mul_scalar": "Muls", "max_scalar": "Maxs", "min_scalar": "Mins",
+        "leakyrelu": "LeakyRelu", "axpy": "Axpy"}.items()},
+    **{name: Entry(instruction, _UNARY) for name, instruction in {
+        "abs": "Abs", "exp": "Exp", "log": "Ln", "sqrt": "Sqrt", "rsqrt": "Rsqrt", "rcp": "Reciprocal", "relu": "Relu",
+        "not": "Not"}.items()},
+    "sub_scalar": Entry("Adds", _SCALAR, "dst = src - value.",
+                        lambda dst, src, value: (dst, src, -checks.scalar(value, "value"))),
+    "shiftleft": Entry("ShiftLeft", ("dst", "src", "distance")),
+    "shiftright": Entry("ShiftRight", ("dst", "src", "distance")),
+    "duplicate": Entry("Duplicate", _UNARY, "Fills dst with the scalar `src`."),
+}
+
+_ROUNDINGS = {"rn": RoundMode.CAST_RINT, "rna": RoundMode.CAST_ROUND, "rd": RoundMode.CAST_FLOOR,
+              "ru": RoundMode.CAST_CEIL, "rz": RoundMode.CAST_TRUNC, "ro": RoundMode.CAST_ODD}
+
+
+def _conversion(source: dtypes.DType, target: dtypes.DType, mode: RoundMode) -> Entry:
+    def adapt(dst: Any, src: Any) -> tuple[Any, ...]:
+        if (src.dtype, dst.dtype) != (source, target):
+            raise CompileError(f"{instruction_name()} converts {source} to {target}, but src is {src.dtype} and dst is "
+                               f"{dst.dtype}")
+        return dst, src, mode
+    return Entry("Cast", _UNARY, f"`Cast` with {mode.name}.", adapt, f"{source} to {target}")
+
+
+def _spelling(dtype: dtypes.DType) -> str:
+    return {dtypes.float16: "half", dtypes.float32: "float"}.get(dtype, dtype.name)
+
+
+def _make(entry: Entry, name: str, sync: bool) -> Call:
+    instruction = _vector_name(entry.instruction)
+    pointers = ("dst",) if entry.instruction == "Duplicate" else [x for x in entry.operands if x in _BINARY + _UNARY]
+    strides = [f"{pointer}_{kind}_stride" for kind in ("block", "repeat") for pointer in pointers]
+
+    def body(**given: Any) -> None:
+        operands = entry.adapt(*[local(given[x], x) if x in pointers else given[x] for x in entry.operands])
+        if "count" in given:
+            instruction(*operands, given["count"])
+            return
+        steps = [given[stride] for stride in strides]
+        if len(pointers) > 1:
+            steps = [(UnaryRepeatParams if len(pointers) == 2 else BinaryRepeatParams)(*steps)]
+        instruction(*operands, 0, given["repeat"], *steps, is_set_mask=False)
+
+    tails = [["count"]] if sync else [["count"], ["repeat", *strides]]
+    return define(name, entry.meaning or f"`{entry.instruction}`, over pointers.",
+                  [[*entry.operands, *tail] for tail in tails], body, "V", entry.dtypes or instruction.dtypes, sync)
+
+
+CALLS: Table = {}
+for _name, _entry in _ENTRIES.items():
+    CALLS.update(with_sync(f"asc_{_name}", functools.partial(_make, _entry)))
