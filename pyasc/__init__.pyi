@@ -8,6 +8,7 @@ from .errors import (
     KernelWarning as KernelWarning,
     LaunchError as LaunchError,
 )
+from .host import *
 from .ir.dtypes import (
     DType as DType,
     bfloat16 as bfloat16,

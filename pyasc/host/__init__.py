@@ -1,0 +1,1 @@
+"""The host side: operators, graphs and their files."""

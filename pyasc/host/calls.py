@@ -1,0 +1,196 @@
+"""From a caller's arguments to a schedule's tensors, and the short cut that a repeated call takes."""
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import platforms
+from . import arrays
+from .attributes import REQUIRED
+from .prototype import Prototype, snake_case
+from .specs import TensorSpec, each, flatten
+
+if TYPE_CHECKING:
+    from .operator import Operator
+
+MEMO_SIZE = 1024  # distinct calls that an operator remembers
+Shortcut = Callable[[tuple[Any, ...], Any, Any], Any]  # takes the inputs, `out` and the stream
+
+
+def remember(memo: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(memo) >= MEMO_SIZE:
+        memo.clear()
+    memo[key] = value
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, (numbers.Real, np.generic))
+
+
+def number_as_tensor(value: Any, spec: TensorSpec, prototype: Prototype) -> np.ndarray[Any, Any]:
+    try:
+        return np.array([value.item() if isinstance(value, np.generic) else value], spec.dtype.dtype)
+    except (OverflowError, ValueError, TypeError):
+        raise prototype.error(f"{value!r} does not fit in {spec.dtype}") from None
+
+
+class Call:
+    """One validated call. `tensors` is what its schedule runs on, less the outputs until they are given or made."""
+
+    def __init__(self, op: Operator, inputs: Sequence[Any], attrs: Sequence[Any]) -> None:
+        self.prototype = prototype = op._prototype
+        self.inputs = inputs
+        groups = prototype.groups(prototype.inputs, inputs, lambda value, port: (
+            value if port.scalar and is_number(value) else arrays.adopt(value, port.name)))
+        specs = prototype.groups(prototype.inputs, groups, lambda value, port: (
+            ... if is_number(value) else arrays.spec_of(value, port.name)))
+        self.schedule = op._schedule(specs, prototype.convert_attrs(attrs))
+        flat = list(flatten(groups))
+        self.numbers = [index for index, value in enumerate(flat) if is_number(value)]
+        self.as_torch = arrays.is_torch(next((item for item in flat if hasattr(item, "__len__")), None))
+        self.tensors = [number_as_tensor(value, spec, prototype) if is_number(value) else value
+                        for value, spec in zip(flat, self.schedule.specs, strict=False)]
+        self.fresh_specs = [specs for port, specs in zip(prototype.outputs, self.schedule.outputs, strict=True)
+                            if port in prototype.fresh_outputs]
+        with prototype.refusing():
+            for port, group in zip(prototype.inputs, groups, strict=True):
+                if any(output.name == port.name for output in prototype.outputs):
+                    for tensor in flatten([group]):
+                        arrays.require_writable(tensor, port.name)
+
+    def add_outputs(self, outputs: Sequence[Any]) -> None:
+        """Checks the outputs that are not in place against what inference gave, and appends them to `tensors`."""
+        prototype = self.prototype
+        groups = prototype.groups(prototype.fresh_outputs, outputs, lambda value, port: arrays.adopt(value, port.name))
+        with prototype.refusing():
+            for port, group, wanted in zip(prototype.fresh_outputs, groups, self.fresh_specs, strict=True):
+                found = each(lambda tensor, name=port.name: arrays.spec_of(tensor, name), group)
+                if found != wanted:
+                    raise ValueError(f"the output {port.name} must be {wanted}, but the one passed is {found}")
+                for tensor in flatten([group]):
+                    arrays.require_writable(tensor, f"the output {port.name}")
+        self.tensors += flatten(groups)
+
+    def run(self, out: Any, stream: Any) -> Any:
+        """The direct call: returns the one output, or a tuple of them."""
+        prototype = self.prototype
+        count = len(prototype.fresh_outputs)
+        if out is None:
+            fresh = [each(lambda spec: arrays.allocator(spec, self.as_torch)(), specs) for specs in self.fresh_specs]
+            self.tensors += flatten(fresh)
+        else:
+            fresh = [out] if count == 1 else out
+            if not count:
+                raise prototype.error("works in place, so it takes no out=")
+            if not isinstance(fresh, (tuple, list)) or len(fresh) != count:
+                raise prototype.error(f"out= must be a tuple of its {count} outputs")
+            self.add_outputs(fresh)
+        self.schedule.run(self.tensors, stream)
+        rest = iter(fresh)
+        results = [self.inputs[prototype.positions[port.name]] if port.name in prototype.positions else next(rest)
+                   for port in prototype.outputs]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def shortcut(self, out: Any) -> Shortcut | None:
+        """After `run`, what repeats it on other tensors of the same layout without validating, if they are plain."""
+        schedule, tensors = self.schedule, self.tensors
+        given = [*self.inputs, *([] if out is None else [out])]
+        if any(port.dynamic for port in (*self.prototype.inputs, *self.prototype.outputs)) or not all(
+                value is None or index in self.numbers or (value is tensors[index] and arrays.is_packed(value))
+                for index, value in enumerate(given)):
+            return None
+        run, written = schedule.run_packed, schedule.written
+        makers = [arrays.allocator(spec, self.as_torch) for spec in schedule.specs[len(given):]]
+        if len(makers) == len(written) == 1 and not self.numbers:
+            make = makers[0]
+
+            def one_new_output(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
+                out = make()
+                run((*inputs, out), stream)
+                return out
+
+            return one_new_output
+
+        # The closure must not keep this call's tensors alive.
+        converter = [(index, schedule.specs[index], self.prototype) for index in self.numbers]
+        tests = [(arrays.overlap_test(tensors[first], tensors[second]), first, second)
+                 for first in written for second, other in enumerate(given)
+                 if first < len(given) and first != second and other is not None and second not in self.numbers]
+        only = written[0] if len(written) == 1 else None
+
+        def any_outputs(tensors: tuple[Any, ...], out: Any, stream: Any) -> Any:
+            for index, spec, prototype in converter:
+                tensors = (*tensors[:index], number_as_tensor(tensors[index], spec, prototype), *tensors[index + 1:])
+            if out is not None:
+                tensors += (out,)
+            for make in makers:
+                tensors += (make(),)
+            for overlap, first, second in tests:
+                if overlap(tensors[first], tensors[second]):
+                    schedule.run(tensors, stream)
+                    break
+            else:
+                run(tensors, stream)
+            return tuple([tensors[index] for index in written]) if only is None else tensors[only]
+
+        return any_outputs
+
+
+# Python has no cheaper way to bind arguments and build a key than a function written for the one signature. Only
+# names that `Prototype` has checked go into it, and none of those starts with an underscore.
+_ENTRY = """\
+def entry({parameters}*, out=None, stream=None):
+    try:
+        _key = {key}
+        _shortcut = _shortcuts[_key]
+    except _KeyError:
+        pass
+    except _Exception:
+        _key = None
+    else:
+        return _shortcut(({inputs}), out, stream)
+    return _first_call(_key, ({inputs}), ({attrs}), out, stream)
+"""
+_TENSOR_KEY = ("({0}.shape, {0}.dtype, {0}.strides) if _type({0}) is _ndarray else {otherwise}"
+               "({0}.shape, {0}.dtype, {0}.is_contiguous(), {0}.requires_grad, {0}.is_cpu)")
+# The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart.
+_ATTR_KEY = "_type({0}), _tuple({0}) if _type({0}) is _list else {0} or _repr({0})"
+
+
+def entry_point(op: Operator) -> Callable[..., Any]:
+    """The function behind `op(...)`."""
+    prototype = op._prototype
+    shortcuts: dict[Any, Shortcut] = {}
+
+    def first_call(key: Any, inputs: tuple[Any, ...], attrs: tuple[Any, ...], out: Any, stream: Any) -> Any:
+        call = Call(op, inputs, attrs)
+        results = call.run(out, stream)
+        shortcut = key and call.shortcut(out)
+        if shortcut:
+            remember(shortcuts, key, shortcut)
+        return results
+
+    def tensor_key(name: str, may_be_bare: bool) -> str:
+        return _TENSOR_KEY.format(name, otherwise=f"_type({name}) if _type({name}) in _bare else " * may_be_bare)
+
+    keys = [tensor_key(port.name, port.optional or port.scalar) for port in prototype.inputs]
+    keys += [_ATTR_KEY.format(attr.name) for attr in prototype.attrs]
+    keys += [f"None if out is None else {tensor_key('out', False)}", "_platforms.current.name"]
+    scope: dict[str, Any] = {
+        "_shortcuts": shortcuts, "_first_call": first_call, "_platforms": platforms, "_ndarray": np.ndarray,
+        "_bare": {type(None), bool, int, float}, "_type": type, "_tuple": tuple, "_list": list, "_repr": repr,
+        "_KeyError": KeyError, "_Exception": Exception}
+    source = _ENTRY.format(parameters="".join(f"{name}, " for name in prototype.parameters), key=", ".join(keys),
+                           inputs="".join(f"{port.name}, " for port in prototype.inputs),
+                           attrs="".join(f"{attr.name}, " for attr in prototype.attrs))
+    exec(compile(source, f"<operator {prototype.name}>", "exec"), scope)
+    entry = scope["entry"]
+    defaults = list(prototype.parameters.values())
+    while defaults and defaults[0] is REQUIRED:
+        del defaults[0]
+    entry.__defaults__ = tuple(defaults)
+    entry.__name__ = entry.__qualname__ = snake_case(prototype.name)
+    return entry

@@ -1,0 +1,70 @@
+"""Tensors without their data."""
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..ir import dtypes
+
+
+def is_integer(value: object) -> bool:
+    """True for Python's and NumPy's integers and for the symbolic sizes of `torch.compile`, but not for booleans."""
+    return not isinstance(value, bool) and hasattr(value, "__index__") and getattr(value, "ndim", 0) == 0 and (
+        not hasattr(value, "__len__"))
+
+
+def plain_integer(value: Any) -> Any:
+    """`value` as an `int`, unless it is symbolic: converting that would pin a compiled graph to one size."""
+    return value if type(value).__name__ == "SymInt" else value.__index__()
+
+
+class TensorSpec:
+    """A tensor's `shape` and `dtype`: all that inference and tiling functions know of it."""
+
+    __slots__ = ("dtype", "shape")
+
+    def __init__(self, shape: int | Iterable[int], dtype: Any) -> None:
+        extents = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+        if not all(is_integer(extent) and extent >= 0 for extent in extents):
+            raise ValueError(f"a shape is made of non-negative integers, not {shape!r}")
+        found = dtypes.find(dtype)
+        if found is None or found.bits < 8:
+            raise ValueError(f"{dtype!r} is not a supported tensor dtype")
+        self.shape: tuple[int, ...] = tuple(map(plain_integer, extents))
+        self.dtype: dtypes.DType = found
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorSpec) and self.shape == other.shape and self.dtype is other.dtype
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.dtype))
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+def flatten(groups: Iterable[Any]) -> Iterator[Any]:
+    """One item per tensor. A dynamic input or output is a tuple of tensors, and an absent one stays as None."""
+    for group in groups:
+        yield from group if isinstance(group, tuple) else (group,)
+
+
+def each(function: Any, group: Any) -> Any:
+    """Applies `function` to a tensor, to every tensor of a dynamic input or output, or not at all to an absent one."""
+    if isinstance(group, (tuple, list)):
+        return tuple(map(function, group))
+    return None if group is None else function(group)
