@@ -22,14 +22,15 @@ class Core(IntEnum):
     BLOCKS = 2       # the launch's block count
     MEMORY = 3       # pointer to `memory_bytes` private bytes, 4096-aligned, of any contents
     SHARED = 4       # pointer to SHARED_BYTES of the launch, zeroed before it; only for kernels that wait
-    LIMIT = 5        # pointer to a word that loops poll: a block above its value returns CANCELLED
+    LIMIT = 5        # pointer to a word that loops poll: a block above its value calls POLL
     STREAMING = 6    # nonzero when the launch's arrays exceed the cache, so stores should bypass it
     LOG = 7          # void (ptr core, i64 code, ptr data, i64 bytes, i64 once): adds a record to the launch's log.
     #                  With `once`, the launch keeps just the lowest block's first record of that code.
     RESUME = 8       # zero at a block's start; the kernel sets it when it has to wait
     FAULT_CODE = 9   # set with FAULTED, WAITING and STUCK
     FAULT_VALUE = 10  # the first of FAULT_VALUES words
-    HOST = 16        # from here on, the launcher's own
+    POLL = 16        # i1 (ptr core): runs signal handlers, and says whether the block must return CANCELLED
+    HOST = 17        # from here on, the launcher's own
 
 
 class Status(IntEnum):

@@ -1,0 +1,146 @@
+"""Finds the memory of an array argument, without copying it."""
+from __future__ import annotations
+
+import ctypes
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..ir import dtypes
+from .native.library import python_api
+from .native.structs import DLPACK_CPU, DLTensor
+
+_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_DLPACK_READ_ONLY = 1
+_capsule_name = python_api("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)
+_capsule_pointer = python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+
+
+class Unusable(Exception):
+    """What is wrong with an argument and how to mend it, as the rest of a sentence that starts with its name."""
+
+
+class Memory(NamedTuple):
+    """`owner` keeps it alive. `read_only` says why a kernel may not write it, if it may not."""
+
+    dtype: dtypes.DType
+    address: int
+    nbytes: int
+    owner: Any
+    read_only: str = ""
+
+    def as_bytes(self) -> np.ndarray[Any, Any]:
+        if not self.nbytes:
+            return np.frombuffer(b"" if self.read_only else bytearray(), np.uint8)
+        raw = (ctypes.c_uint8 * self.nbytes).from_address(self.address)
+        raw.owner = self.owner  # type: ignore[attr-defined]
+        view = memoryview(raw)
+        return np.frombuffer(view.toreadonly() if self.read_only else view, np.uint8)
+
+
+class _VersionedTensor(ctypes.Structure):
+    _fields_ = [("major", ctypes.c_uint32), ("minor", ctypes.c_uint32), ("context", ctypes.c_void_p),
+                ("deleter", ctypes.c_void_p), ("flags", ctypes.c_uint64), ("tensor", DLTensor)]
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def capsule_address(capsule: Any) -> int:
+    return int(_capsule_pointer(capsule, _capsule_name(capsule)))
+
+
+def _element_type(dtype: Any) -> dtypes.DType:
+    found = dtypes.find(dtype)
+    if found is None or found.bits < 8:
+        raise Unusable(f"has dtype {dtype}, which kernels do not support: convert it to a bool, integer or float type")
+    return found
+
+
+def _from_numpy(array: np.ndarray[Any, Any]) -> Memory:
+    if not array.dtype.isnative:
+        raise Unusable("is not in native byte order: pass a.astype(a.dtype.newbyteorder('='))")
+    dtype, flags = _element_type(array.dtype), array.flags
+    if not flags.c_contiguous:
+        raise Unusable(f"is not C-contiguous (shape {array.shape}, strides {array.strides}): pass "
+                       "np.ascontiguousarray(a), and copy the result back if the kernel writes it")
+    read_only = "" if flags.writeable else "is read-only: pass a writable array, such as a.copy()"
+    return Memory(dtype, array.ctypes.data, array.nbytes, array, read_only)
+
+
+def _from_torch(tensor: Any) -> Memory:
+    torch = sys.modules["torch"]
+    if not tensor.is_cpu:
+        raise Unusable(f"is on device '{tensor.device}': pass a CPU tensor, such as t.cpu()")
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise Unusable("is not a dense tensor: pass t.to_dense()")
+    dtype = _element_type(tensor.dtype)
+    if not tensor.is_contiguous():
+        raise Unusable(f"is not contiguous (shape {tuple(tensor.shape)}, strides {tensor.stride()}): pass "
+                       "t.contiguous(), and copy the result back if the kernel writes it")
+    if tensor.is_neg():
+        raise Unusable("is negated lazily: pass t.resolve_neg()")
+    try:
+        storage, address, nbytes = tensor.untyped_storage(), tensor.data_ptr(), tensor.numel() * dtype.itemsize
+        is_backed = not nbytes or 0 < storage.data_ptr() <= address <= storage.data_ptr() + storage.nbytes() - nbytes
+    except RuntimeError:
+        is_backed = False
+    if not is_backed:
+        raise Unusable("has no memory behind it: pass an ordinary tensor")
+    is_tracked = tensor.requires_grad and torch.is_grad_enabled()
+    read_only = "requires grad, and autograd cannot see a kernel's writes: pass t.detach()" if is_tracked else ""
+    return Memory(dtype, address, nbytes, storage, read_only)
+
+
+def _from_dlpack(value: Any) -> Memory:
+    try:
+        try:
+            capsule = value.__dlpack__(max_version=(1, 0), copy=False)
+        except TypeError:
+            capsule = value.__dlpack__()
+        address = capsule_address(capsule)
+    except Exception as error:
+        raise Unusable(f"could not be exported through DLPack ({error}): pass a NumPy array") from error
+    # The capsule stays unconsumed, so that it frees the tensor when we drop it.
+    versioned = _VersionedTensor.from_address(address) if _capsule_name(capsule) == b"dltensor_versioned" else None
+    tensor = versioned.tensor if versioned else DLTensor.from_address(address)
+    if tensor.device & 0xFFFF_FFFF != DLPACK_CPU:
+        raise Unusable("is not in CPU memory: copy it to the CPU first")
+    rank, code, bits, lanes = tensor.form & 0xFFFF_FFFF, tensor.form >> 32 & 255, tensor.form >> 40 & 255, tensor.form >> 48
+    name = _DLPACK_KINDS.get(code, f"DLPack code {code}, bits ")
+    dtype = _element_type(name if name == "bool" else f"{name}{bits}" + (f"x{lanes}" if lanes != 1 else ""))
+    shape, strides = ((ctypes.c_int64 * rank).from_address(at)[:] if at else [] for at in (tensor.shape, tensor.strides))
+    count = 1
+    for axis in reversed(range(rank)):
+        if strides and strides[axis] != count and shape[axis] != 1 and all(shape):
+            raise Unusable(f"is not C-contiguous (shape {tuple(shape)}, strides {tuple(strides)}): pass a dense copy")
+        count *= shape[axis]
+    read_only = "is read-only: pass a writable array" if versioned and versioned.flags & _DLPACK_READ_ONLY else ""
+    return Memory(dtype, (tensor.data or 0) + tensor.byte_offset, count * dtype.itemsize, (capsule, value), read_only)
+
+
+def _from_buffer(value: Any) -> Memory | None:
+    try:
+        view = memoryview(value)
+    except (TypeError, ValueError, BufferError):
+        return None
+    try:
+        return _from_numpy(np.asarray(view))
+    except (ValueError, NotImplementedError) as error:
+        raise Unusable(f"has the buffer format {view.format!r}, which is no plain number type") from error
+
+
+def find_memory(value: Any) -> Memory | None:
+    """The memory of an array of any library, or None if the value is no array."""
+    memory: Memory | None
+    if isinstance(value, np.ndarray):
+        memory = _from_numpy(value)
+    elif is_tensor(value):
+        memory = _from_torch(value)
+    else:
+        memory = _from_buffer(value) or (_from_dlpack(value) if hasattr(value, "__dlpack__") else None)
+    if memory is not None and memory.nbytes and memory.address % memory.dtype.itemsize:
+        raise Unusable(f"is not aligned to its {memory.dtype.itemsize}-byte elements: pass a copy of it")
+    return memory

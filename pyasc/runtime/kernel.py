@@ -1,0 +1,233 @@
+"""The kernel object."""
+from __future__ import annotations
+
+import ctypes
+import functools
+import operator
+import sys
+from collections.abc import Callable, Hashable
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+from .. import _switches, platforms
+from ..errors import CompileError, KernelError, LaunchError
+from ..ir.signature import Options
+from ..jit import abi, cache
+from ..jit.llvm import target
+from ..jit.llvm.loader import UnresolvedSymbol
+from ..jit.tracer import source
+from ..jit.variant import Variant
+from ..language import builder
+from .arguments import Binding, Parameters
+from .compiled import Compiled
+from .native.library import launcher
+from .plans import CallShape, Plan, make_plan
+from .streams import Stream
+
+if TYPE_CHECKING:
+    from ..sim.session import Simulation
+
+MAX_VARIANTS, MAX_PLANS = 512, 64
+
+
+class Stats(NamedTuple):
+    """How often a kernel was compiled, found in the disk cache, and launched."""
+
+    compiles: int
+    disk_hits: int
+    launches: int
+
+
+class Kernel:
+    """A function that runs on the simulated device: `k[blocks](...)` runs it, and `k[blocks, stream](...)` queues it."""
+
+    __name__: str
+    __wrapped__: Callable[..., Any]
+    __iter__ = None  # or `__getitem__` would make it an endless sequence
+    _queues = True  # whether a launch on a stream returns before it has run
+
+    def __init__(self, function: Callable[..., Any], options: Options = Options()) -> None:  # noqa: B008
+        function = function.__wrapped__ if isinstance(function, Kernel) else function
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"a kernel must be a Python function, not {function!r}: write @pyasc.kernel above a def, "
+                            "and give options by keyword")
+        source.remember(function)
+        functools.update_wrapper(self, function)
+        self.options = options
+        self._variants: dict[Hashable, Compiled] = {}
+        self._code: dict[str, cache.Loaded] = {}
+        self._plans: list[Plan] = []
+        self._launch: Callable[..., None] = self._launch_slowly
+        self._compiles = self._disk_hits = 0
+        self._launches = ctypes.c_int64()
+
+    def __getitem__(self, subscript: Any) -> Callable[..., None]:
+        try:
+            return MethodType(self._launch, subscript)
+        except TypeError:  # None cannot be bound
+            return functools.partial(self._launch, subscript)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if builder.active() is None:
+            raise LaunchError(f"a launch needs a block count: write {self.__name__}[blocks](...)", kernel=self.__name__)
+        return self.__wrapped__(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<pyasc kernel {self.__wrapped__.__qualname__}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .pickling import reduce_kernel
+        return reduce_kernel(self)
+
+    def __deepcopy__(self, memo: Any) -> Kernel:
+        return self
+
+    @property
+    def stats(self) -> Stats:
+        """The counts so far, in this process."""
+        return Stats(self._compiles, self._disk_hits, self._launches.value)
+
+    def inspect(self, stage: str, /, *args: Any, **kwargs: Any) -> str:
+        """The text of "ir", "optimized", "llvm" or "asm" for these arguments. Nothing runs."""
+        return self._trace(self._bind(args, kwargs)).inspect(stage, target.host())
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """Says by source line what is fused for these arguments, and why the rest is not. Nothing runs."""
+        return self._trace(self._bind(args, kwargs)).explain()
+
+    @functools.cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self.__wrapped__)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
+        try:
+            values = self._parameters.match(args, kwargs)
+        except TypeError as error:
+            names = ", ".join(self._parameters.names)
+            raise LaunchError(f"{error}; the parameters are ({names})", kernel=self.__name__) from None
+        return Binding(self.__name__, values, self._parameters.constants, self.options.c_scalars)
+
+    def _configuration(self, subscript: Any) -> tuple[int, Stream | None]:
+        blocks, *rest = subscript if isinstance(subscript, tuple) and subscript else (subscript,)
+        if len(rest) > 2 or (len(rest) == 2 and rest[0] is not None):
+            raise LaunchError("write [blocks], [blocks, stream] or [blocks, None, stream]", kernel=self.__name__)
+        stream = rest[-1] if rest else None
+        if stream is not None and not isinstance(stream, Stream):
+            raise LaunchError(f"the stream must be a pyasc.Stream or None, not {stream!r}: the block count is a single "
+                              "integer", kernel=self.__name__)
+        try:
+            count = 0 if isinstance(blocks, bool) else operator.index(blocks)
+        except TypeError:
+            count = 0
+        if not 1 <= count <= platforms.MAX_BLOCKS:
+            shown = repr(blocks) if count.bit_length() < 100 else "a huge integer"
+            raise LaunchError(f"the block count must be an integer from 1 to {platforms.MAX_BLOCKS}, not {shown}",
+                              kernel=self.__name__)
+        return count, stream
+
+    def _known(self, binding: Binding) -> Compiled | None:
+        compiled = self._variants.get((binding.key, platforms.current))
+        return compiled if compiled is not None and compiled.variant.watch.unchanged() else None
+
+    def _trace(self, binding: Binding) -> Variant:
+        compiled = self._known(binding)
+        return compiled.variant if compiled else Variant(self.__wrapped__, binding.signature, self.options)
+
+    def _compile(self, binding: Binding) -> Compiled:
+        """The variant for these arguments, ready to launch."""
+        compiled = self._known(binding)
+        if compiled is not None:
+            return compiled
+        with cache.lock:
+            return self._known(binding) or self._add_variant(binding)
+
+    def _add_variant(self, binding: Binding) -> Compiled:
+        platform, variant = platforms.current, Variant(self.__wrapped__, binding.signature, self.options)
+        key = cache.key(f"{self.options}\n{variant.identity()}")
+        if key not in self._code:
+            try:
+                loaded = cache.load(key, lambda: variant.object_code(target.host()), [abi.ENTRY])
+            except UnresolvedSymbol as error:
+                raise CompileError(f"{error}; this is a bug in pyasc, please report it", kernel=self.__name__) from None
+            self._compiles += loaded.origin == "compiler"
+            self._disk_hits += loaded.origin == "cache"
+            _remember(self._code, key, loaded)
+        compiled = Compiled(variant, platform, key, self._code[key], self._launches)
+        stale = self._variants.get((binding.key, platform))
+        self._plans[:] = [plan for plan in self._plans if plan.compiled is not stale]
+        _remember(self._variants, (binding.key, platform), compiled)
+        return compiled
+
+    def _launch_slowly(self, subscript: Any, /, *args: Any, **kwargs: Any) -> None:
+        if builder.active() is not None:
+            raise CompileError(f"a kernel cannot launch another: call {self.__name__}(...) without a block count")
+        blocks, stream = self._configuration(subscript)
+        binding = self._bind(args, kwargs)
+        if stream is not None and not self._queues:
+            stream.synchronize()
+            stream = None
+        simulation = _simulation()
+        if simulation is not None:
+            self._simulate(simulation, blocks, stream, binding)
+            return
+        compiled = self._compile(binding)
+        binding.check_writable(compiled.written)
+        native = launcher()
+        native.share_threads_with_torch()
+        self._plan(compiled, binding, len(args), tuple(kwargs))
+        words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
+        native.submit(compiled.address, blocks, stream and stream._address, words, len(words) // 8,
+                      sum(memory.nbytes for memory in memories), compiled, memories)
+
+    def _plan(self, compiled: Compiled, binding: Binding, positional: int, keywords: tuple[str, ...]) -> None:
+        """Teaches the native binder this shape of call."""
+        shape = CallShape(positional, keywords, tuple(binding.classes), "torch" in sys.modules)
+        if shape in compiled.planned:
+            return
+        compiled.planned.add(shape)
+        plan = make_plan(compiled, shape, binding, self._parameters, Stream if self._queues else None)
+        if plan is not None:
+            self._plans.insert(0, plan)
+            for old in self._plans[MAX_PLANS:]:
+                old.compiled.planned.discard(old.shape)
+            del self._plans[MAX_PLANS:]
+            self._launch = launcher().dispatcher(self._plans, self)
+
+    def _simulate(self, simulation: Simulation, blocks: int, stream: Stream | None, binding: Binding) -> None:
+        if stream is not None:
+            stream._drain()
+        self._launches.value += 1
+        if stream is not None and stream._error is not None:
+            return
+        try:
+            simulation.launch(self.__wrapped__, binding.signature, self.options, blocks, binding.simulated_words(),
+                              lambda: self._trace(binding).program)
+        except KernelError as error:
+            if stream is None:
+                raise
+            stream._fail(error)
+
+
+def _simulation() -> Simulation | None:
+    if not _switches.simulations.value:
+        return None
+    from ..sim.session import current
+    return current()
+
+
+def _remember(table: dict[Any, Any], key: Hashable, value: Any) -> None:
+    table[key] = value
+    if len(table) > MAX_VARIANTS:
+        del table[next(iter(table))]
+
+
+@overload
+def kernel(function: Callable[..., Any], /, *, strict: bool = True) -> Kernel: ...
+@overload
+def kernel(*, strict: bool = True) -> Callable[[Callable[..., Any]], Kernel]: ...
+
+
+def kernel(function: Callable[..., Any] | None = None, /, *, strict: bool = True) -> Any:
+    """Makes a function a kernel. With `strict=False` it goes on where the device would, and warns."""
+    decorate = functools.partial(Kernel, options=Options(strict=bool(strict)))
+    return decorate if function is None else decorate(function)

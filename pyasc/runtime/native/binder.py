@@ -1,0 +1,224 @@
+"""The warm path: checks a call against the plans of earlier ones, and launches without running any Python.
+
+It never explains a mismatch. Whatever no plan accepts goes to the Python binder, which has the error messages.
+"""
+from __future__ import annotations
+
+import ctypes
+
+from ...jit.llvm.builder import F64, I1, I32, I64, PTR, VOID, Function, Value
+from ...platforms import MAX_BLOCKS
+from .emit import (
+    Ref,
+    drop_all,
+    interned,
+    keep,
+    local,
+    null,
+    return_if,
+    routine,
+    set_word,
+    singleton,
+    the_settings,
+    word,
+)
+from .launch import Call, launch
+from .structs import DLPACK_CPU, MAX_STEPS, DLTensor, Expect, Fetch, NumpyArray, Plan, Step
+
+_PY_EQ = 2
+
+
+def _class_of(value: Value) -> Value:
+    return word(value, 1, PTR)
+
+
+def _is_a(value: Value, builtin: str) -> Value:
+    value.fn.module.define(builtin, "external global i8")
+    return _class_of(value).eq(value.fn.symbol(builtin))
+
+
+def _item(sequence: Value, index: Value | int) -> Value:
+    return sequence.fn.call(PTR, "PyTuple_GetItem", sequence, index)
+
+
+def _low_half(value: Value) -> Value:
+    return value & 0xFFFF_FFFF
+
+
+@routine(I1, PTR, PTR)
+def equal(fn: Function, a: Value, b: Value) -> None:
+    return_if(a.eq(b), 1)
+    return_if(a.eq(0) | b.eq(0), 0)
+    fn.ret(fn.call(I32, "PyObject_RichCompareBool", a, b, fn.value(_PY_EQ, I32)).eq(1))
+
+
+@routine(VOID, Call, I64)
+def add_word(fn: Function, call: Ref, value: Value) -> None:
+    set_word(call.words, call.word_count, value)
+    call.word_count += 1
+
+
+@routine(PTR, Call, PTR)
+def hold(fn: Function, call: Ref, value: Value) -> None:
+    """Takes over a new reference, which may be null."""
+    set_word(call.objects, call.object_count, value)
+    call.object_count += 1
+    fn.ret(value)
+
+
+def _add_array(call: Ref, array: Value, data: Value, nbytes: Value) -> None:
+    fn = call.fn
+    hold(fn, call, keep(array))
+    add_word(fn, call, fn.cast("ptrtoint", data, I64))
+    add_word(fn, call, nbytes)
+    call.nbytes += nbytes
+
+
+@routine(I1, Call, Step, NumpyArray)
+def bind_numpy(fn: Function, call: Ref, step: Ref, array: Ref) -> None:
+    flags, nbytes = _low_half(step.number), fn.variable(step.number >> 32)
+    return_if((array.flags & flags).ne(flags), 0)
+    return_if(~equal(fn, array.dtype, step.value), 0)
+    with fn.range(0, _low_half(array.dimensions)) as axis:
+        nbytes.set(nbytes.get() * word(array.shape, axis))
+    _add_array(call, array, array.data, nbytes.get())
+    fn.ret(1)
+
+
+@routine(I1, Call, Step, PTR)
+def bind_exchanged(fn: Function, call: Ref, step: Ref, value: Value) -> None:
+    tensor, count = local(fn, DLTensor), fn.variable(1)
+    return_if(fn.call(I32, step.value, value, tensor).ne(0), 0)
+    return_if(_low_half(tensor.device).ne(DLPACK_CPU) | (tensor.form >> 32).ne(step.number), 0)
+    rank = _low_half(tensor.form)
+    with fn.range(0, rank) as i:
+        length = word(tensor.shape, rank - 1 - i)
+        with fn.if_(length.ne(1) & tensor.strides.ne(0)):
+            return_if(word(tensor.strides, rank - 1 - i).ne(count.get()), 0)
+        count.set(count.get() * length)
+    data, itemsize = tensor.data + tensor.byte_offset, (step.number >> 11) & 31
+    return_if(tensor.data.eq(0) | (fn.cast("ptrtoint", data, I64) & (itemsize - 1)).ne(0), 0)
+    _add_array(call, value, data, count.get() * itemsize)
+    fn.ret(1)
+
+
+def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
+    fn = call.fn
+    result, end, key = fn.variable(step.holder), fn.label(), fn.cast("ptrtoint", step.key, I64)
+    ways = {
+        Fetch.ARGUMENT: lambda: word(arguments, key, PTR),
+        Fetch.ITEM: lambda: _item(word(found, step.parent, PTR), key),
+        Fetch.ENTRY: lambda: fn.call(PTR, "PyDict_GetItemWithError", step.holder, step.key),
+        Fetch.ELEMENT: lambda: hold(fn, call, fn.call(PTR, "PySequence_GetItem", word(found, step.parent, PTR), key)),
+        Fetch.FIELD: lambda: hold(fn, call, fn.call(PTR, "PyObject_GetAttr", word(found, step.parent, PTR), step.key)),
+        Fetch.RESULT: lambda: hold(fn, call, fn.call(
+            PTR, "PyObject_VectorcallDict", step.holder, found + 8 * step.parent, key, null(fn))),
+    }
+    for way, get in ways.items():
+        with fn.if_(step.fetch.eq(way)):
+            result.set(get())
+            fn.jump(end)
+    fn.place(end)
+    return result.get()
+
+
+@routine(I1, Call, Step, PTR)
+def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
+    expect = step.expect
+    return_if(value.eq(0), 0)
+    return_if(_class_of(value).ne(step.cls), 0)
+    with fn.if_(expect.eq(Expect.INTEGER)):
+        number = fn.call(I64, "PyLong_AsLongLong", value)
+        add_word(fn, call, number)
+        return_if(number.ne(-1), 1)
+        fn.ret(fn.call(PTR, "PyErr_Occurred").eq(0))
+    with fn.if_(expect.eq(Expect.FLOAT)):
+        add_word(fn, call, fn.cast("bitcast", fn.call(F64, "PyFloat_AsDouble", value), I64))
+        fn.ret(fn.call(PTR, "PyErr_Occurred").eq(0))
+    tests = {
+        Expect.NUMPY: lambda: bind_numpy(fn, call, step, value),
+        Expect.EXCHANGE: lambda: bind_exchanged(fn, call, step, value),
+        Expect.SIZED: lambda: fn.call(I64, "PyObject_Size", value).eq(step.number),
+        Expect.EQUAL: lambda: equal(fn, value, step.value),
+    }
+    for kind, test in tests.items():
+        with fn.if_(expect.eq(kind)):
+            fn.ret(test())
+    fn.ret(1)
+
+
+@routine(I1, Call, Plan, PTR)
+def follow(fn: Function, call: Ref, plan: Ref, arguments: Value) -> None:
+    found, steps = fn.alloca(f"[{MAX_STEPS} x ptr]"), Ref(Step, plan + ctypes.sizeof(Plan))
+    with fn.range(0, plan.steps) as index:
+        step = steps[index]
+        value = _fetch(call, step, arguments, found)
+        set_word(found, index, value)
+        with fn.if_else(step.expect.eq(Expect.SAME)) as otherwise:
+            return_if(value.ne(step.value), 0)
+            otherwise()
+            return_if(~accept(fn, call, step, value), 0)
+    fn.ret(1)
+
+
+@routine(I1, Call, Plan, PTR)
+def configure(fn: Function, call: Ref, plan: Ref, subscript: Value) -> None:
+    """Reads `blocks`, `blocks, stream` or `blocks, None, stream`."""
+    none, blocks = singleton(fn, "None"), fn.variable(subscript)
+    call.queue = 0
+    with fn.if_(_is_a(subscript, "PyTuple_Type")):
+        length = fn.call(I64, "PyTuple_Size", subscript)
+        return_if(~(length - 2).below(2), 0)
+        return_if(length.eq(3) & _item(subscript, 1).ne(none), 0)
+        blocks.set(_item(subscript, 0))
+        stream = _item(subscript, length - 1)
+        with fn.if_(stream.ne(none)):
+            return_if(_class_of(stream).ne(plan.stream_class), 0)
+            address = hold(fn, call, fn.call(PTR, "PyObject_GetAttr", stream, interned(fn, "_address")))
+            return_if(address.eq(0), 0)
+            call.queue = fn.call(PTR, "PyLong_AsVoidPtr", address)
+    return_if(~_is_a(blocks.get(), "PyLong_Type"), 0)
+    call.blocks = fn.call(I64, "PyLong_AsLongLong", blocks.get())
+    fn.ret((call.blocks - 1).below(MAX_BLOCKS))
+
+
+@routine(PTR, PTR, PTR, I64, PTR)
+def fall_back(fn: Function, kernel: Value, arguments: Value, count: Value, keywords: Value) -> None:
+    """Passes the call on to the kernel's Python binder."""
+    total = fn.variable(count)
+    with fn.if_(keywords.ne(0)):
+        total.set(count + fn.call(I64, "PyTuple_Size", keywords))
+    vector = fn.op(PTR, f"alloca ptr, {total.get() + 1}")
+    set_word(vector, 0, kernel)
+    fn.move(vector + 8, arguments, 8 * total.get())
+    fn.ret(fn.call(PTR, "PyObject_VectorcallMethod", interned(fn, "_launch_slowly"), vector, count + 1, keywords))
+
+
+@routine(PTR, PTR, PTR, I64, PTR)
+def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords: Value) -> None:
+    """A Python function. `self` is a list of plans and the kernel; the first argument is the kernel's subscript."""
+    plans, call, index = _item(self, 0), local(fn, Call), fn.variable(0)
+    call.words, call.objects = (fn.alloca(f"[{2 * MAX_STEPS + 2} x i64]") for _ in range(2))
+    with fn.if_(word(the_settings(fn).simulations, 0).eq(0)), fn.loop() as (again, end):
+        fn.jump_if(index.get() >= fn.call(I64, "PyList_Size", plans), end)
+        entry = fn.call(PTR, "PyList_GetItem", plans, index.get())
+        index.set(index.get() + 1)
+        plan = Ref(Plan, fn.call(PTR, "PyBytes_AsString", _item(entry, 0)))
+        fn.jump_if(plan.positional.ne(count - 1), again)
+        call.code, call.word_count, call.nbytes, call.object_count = plan.code, 0, 0, 0
+        hold(fn, call, keep(plan.owner))
+        hold(fn, call, keep(entry))  # another thread may drop it from the list
+        with (fn.if_(equal(fn, keywords, plan.keywords)), fn.if_(follow(fn, call, plan, arguments + 8)),
+              fn.if_(configure(fn, call, plan, word(arguments, 0, PTR)))):
+            result = launch(fn, call)
+            drop_all(fn, call.objects, call.object_count)
+            fn.ret(result)
+        with fn.if_(fn.call(PTR, "PyErr_Occurred").ne(0)):
+            fn.module.define("PyExc_Exception", "external global ptr")
+            ordinary = fn.call(I32, "PyErr_ExceptionMatches", word(fn.symbol("PyExc_Exception"), 0, PTR))
+            with fn.if_(ordinary.eq(0)):
+                drop_all(fn, call.objects, call.object_count)
+                fn.ret(0)
+            fn.call(VOID, "PyErr_Clear")
+        drop_all(fn, call.objects, call.object_count)
+    fn.ret(fall_back(fn, _item(self, 1), arguments, count, keywords))

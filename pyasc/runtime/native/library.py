@@ -1,0 +1,124 @@
+"""The launcher as Python calls it."""
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from ctypes import c_char_p, c_int, c_int64, c_void_p, py_object
+from typing import Any
+
+from ... import _switches
+from ...jit import cache
+from .. import system, threads
+from .structs import Alarm, Pool, Settings
+
+_METH_FASTCALL_WITH_KEYWORDS = 0x82
+_OMP_PAUSE_SOFT = 1
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "submit": (py_object, c_void_p, c_int64, c_void_p, c_char_p, c_int64, c_int64, py_object, py_object),
+    "add_task": (py_object, c_void_p, c_int64, py_object, c_void_p),
+    "settle": (c_int64, c_void_p),
+    "cancel": (None, c_void_p),
+    "retire": (None, c_void_p),
+}
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = [("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p)]
+
+
+def python_api(name: str, result: Any, *parameters: Any, release_gil: bool = False) -> Callable[..., Any]:
+    """A function of CPython's own. The attributes of `ctypes.pythonapi` are shared, so we leave their types alone."""
+    prototype = ctypes.CFUNCTYPE if release_gil else ctypes.PYFUNCTYPE
+    return prototype(result, *parameters)((name, ctypes.pythonapi))
+
+
+_new_function = python_api("PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p)
+_allocate_lock = python_api("PyThread_allocate_lock", c_void_p)
+_acquire_lock = python_api("PyThread_acquire_lock", c_int, c_void_p, c_int)
+
+
+def new_bell() -> int:
+    """A native lock that is held until someone rings it."""
+    bell: int | None = _allocate_lock()
+    if bell is None:
+        raise MemoryError
+    _acquire_lock(bell, 0)
+    return bell
+
+
+def _compile() -> bytes:
+    from .module import object_code
+    return object_code()
+
+
+def cache_key() -> str:
+    return cache.key("launcher")
+
+
+class Launcher:
+    submit: Callable[..., None]
+    add_task: Callable[..., None]
+    settle: Callable[[int], int]
+    cancel: Callable[[int], None]
+    retire: Callable[[int], None]
+
+    def __init__(self) -> None:
+        names = [f"pyasc_{name}" for name in (*_FUNCTIONS, "dispatch", "settings", "pool")]
+        self._library, self.object_code, _ = cache.load(cache_key(), _compile, names)
+        address = self._library.address
+        for name, types in _FUNCTIONS.items():
+            setattr(self, name, ctypes.PYFUNCTYPE(*types)(address(f"pyasc_{name}")))
+        self._dispatch = _MethodDef(b"launch", address("pyasc_dispatch"), _METH_FASTCALL_WITH_KEYWORDS)
+        self._pool = Pool.from_address(address("pyasc_pool"))
+        self._openmp: system.OpenMP | None = None
+        self._has_seen_torch = False
+        self.settings = Settings.from_address(address("pyasc_settings"))
+        threads.govern(self.settings)
+        self.settings.cache_bytes = system.last_level_cache_bytes()
+        self.settings.clock = time.CLOCK_MONOTONIC
+        self.settings.simulations = ctypes.addressof(_switches.simulations)
+        self._reset_pool(threading.main_thread().ident)
+        # Our threads run this code until the process is gone, so it must outlive the interpreter.
+        python_api("Py_IncRef", None, py_object)(self)
+        os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
+
+    def _reset_pool(self, main_thread: int | None) -> None:
+        self._pool.alarm, self._pool.all_left = Alarm.STOPPED, new_bell()
+        self.settings.main_thread = main_thread
+
+    def _before_fork(self) -> None:
+        # If we were the ones who started OpenMP's threads, the child's first parallel torch call would wait for them.
+        if self._openmp is not None:
+            ctypes.CFUNCTYPE(c_int, c_int)(self._openmp.pause)(_OMP_PAUSE_SOFT)
+
+    def _after_fork(self) -> None:
+        self._openmp = self.settings.omp_parallel = None
+        ctypes.memset(ctypes.addressof(self._pool), 0, ctypes.sizeof(Pool))
+        self._reset_pool(threading.get_ident())
+
+    def share_threads_with_torch(self) -> None:
+        if not self._has_seen_torch and hasattr(sys.modules.get("torch"), "Tensor"):
+            self._has_seen_torch = True
+            self._openmp = openmp = system.loaded_openmp()
+            if openmp is not None:
+                self.settings.omp_thread_number, self.settings.omp_max_threads = openmp.thread_number, openmp.max_threads
+                self.settings.omp_parallel = openmp.parallel
+
+    def dispatcher(self, plans: list[Any], kernel: Any) -> Callable[..., None]:
+        """A function of a subscript and arguments that tries the plans, and else calls `kernel._launch_slowly`."""
+        function: Callable[..., None] = _new_function(ctypes.addressof(self._dispatch), (plans, kernel), None)
+        return function
+
+
+_load = functools.cache(Launcher)
+
+
+@functools.cache
+def launcher() -> Launcher:
+    with cache.lock:
+        return _load()

@@ -1,0 +1,246 @@
+"""The memory that Python and the launcher share. Every field is 64 bits wide."""
+from __future__ import annotations
+
+from ctypes import POINTER, Structure, c_double, c_int64, c_void_p
+from enum import IntEnum, auto
+
+from ...jit.abi import FAULT_VALUES
+
+MAX_THREADS = 1024
+MAX_BACKLOG = 4096  # queued tasks, beyond which the host is held back
+PAGE_BYTES = 4096
+NO_LIMIT = 2**62
+CANCELLED = -1  # a limit that every block is above
+# Three words precede the data of a log record, which is padded to whole words: its code, its block and its size.
+RECORD_HEADER_BYTES = 24
+
+
+class Buffer(Structure):
+    """Bytes from `malloc`."""
+
+    _fields_ = [("data", c_void_p), ("size", c_int64), ("capacity", c_int64)]
+
+
+class Scratch(Structure):
+    """The private memory of one running thread. Idle ones form a list."""
+
+    _fields_ = [("data", c_void_p), ("size", c_int64), ("next", c_void_p)]
+
+
+class Code(Structure):
+    """A compiled variant."""
+
+    _fields_ = [
+        ("entry", c_void_p),
+        ("memory_bytes", c_int64),        # a multiple of the page size
+        ("instances_per_block", c_int64),
+        ("waits", c_int64),
+        ("launches", c_void_p),           # the kernel's counter
+        ("cost", c_double),               # nanoseconds per byte of the arguments, as recently measured
+    ]
+
+
+class Outcome(IntEnum):
+    DONE = 0
+    FAULTED = auto()
+    OUT_OF_MEMORY = auto()
+
+
+class Job(Structure):
+    """One launch."""
+
+    _fields_ = [
+        ("code", POINTER(Code)),
+        ("words", c_void_p),
+        ("blocks", c_int64),
+        ("instances", c_int64),
+        ("nbytes", c_int64),              # of all its arrays
+        ("limit", c_int64),               # instances above it stop, or never start
+        ("thread_state", c_void_p),       # of the main thread, if that is the caller: it runs the signal handlers
+        ("lock", c_int64),                # guards the fault and the log
+        ("outcome", c_int64),
+        ("fault_block", c_int64),
+        ("fault_code", c_int64),
+        ("fault_values", c_int64 * FAULT_VALUES),
+        ("warnings", Buffer),
+        ("outputs", POINTER(Buffer)),     # one per instance, from the first record on
+        ("output_bytes", c_int64),
+        ("dropped_outputs", c_int64),     # how many of the last instances had their output dropped
+        ("cores", c_void_p),              # one per instance, if blocks wait for each other
+        ("progressed", c_int64),          # whether some block got further in this round
+    ]
+
+
+# The size of an instance's output buffer once it has overflowed is still right, but its capacity is this.
+OVERFLOWED = -1
+
+
+class Seat(Structure):
+    """A thread's place in the pool, on cache lines of its own. Seat 0 is the caller's."""
+
+    _fields_ = [
+        ("next", c_int64),                # the unclaimed instances of its share
+        ("stop", c_int64),
+        ("parked", c_int64),
+        ("bell", c_void_p),               # a lock that the parked worker waits on
+        ("scratch", Scratch),
+        ("_padding", c_int64 * 9),
+    ]
+
+
+class Alarm(IntEnum):
+    """The word that the main thread's loops poll in place of the job's limit."""
+
+    QUIET = NO_LIMIT
+    RINGING = -1
+    STOPPED = -2  # no thread is there to ring it
+
+
+class Settings(Structure):
+    """What Python tells the launcher."""
+
+    _fields_ = [
+        ("threads", c_int64),
+        ("cache_bytes", c_int64),
+        ("main_thread", c_int64),
+        ("clock", c_int64),
+        ("simulations", c_void_p),
+        ("omp_parallel", c_void_p),       # null unless OpenMP's threads are borrowed
+        ("omp_thread_number", c_void_p),
+        ("omp_max_threads", c_void_p),
+    ]
+
+
+class Pool(Structure):
+    """The worker threads. They help one job at a time."""
+
+    _fields_ = [
+        ("alarm", c_int64),
+        ("idle_scratch", c_void_p),       # guarded by the GIL
+        ("last_busy", c_int64),           # when a job that was worth sharing last ended
+        ("owned", c_int64),
+        ("workers", c_int64),
+        ("all_left", c_void_p),           # a lock that the caller waits on
+        ("_padding", c_int64 * 10),
+        ("generation", c_int64),          # counts the jobs; spinning workers watch it
+        ("gate", c_int64),                # how many workers are in the job, and the flags of `pool.py`
+        ("job", POINTER(Job)),
+        ("team", c_int64),                # the seats that have a share
+        ("chunk", c_int64),               # instances claimed at a time
+        ("linger", c_int64),              # whether workers should expect another job at once
+        ("_more_padding", c_int64 * 10),
+        ("seats", Seat * MAX_THREADS),
+    ]
+
+
+class Marker(Structure):
+    """A point in a stream."""
+
+    _fields_ = [("reached", c_int64), ("failed", c_int64), ("time", c_int64), ("turnstile", c_void_p)]
+
+
+class Action(IntEnum):
+    LAUNCH = 0
+    CALL = auto()  # calls its owner
+    MARK = auto()  # reaches its marker
+    WAIT = auto()  # waits for its marker
+
+
+class Task(Structure):
+    """An entry of a stream. The objects that it holds follow it in memory, and then the job's words."""
+
+    _fields_ = [
+        ("next", c_void_p),
+        ("action", c_int64),
+        ("marker", POINTER(Marker)),
+        ("held", c_int64),                # how many objects; the first is its owner
+        ("job", Job),
+    ]
+
+
+class Queue(Structure):
+    """A stream. Threads that hold the GIL add and free tasks, and the stream's own thread runs them."""
+
+    _fields_ = [
+        ("stream", c_void_p),             # the Python object
+        ("oldest", POINTER(Task)),        # the first task that has not been freed
+        ("newest", POINTER(Task)),
+        ("queued", c_int64),
+        ("freed", c_int64),
+        ("thread", c_int64),              # 0 while it has none
+        ("_padding", c_int64 * 10),
+        ("current", POINTER(Task)),       # the task that runs next
+        ("completed", c_int64),
+        ("failed", c_int64),              # launches are dropped while this is set
+        ("retiring", c_int64),            # the thread should end as soon as it is idle
+        ("seat", Seat),
+    ]
+
+
+class Fetch(IntEnum):
+    """Where a step of a plan finds its object."""
+
+    ARGUMENT = 0      # number `key` of the call
+    OBJECT = auto()   # `holder` itself
+    ITEM = auto()     # number `key` of the tuple that step `parent` found
+    ELEMENT = auto()  # likewise of a list
+    FIELD = auto()    # the attribute `key` of what step `parent` found
+    ENTRY = auto()    # the entry `key` of the dict `holder`, or null
+    RESULT = auto()   # of calling `holder`; if `key` is 1, on what step `parent` found
+
+
+class Expect(IntEnum):
+    """What the object must be. All but SAME first compare its type."""
+
+    SAME = 0          # as `value`
+    EQUAL = auto()    # to `value`
+    INSTANCE = auto()
+    SIZED = auto()    # of length `number`
+    INTEGER = auto()
+    FLOAT = auto()
+    NUMPY = auto()    # an array of dtype `value`, with the flags in `number`, whose upper half is the item size
+    EXCHANGE = auto()  # a tensor that the DLPack function `value` describes, with the DLPack dtype `number`
+
+
+class Step(Structure):
+    _fields_ = [
+        ("fetch", c_int64), ("parent", c_int64), ("holder", c_void_p), ("key", c_void_p),
+        ("expect", c_int64), ("cls", c_void_p), ("value", c_void_p), ("number", c_int64),
+    ]
+
+
+MAX_STEPS = 512
+
+
+class Plan(Structure):
+    """How to check and bind one shape of call to one variant. Its steps follow it in memory."""
+
+    _fields_ = [
+        ("positional", c_int64),
+        ("keywords", c_void_p),           # a tuple of names, or null
+        ("steps", c_int64),
+        ("code", POINTER(Code)),
+        ("owner", c_void_p),
+        ("stream_class", c_void_p),       # null if the kernel's launches are never queued
+    ]
+
+
+class NumpyArray(Structure):
+    """The start of NumPy's PyArrayObject. `dimensions` and `flags` are 32 bits wide."""
+
+    _fields_ = [
+        ("references", c_int64), ("cls", c_void_p), ("data", c_void_p), ("dimensions", c_int64), ("shape", c_void_p),
+        ("strides", c_void_p), ("base", c_void_p), ("dtype", c_void_p), ("flags", c_int64),
+    ]
+
+
+class DLTensor(Structure):
+    """DLPack's. `device` is a 32-bit type and a 32-bit number; `form` is the 32-bit rank and then the dtype."""
+
+    _fields_ = [
+        ("data", c_void_p), ("device", c_int64), ("form", c_int64), ("shape", c_void_p), ("strides", c_void_p),
+        ("byte_offset", c_int64),
+    ]
+
+
+DLPACK_CPU = 1

@@ -1,0 +1,226 @@
+"""Plans: what the native binder must check, and where it finds the words, to repeat a call that Python has bound."""
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+import sys
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import platforms
+from ..ir.dtypes import DType
+from ..ir.signature import ArrayType, Record, ScalarType
+from ..jit.watch import MISSING, Watch
+from .arguments import Argument, Binding, Parameters
+from .arrays import capsule_address, is_tensor
+from .compiled import Compiled
+from .constants import ConstExpr, is_compared_by_identity, record_fields, sameness_test
+from .native import structs
+from .native.structs import MAX_STEPS, Expect, Fetch, NumpyArray, Step
+
+_C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+_DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
+_DLPACK_BFLOAT = 4
+_LONGEST_WATCHED_LIST = 16
+
+
+class CallShape(NamedTuple):
+    """What distinguishes the plans of one variant."""
+
+    positional: int
+    keywords: tuple[str, ...]
+    classes: Hashable
+    has_torch: bool
+
+
+class Plan(NamedTuple):
+    """`steps` is what native code reads, and the rest keeps alive what that points at."""
+
+    steps: bytes
+    compiled: Compiled
+    shape: CallShape
+    referents: list[Any]
+
+
+class _Place(NamedTuple):
+    """The fields of a step that say where its object is."""
+
+    fetch: Fetch
+    parent: int = 0
+    holder: int = 0
+    key: int = 0
+
+
+class _Unplannable(Exception):
+    pass
+
+
+class _Exchange(ctypes.Structure):
+    """DLPack's table of C functions, up to the one that describes a tensor without allocating."""
+
+    _fields_ = [("major", ctypes.c_uint32), ("minor", ctypes.c_uint32), ("_others", ctypes.c_void_p * 4),
+                ("describe", ctypes.c_void_p)]
+
+
+@functools.cache
+def _objects_are_as_expected() -> bool:
+    """Native code reads an object's class directly, and counts on the GIL."""
+    return (sys.implementation.name == "cpython" and getattr(sys, "_is_gil_enabled", lambda: True)()
+            and object.__basicsize__ == 16 and NumpyArray.from_address(id(MISSING)).cls == id(object))
+
+
+@functools.cache
+def _arrays_are_as_expected() -> bool:
+    probe = np.zeros((3, 5), np.int16)
+    seen = NumpyArray.from_address(id(probe))
+    wanted = _C_CONTIGUOUS | _ALIGNED | _WRITEABLE
+    return bool(np.ndarray.__basicsize__ >= ctypes.sizeof(NumpyArray) and seen.data == probe.ctypes.data
+                and seen.dimensions & 0xFFFF_FFFF == 2 and seen.dtype == id(probe.dtype)
+                and seen.flags & 0xFFFF == probe.flags.num & 0xFFFF and seen.flags & wanted == wanted
+                and (ctypes.c_int64 * 2).from_address(seen.shape)[:] == [3, 5])
+
+
+class _Writer:
+    def __init__(self, written: set[int]) -> None:
+        self.steps: list[Step] = []
+        self.referents: list[Any] = []
+        self._written, self._word = written, 0
+
+    def address(self, value: Any) -> int:
+        self.referents.append(value)
+        return id(value)
+
+    def _step(self, place: _Place, expect: Expect, cls: type | None = None, value: int = 0, number: int = 0) -> int:
+        if len(self.steps) == MAX_STEPS:
+            raise _Unplannable
+        self.steps.append(Step(*place, expect, self.address(cls), value, number))
+        return len(self.steps) - 1
+
+    def _same(self, place: _Place, value: Any) -> int:
+        return self._step(place, Expect.SAME, value=0 if value is MISSING else self.address(value))
+
+    def _field(self, parent: int, name: str) -> _Place:
+        return _Place(Fetch.FIELD, parent, key=self.address(sys.intern(name)))
+
+    def _result(self, function: Any, parent: int | None = None) -> _Place:
+        return _Place(Fetch.RESULT, parent or 0, self.address(function), int(parent is not None))
+
+    def fixed(self, value: Any) -> _Place:
+        return _Place(Fetch.OBJECT, holder=self.address(value))
+
+    def _parts(self, place: _Place, value: Any) -> list[tuple[_Place, Any]]:
+        """Checks a record's class and length, and gives the place and value of each of its parts."""
+        if isinstance(value, tuple | list):
+            parent = self._step(place, Expect.SIZED, type(value), number=len(value))
+            fetch = Fetch.ITEM if isinstance(value, tuple) else Fetch.ELEMENT
+            return [(_Place(fetch, parent, key=index), item) for index, item in enumerate(value)]
+        parent = self._step(place, Expect.INSTANCE, type(value))
+        names = ["value"] if isinstance(value, ConstExpr) else [name for name, _ in record_fields(type(value)) or ()]
+        return [(self._field(parent, name), getattr(value, name, None)) for name in names]
+
+    def constant(self, place: _Place, value: Any) -> None:
+        if value is None or isinstance(value, bool | enum.Enum) or is_compared_by_identity(value):
+            self._same(place, value)
+        elif type(value) in (int, str, bytes) or isinstance(value, np.dtype) or (type(value) is float and abs(value) > 0):
+            self._step(place, Expect.EQUAL, type(value), self.address(value))
+        elif isinstance(value, tuple | list | ConstExpr) or record_fields(value.__class__) is not None:
+            for part in self._parts(place, value):
+                self.constant(*part)
+        else:
+            self._same(self._result(sameness_test(value), self._step(place, Expect.INSTANCE, type(value))), True)
+
+    def argument(self, place: _Place, argument: Argument) -> None:
+        value, kind = argument.value, argument.kind
+        if isinstance(kind, ArrayType):
+            self._array(place, value, kind.dtype, self._word in self._written)
+            self._word += 2
+        elif isinstance(kind, ScalarType):
+            if isinstance(value, np.bool_):
+                place, value = self._result(bool, self._step(place, Expect.INSTANCE, np.bool_)), True
+            self._step(place, Expect.FLOAT if kind.dtype.kind == "f" else Expect.INTEGER, type(value))
+            self._word += 1
+        elif isinstance(kind, Record):
+            for (inner, _), part in zip(self._parts(place, value), argument.content.values(), strict=True):
+                self.argument(inner, part)
+        else:
+            self.constant(place, value)
+
+    def _array(self, place: _Place, value: Any, dtype: DType, is_written: bool) -> None:
+        if isinstance(value, np.ndarray) and _arrays_are_as_expected():
+            flags = _C_CONTIGUOUS | _ALIGNED | (_WRITEABLE if is_written else 0)
+            self._step(place, Expect.NUMPY, type(value), self.address(value.dtype), dtype.itemsize << 32 | flags)
+            return
+        torch = sys.modules.get("torch")
+        capsule = getattr(type(value), "__dlpack_c_exchange_api__", None)
+        if torch is None or not is_tensor(value) or type(value) not in (torch.Tensor, torch.nn.Parameter):
+            raise _Unplannable
+        table = _Exchange.from_address(capsule_address(capsule)) if type(capsule).__name__ == "PyCapsule" else None
+        if table is None or table.major != 1 or not table.describe:
+            raise _Unplannable
+        code = _DLPACK_BFLOAT if dtype.name == "bfloat16" else _DLPACK_CODES[dtype.kind]
+        tensor = self._step(place, Expect.EXCHANGE, type(value), table.describe, 1 << 16 | dtype.bits << 8 | code)
+        self._same(self._result(torch.Tensor.is_neg, tensor), False)
+        if is_written:
+            self._same(self._field(tensor, "requires_grad"), False)
+
+    def entry(self, mapping: dict[str, Any], key: str, value: Any) -> None:
+        self._same(_Place(Fetch.ENTRY, holder=self.address(mapping), key=self.address(key)), value)
+
+    def watch(self, watch: Watch) -> None:
+        """Checks natively what there is room for and is simple, and calls Python for the rest."""
+        rest = Watch()
+
+        def has_room() -> bool:
+            return len(self.steps) < MAX_STEPS - _LONGEST_WATCHED_LIST - 2
+
+        for mapping, key, value in watch.items:
+            if type(mapping) is dict and has_room():
+                self.entry(mapping, key, value)
+            else:
+                rest.items.append((mapping, key, value))
+        for holder, name, value in watch.attributes:
+            if value is not MISSING and has_room():
+                self._same(self._field(self._same(self.fixed(holder), holder), name), value)
+            else:
+                rest.attributes.append((holder, name, value))
+        for container, items in watch.contents:
+            if type(container) is list and len(items) <= _LONGEST_WATCHED_LIST and has_room():
+                for (place, _), item in zip(self._parts(self.fixed(container), items), items, strict=True):
+                    self._same(place, item)
+            else:
+                rest.contents.append((container, items))
+        if rest.items or rest.attributes or rest.contents:
+            self._same(self._result(rest.unchanged), True)
+
+
+def make_plan(compiled: Compiled, shape: CallShape, binding: Binding, parameters: Parameters,
+              stream_class: type | None) -> Plan | None:
+    """None if only Python can bind such a call."""
+    if not _objects_are_as_expected():
+        return None
+    writer = _Writer(compiled.written)
+    places = [_Place(Fetch.ARGUMENT, key=index) for index in range(shape.positional + len(shape.keywords))]
+    sources = parameters.match(places[:shape.positional], dict(zip(shape.keywords, places[shape.positional:], strict=True)))
+    try:
+        for name, argument in binding.arguments.items():
+            source = sources[name]
+            if name not in parameters.variadic:
+                writer.argument(source if isinstance(source, _Place) else writer.fixed(source), argument)
+            elif isinstance(argument.kind, Record) and isinstance(source, tuple):
+                for place, part in zip(source, argument.content.values(), strict=True):
+                    writer.argument(place, part)
+            else:
+                return None
+        writer.entry(vars(platforms), "current", compiled.platform)
+        if not shape.has_torch:  # its arrival sends us through Python once, to borrow its threads
+            writer.entry(sys.modules, "torch", sys.modules.get("torch", MISSING))
+        writer.watch(compiled.variant.watch)
+    except _Unplannable:
+        return None
+    header = structs.Plan(shape.positional, writer.address(shape.keywords) if shape.keywords else 0, len(writer.steps),
+                          ctypes.cast(compiled.address, ctypes.POINTER(structs.Code)), id(compiled),
+                          writer.address(stream_class) if stream_class else 0)
+    return Plan(b"".join(map(bytes, [header, *writer.steps])), compiled, shape, writer.referents)

@@ -1,0 +1,88 @@
+"""What a finished job has to say: its output, its warnings and its fault."""
+from __future__ import annotations
+
+import ctypes
+import struct
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..errors import Error, Frame, KernelWarning, LaunchError
+from ..ir import faults
+from ..jit.variant import Variant
+from .native.structs import OVERFLOWED, RECORD_HEADER_BYTES, Buffer, Job, Outcome
+
+
+class Notice(NamedTuple):
+    """A warning, and the kernel's line that it is about."""
+
+    warning: KernelWarning
+    frame: Frame
+
+    def issue(self) -> None:
+        warnings.warn_explicit(self.warning, KernelWarning, self.frame.file, self.frame.line)
+
+
+def _records(buffer: Buffer) -> Iterator[tuple[int, int, bytes]]:
+    """The block, code and data of each record."""
+    data, offset = ctypes.string_at(buffer.data, buffer.size) if buffer.size else b"", 0
+    while offset < len(data):
+        code, block, nbytes = struct.unpack_from("3q", data, offset)
+        offset += RECORD_HEADER_BYTES
+        yield block, code, data[offset:offset + nbytes]
+        offset += -(-nbytes // 8) * 8
+
+
+def _output(variant: Variant, job: Job) -> Iterator[str]:
+    from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH, format_record
+
+    # How far the blocks above a fault got is a matter of timing, unless they all ran until they had to wait.
+    last = job.fault_block if job.outcome == Outcome.FAULTED and not _is_deadlock(job) else job.instances - 1
+    total = 0
+    for block in range(last + 1):
+        if total > MAX_BYTES_PER_LAUNCH or block >= job.instances - job.dropped_outputs:
+            yield f"\n[pyasc: output cut from block {block} on: a launch may print {MAX_BYTES_PER_LAUNCH} bytes]\n"
+            return
+        buffer, size = job.outputs[block], 0
+        for _, code, data in _records(buffer):
+            text = format_record(variant.statements[code // faults.CHECKS_PER_STATEMENT], data)
+            size += len(text)
+            if size > MAX_BYTES_PER_BLOCK:
+                yield text[:MAX_BYTES_PER_BLOCK - size]
+                break
+            yield text
+        total += min(size, MAX_BYTES_PER_BLOCK)
+        if size > MAX_BYTES_PER_BLOCK or buffer.capacity == OVERFLOWED:
+            yield f"\n[pyasc: output of block {block} cut: a block may print {MAX_BYTES_PER_BLOCK} bytes]\n"
+
+
+def _is_deadlock(job: Job) -> bool:
+    return bool(job.fault_code % faults.CHECKS_PER_STATEMENT == faults.DEADLOCK)
+
+
+def write_output(variant: Variant, job: Job) -> None:
+    if job.outputs and sys.stdout is not None:
+        sys.stdout.write("".join(_output(variant, job)))
+
+
+def notices(variant: Variant, job: Job) -> list[Notice]:
+    """One for each line, about the lowest block that went wrong there."""
+    program = variant.program
+    by_line: dict[tuple[str, int], Notice] = {}
+    for block, code, data in sorted(_records(job.warnings)):
+        fault = faults.decode(variant.statements, code, memoryview(data).cast("q").tolist())
+        frame = (fault.statement.site.frames or [Frame("<kernel>", 0, program.name)])[-1]
+        by_line.setdefault((frame.file, frame.line), Notice(fault.warning(program.name, program.names, block), frame))
+    return list(by_line.values())
+
+
+def error(variant: Variant, job: Job) -> Error | None:
+    program = variant.program
+    if job.outcome == Outcome.FAULTED:
+        fault = faults.decode(variant.statements, job.fault_code, job.fault_values[:])
+        return fault.error(program.name, program.names, job.fault_block)
+    if job.outcome == Outcome.OUT_OF_MEMORY:
+        reason = "its blocks wait for each other, so each needs its own: launch fewer" if program.waits else "free some"
+        return LaunchError(f"there is not enough memory for the cores' buffers; {reason}", kernel=program.name)
+    return None
