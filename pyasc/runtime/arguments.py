@@ -3,7 +3,7 @@ from __future__ import annotations
 
 import inspect
 import struct
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +53,7 @@ class Binding:
 
     def __init__(self, kernel: str, values: dict[str, Any], constants: set[str], c_scalars: bool) -> None:
         self._kernel, self._c_scalars = kernel, c_scalars
-        self._key: list[Hashable] = []
+        self._key: list[object] = []
         self.classes: list[type] = []
         self.leaves: list[tuple[str, Memory | bool | int | float]] = []
         self.arguments = {name: self._bind(name, value, name in constants, 0) for name, value in values.items()}
@@ -64,8 +64,8 @@ class Binding:
 
     def _bind(self, path: str, value: Any, is_constant: bool, depth: int) -> Argument:
         if len(self._key) > MAX_VALUES or depth > MAX_DEPTH:
-            raise self._refuse(path.partition(".")[0], f"is too large or too deep for tiling data (at most {MAX_VALUES} "
-                               f"values and {MAX_DEPTH} levels): pass long data as an array")
+            raise self._refuse(path.partition(".")[0], "is too large or too deep for tiling data (at most "
+                               f"{MAX_VALUES} values and {MAX_DEPTH} levels): pass long data as an array")
         self.classes.append(type(value))
         try:
             if is_constant or isinstance(value, ConstExpr):

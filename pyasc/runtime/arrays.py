@@ -2,6 +2,8 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import struct
 import sys
 from typing import Any, NamedTuple
 
@@ -52,6 +54,7 @@ def capsule_address(capsule: Any) -> int:
     return int(_capsule_pointer(capsule, _capsule_name(capsule)))
 
 
+@functools.lru_cache(maxsize=256)
 def _element_type(dtype: Any) -> dtypes.DType:
     found = dtypes.find(dtype)
     if found is None or found.bits < 8:
@@ -94,6 +97,10 @@ def _from_torch(tensor: Any) -> Memory:
     return Memory(dtype, address, nbytes, storage, read_only)
 
 
+def _integers(address: int | None, count: int) -> tuple[int, ...]:
+    return tuple((ctypes.c_int64 * count).from_address(address)) if address else ()
+
+
 def _from_dlpack(value: Any) -> Memory:
     try:
         try:
@@ -108,14 +115,14 @@ def _from_dlpack(value: Any) -> Memory:
     tensor = versioned.tensor if versioned else DLTensor.from_address(address)
     if tensor.device & 0xFFFF_FFFF != DLPACK_CPU:
         raise Unusable("is not in CPU memory: copy it to the CPU first")
-    rank, code, bits, lanes = tensor.form & 0xFFFF_FFFF, tensor.form >> 32 & 255, tensor.form >> 40 & 255, tensor.form >> 48
+    rank, code, bits, lanes = struct.unpack("iBBH", struct.pack("q", tensor.form))
     name = _DLPACK_KINDS.get(code, f"DLPack code {code}, bits ")
     dtype = _element_type(name if name == "bool" else f"{name}{bits}" + (f"x{lanes}" if lanes != 1 else ""))
-    shape, strides = ((ctypes.c_int64 * rank).from_address(at)[:] if at else [] for at in (tensor.shape, tensor.strides))
+    shape, strides = _integers(tensor.shape, rank), _integers(tensor.strides, rank)
     count = 1
     for axis in reversed(range(rank)):
         if strides and strides[axis] != count and shape[axis] != 1 and all(shape):
-            raise Unusable(f"is not C-contiguous (shape {tuple(shape)}, strides {tuple(strides)}): pass a dense copy")
+            raise Unusable(f"is not C-contiguous (shape {shape}, strides {strides}): pass a dense copy")
         count *= shape[axis]
     read_only = "is read-only: pass a writable array" if versioned and versioned.flags & _DLPACK_READ_ONLY else ""
     return Memory(dtype, (tensor.data or 0) + tensor.byte_offset, count * dtype.itemsize, (capsule, value), read_only)

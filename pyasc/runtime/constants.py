@@ -8,7 +8,7 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -90,7 +90,7 @@ class _Identity:
         return id(self.value)
 
 
-def constant_key(value: Any) -> Hashable:
+def constant_key(value: Any) -> object:
     """Equal only for constants that no kernel can tell apart: not for 1, 1.0 and True, nor for 0.0 and -0.0."""
     cls = type(value)
     if value is None or isinstance(value, int | str | bytes | enum.Enum | np.dtype):

@@ -39,7 +39,7 @@ class Stats(NamedTuple):
 
 
 class Kernel:
-    """A function that runs on the simulated device: `k[blocks](...)` runs it, and `k[blocks, stream](...)` queues it."""
+    """A function for the device: `k[blocks](...)` runs it, and `k[blocks, stream](...)` queues it."""
 
     __name__: str
     __wrapped__: Callable[..., Any]

@@ -14,14 +14,14 @@ from .. import platforms
 from ..ir.dtypes import DType
 from ..ir.signature import ArrayType, Record, ScalarType
 from ..jit.watch import MISSING, Watch
+from . import layouts
 from .arguments import Argument, Binding, Parameters
-from .arrays import capsule_address, is_tensor
+from .arrays import Memory, find_memory
 from .compiled import Compiled
 from .constants import ConstExpr, is_compared_by_identity, record_fields, sameness_test
 from .native import structs
-from .native.structs import MAX_STEPS, Expect, Fetch, NumpyArray, Step
+from .native.structs import MAX_STEPS, Expect, Fetch, Step
 
-_C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DLPACK_BFLOAT = 4
 _LONGEST_WATCHED_LIST = 16
@@ -58,29 +58,10 @@ class _Unplannable(Exception):
     pass
 
 
-class _Exchange(ctypes.Structure):
-    """DLPack's table of C functions, up to the one that describes a tensor without allocating."""
-
-    _fields_ = [("major", ctypes.c_uint32), ("minor", ctypes.c_uint32), ("_others", ctypes.c_void_p * 4),
-                ("describe", ctypes.c_void_p)]
-
-
-@functools.cache
-def _objects_are_as_expected() -> bool:
-    """Native code reads an object's class directly, and counts on the GIL."""
-    return (sys.implementation.name == "cpython" and getattr(sys, "_is_gil_enabled", lambda: True)()
-            and object.__basicsize__ == 16 and NumpyArray.from_address(id(MISSING)).cls == id(object))
-
-
-@functools.cache
-def _arrays_are_as_expected() -> bool:
-    probe = np.zeros((3, 5), np.int16)
-    seen = NumpyArray.from_address(id(probe))
-    wanted = _C_CONTIGUOUS | _ALIGNED | _WRITEABLE
-    return bool(np.ndarray.__basicsize__ >= ctypes.sizeof(NumpyArray) and seen.data == probe.ctypes.data
-                and seen.dimensions & 0xFFFF_FFFF == 2 and seen.dtype == id(probe.dtype)
-                and seen.flags & 0xFFFF == probe.flags.num & 0xFFFF and seen.flags & wanted == wanted
-                and (ctypes.c_int64 * 2).from_address(seen.shape)[:] == [3, 5])
+def _locate(dtype: DType, is_written: bool, value: Any) -> Memory | None:
+    """For the arrays that native code cannot look into."""
+    memory = find_memory(value)
+    return memory if memory and memory.dtype is dtype and not (is_written and memory.read_only) else None
 
 
 class _Writer:
@@ -118,13 +99,13 @@ class _Writer:
             fetch = Fetch.ITEM if isinstance(value, tuple) else Fetch.ELEMENT
             return [(_Place(fetch, parent, key=index), item) for index, item in enumerate(value)]
         parent = self._step(place, Expect.INSTANCE, type(value))
-        names = ["value"] if isinstance(value, ConstExpr) else [name for name, _ in record_fields(type(value)) or ()]
+        names = ["value"] if isinstance(value, ConstExpr) else [name for name, _ in record_fields(value.__class__) or ()]
         return [(self._field(parent, name), getattr(value, name, None)) for name in names]
 
     def constant(self, place: _Place, value: Any) -> None:
         if value is None or isinstance(value, bool | enum.Enum) or is_compared_by_identity(value):
             self._same(place, value)
-        elif type(value) in (int, str, bytes) or isinstance(value, np.dtype) or (type(value) is float and abs(value) > 0):
+        elif isinstance(value, int | str | bytes | np.dtype) or (type(value) is float and abs(value) > 0):
             self._step(place, Expect.EQUAL, type(value), self.address(value))
         elif isinstance(value, tuple | list | ConstExpr) or record_fields(value.__class__) is not None:
             for part in self._parts(place, value):
@@ -149,22 +130,21 @@ class _Writer:
             self.constant(place, value)
 
     def _array(self, place: _Place, value: Any, dtype: DType, is_written: bool) -> None:
-        if isinstance(value, np.ndarray) and _arrays_are_as_expected():
-            flags = _C_CONTIGUOUS | _ALIGNED | (_WRITEABLE if is_written else 0)
-            self._step(place, Expect.NUMPY, type(value), self.address(value.dtype), dtype.itemsize << 32 | flags)
-            return
-        torch = sys.modules.get("torch")
-        capsule = getattr(type(value), "__dlpack_c_exchange_api__", None)
-        if torch is None or not is_tensor(value) or type(value) not in (torch.Tensor, torch.nn.Parameter):
-            raise _Unplannable
-        table = _Exchange.from_address(capsule_address(capsule)) if type(capsule).__name__ == "PyCapsule" else None
-        if table is None or table.major != 1 or not table.describe:
-            raise _Unplannable
-        code = _DLPACK_BFLOAT if dtype.name == "bfloat16" else _DLPACK_CODES[dtype.kind]
-        tensor = self._step(place, Expect.EXCHANGE, type(value), table.describe, 1 << 16 | dtype.bits << 8 | code)
-        self._same(self._result(torch.Tensor.is_neg, tensor), False)
-        if is_written:
-            self._same(self._field(tensor, "requires_grad"), False)
+        cls, torch = type(value), sys.modules.get("torch")
+        if isinstance(value, np.ndarray) and layouts.arrays_are_as_expected():
+            flags = layouts.C_CONTIGUOUS | layouts.ALIGNED | (layouts.WRITEABLE if is_written else 0)
+            self._step(place, Expect.NUMPY, cls, self.address(value.dtype), dtype.itemsize << 32 | flags)
+        elif torch and cls in (torch.Tensor, torch.nn.Parameter) and (layout := layouts.torch_layout(torch)):
+            code = _DLPACK_BFLOAT if dtype.name == "bfloat16" else _DLPACK_CODES[dtype.kind]
+            tensor = self._step(place, Expect.EXCHANGE, cls, layout.describe, 1 << 16 | dtype.bits << 8 | code)
+            self._step(_Place(Fetch.AGAIN, tensor), Expect.UNFLAGGED, cls, layout.flags_word, layout.negated)
+            if is_written:
+                self._same(self._field(tensor, "requires_grad"), False)
+        else:
+            locate = functools.partial(_locate, dtype, is_written)
+            found = self._step(self._result(locate, self._step(place, Expect.INSTANCE, cls)), Expect.INSTANCE, Memory)
+            self._step(self._field(found, "address"), Expect.INTEGER, int)
+            self._step(self._field(found, "nbytes"), Expect.INTEGER, int, number=1)
 
     def entry(self, mapping: dict[str, Any], key: str, value: Any) -> None:
         self._same(_Place(Fetch.ENTRY, holder=self.address(mapping), key=self.address(key)), value)
@@ -199,11 +179,11 @@ class _Writer:
 def make_plan(compiled: Compiled, shape: CallShape, binding: Binding, parameters: Parameters,
               stream_class: type | None) -> Plan | None:
     """None if only Python can bind such a call."""
-    if not _objects_are_as_expected():
+    if not layouts.objects_are_as_expected():
         return None
     writer = _Writer(compiled.written)
     places = [_Place(Fetch.ARGUMENT, key=index) for index in range(shape.positional + len(shape.keywords))]
-    sources = parameters.match(places[:shape.positional], dict(zip(shape.keywords, places[shape.positional:], strict=True)))
+    sources = parameters.match(places[:shape.positional], dict(zip(shape.keywords, places[shape.positional:])))
     try:
         for name, argument in binding.arguments.items():
             source = sources[name]

@@ -23,7 +23,7 @@ from .emit import (
     word,
 )
 from .launch import Call, launch
-from .structs import DLPACK_CPU, MAX_STEPS, DLTensor, Expect, Fetch, NumpyArray, Plan, Step
+from .structs import DLPACK_CPU, MAX_STEPS, TENSOR_IMPL_WORD, DLTensor, Expect, Fetch, NumpyArray, Plan, Step
 
 _PY_EQ = 2
 
@@ -107,6 +107,7 @@ def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
     result, end, key = fn.variable(step.holder), fn.label(), fn.cast("ptrtoint", step.key, I64)
     ways = {
         Fetch.ARGUMENT: lambda: word(arguments, key, PTR),
+        Fetch.AGAIN: lambda: word(found, step.parent, PTR),
         Fetch.ITEM: lambda: _item(word(found, step.parent, PTR), key),
         Fetch.ENTRY: lambda: fn.call(PTR, "PyDict_GetItemWithError", step.holder, step.key),
         Fetch.ELEMENT: lambda: hold(fn, call, fn.call(PTR, "PySequence_GetItem", word(found, step.parent, PTR), key)),
@@ -130,6 +131,7 @@ def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     with fn.if_(expect.eq(Expect.INTEGER)):
         number = fn.call(I64, "PyLong_AsLongLong", value)
         add_word(fn, call, number)
+        call.nbytes += number * step.number
         return_if(number.ne(-1), 1)
         fn.ret(fn.call(PTR, "PyErr_Occurred").eq(0))
     with fn.if_(expect.eq(Expect.FLOAT)):
@@ -138,6 +140,8 @@ def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     tests = {
         Expect.NUMPY: lambda: bind_numpy(fn, call, step, value),
         Expect.EXCHANGE: lambda: bind_exchanged(fn, call, step, value),
+        Expect.UNFLAGGED: lambda: (word(word(value, TENSOR_IMPL_WORD, PTR), fn.cast("ptrtoint", step.value, I64))
+                                   & step.number).eq(0),
         Expect.SIZED: lambda: fn.call(I64, "PyObject_Size", value).eq(step.number),
         Expect.EQUAL: lambda: equal(fn, value, step.value),
     }
@@ -177,9 +181,18 @@ def configure(fn: Function, call: Ref, plan: Ref, subscript: Value) -> None:
             address = hold(fn, call, fn.call(PTR, "PyObject_GetAttr", stream, interned(fn, "_address")))
             return_if(address.eq(0), 0)
             call.queue = fn.call(PTR, "PyLong_AsVoidPtr", address)
-    return_if(~_is_a(blocks.get(), "PyLong_Type"), 0)
+    return_if(_is_a(blocks.get(), "PyBool_Type"), 0)
     call.blocks = fn.call(I64, "PyLong_AsLongLong", blocks.get())
     fn.ret((call.blocks - 1).below(MAX_BLOCKS))
+
+
+@routine(VOID, PTR, I64)
+def promote(fn: Function, plans: Value, index: Value) -> None:
+    """Swaps a plan with the first, so that a run of like calls finds it at once."""
+    return_if(index >= fn.call(I64, "PyList_Size", plans))
+    first, chosen = (keep(fn.call(PTR, "PyList_GetItem", plans, at)) for at in (0, index))
+    fn.call(I32, "PyList_SetItem", plans, 0, chosen)
+    fn.call(I32, "PyList_SetItem", plans, index, first)
 
 
 @routine(PTR, PTR, PTR, I64, PTR)
@@ -210,6 +223,8 @@ def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords
         hold(fn, call, keep(entry))  # another thread may drop it from the list
         with (fn.if_(equal(fn, keywords, plan.keywords)), fn.if_(follow(fn, call, plan, arguments + 8)),
               fn.if_(configure(fn, call, plan, word(arguments, 0, PTR)))):
+            with fn.if_(index.get() > 1):
+                promote(fn, plans, index.get() - 1)
             result = launch(fn, call)
             drop_all(fn, call.objects, call.object_count)
             fn.ret(result)

@@ -20,7 +20,7 @@ from .pool import are_awake, share
 from .structs import NO_LIMIT, Code, Job, Outcome, Scratch
 
 # The least work that pays for one more thread, when it is spinning and when it must be woken.
-_AWAKE_GRAIN, _ASLEEP_GRAIN = 2 * MICROSECOND, 40 * MICROSECOND
+_AWAKE_GRAIN, _ASLEEP_GRAIN = 3 * MICROSECOND, 40 * MICROSECOND
 _BYTES_PER_BLOCK = 256  # what starting a block costs, in the unit of `Code.cost`
 _KEPT_SCRATCH_BYTES = 64 << 20
 
@@ -82,10 +82,10 @@ def run_in_rounds(fn: Function, job: Ref, core: Value, memory: Value) -> None:
         set_word(own, Core.BLOCK, block)
         set_word(own, Core.SHARED, shared)
     with fn.loop() as (again, _):
-        job.progressed = 0
+        job.release("progressed", 0)
         sweep(fn, job, core)
         with fn.range(0, job.instances) as block, fn.if_(is_waiting(core_of(job, block))):
-            fn.jump_if(job.progressed.ne(0), again)
+            fn.jump_if(job.acquire("progressed").ne(0), again)
             # A block that waits for one that faulted is not to blame.
             with fn.if_(job.acquire("limit").eq(NO_LIMIT)):
                 record_fault(fn, job, core_of(job, block))

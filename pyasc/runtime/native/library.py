@@ -106,7 +106,8 @@ class Launcher:
             self._has_seen_torch = True
             self._openmp = openmp = system.loaded_openmp()
             if openmp is not None:
-                self.settings.omp_thread_number, self.settings.omp_max_threads = openmp.thread_number, openmp.max_threads
+                self.settings.omp_thread_number = openmp.thread_number
+                self.settings.omp_max_threads = openmp.max_threads
                 self.settings.omp_parallel = openmp.parallel
 
     def dispatcher(self, plans: list[Any], kernel: Any) -> Callable[..., None]:

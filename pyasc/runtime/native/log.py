@@ -50,7 +50,7 @@ def add_warning(fn: Function, job: Ref, code: Value, block: Value, data: Value, 
 @routine(VOID, Job, I64, I64, PTR, I64)
 def add_output(fn: Function, job: Ref, code: Value, block: Value, data: Value, nbytes: Value) -> None:
     with fn.if_(job.outputs.eq(0)):
-        job.outputs = fn.call(PTR, "calloc", job.instances, ctypes.sizeof(Buffer))
+        job.outputs = Ref(Buffer, fn.call(PTR, "calloc", job.instances, ctypes.sizeof(Buffer)))
     return_if(job.outputs.eq(0) | (block >= job.instances - job.dropped_outputs))
     buffer = job.outputs[block]
     return_if(buffer.capacity.eq(OVERFLOWED))

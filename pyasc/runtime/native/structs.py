@@ -182,6 +182,7 @@ class Fetch(IntEnum):
 
     ARGUMENT = 0      # number `key` of the call
     OBJECT = auto()   # `holder` itself
+    AGAIN = auto()    # what step `parent` found
     ITEM = auto()     # number `key` of the tuple that step `parent` found
     ELEMENT = auto()  # likewise of a list
     FIELD = auto()    # the attribute `key` of what step `parent` found
@@ -196,10 +197,11 @@ class Expect(IntEnum):
     EQUAL = auto()    # to `value`
     INSTANCE = auto()
     SIZED = auto()    # of length `number`
-    INTEGER = auto()
+    INTEGER = auto()  # which is an array's size if `number` is 1
     FLOAT = auto()
     NUMPY = auto()    # an array of dtype `value`, with the flags in `number`, whose upper half is the item size
     EXCHANGE = auto()  # a tensor that the DLPack function `value` describes, with the DLPack dtype `number`
+    UNFLAGGED = auto()  # a torch tensor whose TensorImpl has none of the bits `number` in its word `value`
 
 
 class Step(Structure):
@@ -244,3 +246,4 @@ class DLTensor(Structure):
 
 
 DLPACK_CPU = 1
+TENSOR_IMPL_WORD = 2  # of a torch tensor's Python object
