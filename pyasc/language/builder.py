@@ -63,7 +63,7 @@ class Builder(ABC):
         typed constant in the simulator). Does not return from a strict `Check` that certainly fails."""
 
     @abstractmethod
-    def call(self, function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
+    def call(self, function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
         """Calls a function as kernel code would: once per alternative of an argument that was chosen at run time."""
 
     @abstractmethod
@@ -77,6 +77,10 @@ class Builder(ABC):
     @abstractmethod
     def needs(self, feature: str) -> None:
         """Declares a feature of the whole kernel. The tracer starts over if it has not assumed it from the start."""
+
+    def loaded(self, value: Scalar) -> Scalar:
+        """The element that was just loaded, as kernel code gets it."""
+        return value
 
     def peek(self, access: Access, count: Scalar | None) -> Any:  # noqa: B027
         """For debugging: a NumPy copy of `count` elements, or of all that the buffer has left. None while tracing."""

@@ -47,7 +47,7 @@ def zone_of(lower: Scalar, upper: Scalar) -> frozenset[Zone]:
 def read_element(span: Span, dtype: DType, index: Any) -> Scalar:
     stored = _scalar_storage(dtype)
     value = emit(Load(Access(span, stored), checks.integer(index, "the index")), stored)
-    return ops.truth(value) if dtype is bool_ else ops.widen(value)
+    return current().loaded(ops.truth(value) if dtype is bool_ else ops.widen(value))
 
 
 def write_element(span: Span, dtype: DType, index: Any, value: Any) -> None:

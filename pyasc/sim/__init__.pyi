@@ -1,0 +1,2 @@
+from .findings import Finding as Finding
+from .session import Simulation as Simulation, simulate as simulate

@@ -1,0 +1,143 @@
+"""Runs a kernel as the plain Python that it is, so that debuggers and coverage see it."""
+from __future__ import annotations
+
+import bdb
+import inspect
+import math
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FrameType
+from typing import Any, TypeVar
+
+from ..errors import CompileError, Error, Frame, KernelError
+from ..ir import ops
+from ..ir.dtypes import DType
+from ..ir.evaluate import to_python
+from ..ir.expr import Scalar
+from ..ir.memory import Access
+from ..ir.signature import ScalarType
+from ..ir.statements import Map, Site, Statement, Store
+from ..language.builder import Builder, is_library
+from ..language.parameters import materialize
+from ..language.tensors import EXACT_ADDRESSES
+from . import numbers
+from .machine.core import Core, nodes_of
+
+R = TypeVar("R")
+
+
+class PythonDiffers(Exception):
+    """Python raised where compiled code may go on, as for `math.log(0)`. `error` stands if nothing can tell."""
+
+    def __init__(self, error: Error) -> None:
+        self.error = error
+
+
+def _user_frames(stack: Iterable[tuple[FrameType, int]]) -> tuple[Frame, ...]:
+    return tuple([Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in stack
+                  if not is_library(frame.f_code.co_filename)])
+
+
+class Eager(Builder):
+    def __init__(self, core: Core) -> None:
+        super().__init__(core.launch.options)
+        self.block_index, self.block_count = core.index, core.launch.blocks
+        self._core = core
+        self._features = {EXACT_ADDRESSES}
+        self._blamed: tuple[tuple[Frame, ...] | None, int] = None, 0  # an instruction with an unwritten scalar operand
+        self._float_blame = 0
+
+    def run(self, function: Callable[..., Any]) -> None:
+        launch = self._core.launch
+        self._entry = sys._getframe()
+
+        def read(word: int, kind: ScalarType | None) -> Scalar:
+            value = launch.words[word]
+            return numbers.Float(value) if isinstance(value, float) else value
+
+        try:
+            with self.activated():
+                call = inspect.BoundArguments(inspect.signature(function), materialize(launch.signature, read))
+                function(*call.args, **call.kwargs)
+        except bdb.BdbQuit:
+            raise
+        except Exception as raised:
+            frames = _user_frames(traceback.walk_tb(raised.__traceback__))
+            if not isinstance(raised, Error):
+                raise self._translated(raised, frames) from raised
+            raised.frames = raised.frames or frames
+            raise
+        finally:
+            del self._entry
+
+    def _translated(self, raised: Exception, frames: tuple[Frame, ...]) -> Exception:
+        """What compiled code raises for the mistake that made Python raise."""
+        def fault(id: str, message: str) -> Error:
+            return KernelError(message, id=id, kernel=self._core.launch.name, frames=frames, block=self.block_index)
+
+        text = str(raised)
+        if isinstance(raised, AssertionError):
+            return fault("assertion", text or "the assertion failed")
+        if isinstance(raised, IndexError):
+            return fault("index-out-of-range", text)
+        if isinstance(raised, ValueError) and text.startswith("range()"):
+            return fault("division-by-zero", "the step of a range is zero")
+        if isinstance(raised, ZeroDivisionError):
+            error = fault("division-by-zero", "an integer is divided by zero")
+            return error if "integer" in text else PythonDiffers(error)
+        error = CompileError(f"{type(raised).__name__}: {text}", kernel=self._core.launch.name, frames=frames)
+        return PythonDiffers(error) if isinstance(raised, ValueError | OverflowError) else error
+
+    def frames(self) -> tuple[Frame, ...]:
+        stack, frame = [], sys._getframe(1)
+        while frame is not self._entry and frame.f_back:
+            stack.append((frame, frame.f_lineno))
+            frame = frame.f_back
+        return _user_frames(reversed(stack))
+
+    def emit(self, statement: Statement, result: DType | None = None) -> Scalar:
+        core = self._core
+        site = statement.site = self.site or Site(self.frames())
+        core.scalar_blame = self._blamed[1] if site.frames is self._blamed[0] else 0
+        if self._float_blame and isinstance(statement, Map | Store) and _has_nan_scalar(statement):
+            core.scalar_blame = self._float_blame  # `math` drops the mark, but unwritten floats stay NaN
+        value = core.run(statement)
+        if result is None:
+            return None
+        if core.result_blame and site.pipe != "S":
+            self._blamed = site.frames, core.result_blame
+        return ops.const(to_python(value, result), result)
+
+    def loaded(self, value: Scalar) -> Scalar:
+        if blame := self._core.result_blame:
+            self._float_blame = blame if value != value else self._float_blame
+            return numbers.unwritten(value, blame, self._used)
+        return numbers.Float(value) if isinstance(value, float) else value
+
+    def _used(self, blame: int) -> None:
+        if self.site:
+            self._blamed = self.site.frames, blame
+        else:
+            self._core.monitor.decided(blame, Site(self.frames()))
+
+    def peek(self, access: Access, count: Scalar | None) -> Any:
+        return self._core.peek(access, count)
+
+    def call(self, function: Callable[..., R], *args: Any, **kwargs: Any) -> R:
+        return function(*args, **kwargs)
+
+    def inline(self, function: Callable[..., R], args: Sequence[Any], kwargs: Mapping[str, Any]) -> R:
+        return function(*args, **kwargs)
+
+    def has(self, feature: str) -> bool:
+        return feature in self._features
+
+    def needs(self, feature: str) -> None:
+        self._features.add(feature)
+
+
+def _has_nan_scalar(statement: Map | Store) -> bool:
+    value = ops.lift(statement.value)
+    scalars = [node.args[0] for node in nodes_of(value) if node.op == "splat"] if value.lanes else [value]
+    return any(scalar.op == "const" and math.isnan(scalar.attr) for scalar in scalars)

@@ -1,0 +1,104 @@
+"""Runs a traced `Program`, before or after its passes."""
+from __future__ import annotations
+
+import copy
+import itertools
+from typing import Any
+
+import numpy as np
+
+from ..ir import ops
+from ..ir.dtypes import bool_, float64, int64
+from ..ir.evaluate import to_python
+from ..ir.expr import Expr, Scalar, Var
+from ..ir.program import Program
+from ..ir.statements import Assign, Block, Body, Check, Fused, If, Label, Leave, Loop, Print, Statement, parts
+from .machine.core import Core, nodes_of
+
+
+class Interpreter:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._blames: dict[Expr, int] = {}  # the variables that come from unwritten bytes
+
+    def run(self, program: Program) -> None:
+        launch = self._core.launch
+        for variable, word in zip([program.block_index, program.block_count, *program.words],
+                                  [self._core.index, launch.blocks, *launch.words], strict=True):
+            self._set(variable, 0 if isinstance(word, np.ndarray) else word)
+        self._body(program.body)
+
+    def _set(self, variable: Var, value: Any, blame: int = 0) -> None:
+        self._core.variables[variable] = np.asarray(value).astype(variable.dtype.dtype)[()]
+        if blame:
+            self._blames[variable] = blame
+        else:
+            self._blames.pop(variable, None)
+
+    def _number(self, value: Scalar) -> Scalar:
+        if not isinstance(value, Expr):
+            return value
+        return to_python(self._core.variables[value] if value.op == "var" else self._core.evaluate(value), value.dtype)
+
+    def _blame(self, source: Any) -> int:
+        if not self._blames:
+            return 0
+        return max((self._blames.get(node, 0) for part in parts(source) if isinstance(part, Expr)
+                    for node in nodes_of(part)), default=0)
+
+    def _decide(self, statement: Statement, value: Scalar) -> Scalar:
+        if blame := self._blame(value):
+            self._core.monitor.decided(blame, statement.site)
+        return self._number(value)
+
+    def _body(self, body: Body) -> Label | None:
+        """Returns the label of the block that is being left, if any."""
+        for statement in body:
+            left = None
+            if isinstance(statement, Assign):
+                values = [(self._core.evaluate(value), self._blame(value)) for _, value in statement.pairs]
+                for (variable, _), value in zip(statement.pairs, values, strict=True):
+                    self._set(variable, *value)
+            elif isinstance(statement, If):
+                left = self._body(statement.then if self._decide(statement, statement.condition) else
+                                  statement.otherwise)
+            elif isinstance(statement, Block):
+                left = self._body(statement.body)
+                left = None if left is statement.label else left
+            elif isinstance(statement, Leave):
+                left = statement.label
+            elif isinstance(statement, Loop):
+                left = self._loop(statement)
+            elif isinstance(statement, Fused):
+                left = self._body(statement.staged)
+            elif not (isinstance(statement, Check) and self._number(statement.condition)):
+                self._simple(statement)
+            if left is not None:
+                return left
+        return None
+
+    def _loop(self, loop: Loop) -> Label | None:
+        core = self._core
+        for index in itertools.count() if loop.trips is None else range(self._decide(loop, loop.trips)):
+            core.launch.turns.poll(core.index)
+            core.monitor.issue(loop.site)  # so that a loop of one instruction is not one operation
+            self._set(loop.index, index)
+            if (left := self._body(loop.body)) is not None:
+                return left
+        return None
+
+    def _simple(self, statement: Statement) -> None:
+        core, concrete = self._core, copy.copy(statement)
+        for name in statement.__dataclass_fields__:  # type: ignore[attr-defined]
+            value = getattr(statement, name)
+            keeps_type = isinstance(value, Expr) and ops.dtype_of(value) not in (int64, float64, bool_)
+            setattr(concrete, name, value if keeps_type else self._concrete(value))
+        core.scalar_blame = 0 if isinstance(statement, Print) else self._blame(statement)
+        result = core.run(concrete)
+        if statement.result is not None:
+            self._set(statement.result, result, core.result_blame)
+
+    def _concrete(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), [self._concrete(item) for item in value])
+        return self._number(value) if isinstance(value, Expr) and not value.lanes else value

@@ -1,0 +1,90 @@
+"""One simulated launch: what its blocks share."""
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import Error, Frame, KernelWarning, LaunchError
+from ..ir.memory import SHARED
+from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH
+from ..ir.signature import Options, Signature
+from ..ir.signature import words as word_names
+from .checks.monitor import LaunchChecks
+from .machine.core import Core
+from .machine.memory import Argument, Journal, Memory, link_overlapping
+from .turns import Turns
+
+
+class Output:
+    """What `printf` and `DumpTensor` wrote, by block."""
+
+    def __init__(self) -> None:
+        self._texts: dict[int, list[str]] = {}
+        self._volumes: dict[int, int] = {}
+        self._total = 0
+        self._cut: set[int] = set()
+
+    def add(self, block: int, text: str, nbytes: int) -> None:
+        nbytes = max(nbytes, 16)
+        self._volumes[block] = self._volumes.get(block, 0) + nbytes
+        if self._volumes[block] > MAX_BYTES_PER_BLOCK or self._total + nbytes > MAX_BYTES_PER_LAUNCH:
+            self._cut.add(block)
+        else:
+            self._total += nbytes
+            self._texts.setdefault(block, []).append(text)
+
+    def show(self) -> None:
+        if self._texts:
+            sys.stdout.write("".join(text for block in sorted(self._texts) for text in self._texts[block]))
+        if self._cut:
+            sys.stdout.write("\n[pyasc: the kernel printed too much, and its output was cut]\n")
+
+
+class Launch:
+    """`words` has a number for each scalar, and for each array its bytes and then their count."""
+
+    def __init__(self, name: str, signature: Signature, options: Options, blocks: int, words: Sequence[Any],
+                 instances_per_block: int = 1, progress: Callable[[str, int, int], None] | None = None) -> None:
+        self.name, self.signature, self.options, self.blocks, self.words = name, signature, options, blocks, words
+        self.names = list(word_names(signature))
+        self.instances = blocks * instances_per_block
+        self.arguments = {word: Argument(value, self.names[word]) for word, value in enumerate(words)
+                          if isinstance(value, np.ndarray)}
+        link_overlapping(list(self.arguments.values()))
+        self.shared = Memory(SHARED, np.zeros(SHARED.nbytes, np.uint8))
+        self.journal, self.output, self.turns = Journal(), Output(), Turns(self.instances)
+        self.warnings: dict[tuple[Frame, ...], KernelWarning] = {}
+        self.checks = LaunchChecks(name, options, list(self.arguments.values()))
+        self._progress = progress
+
+    def run(self, driver: Callable[[Core], None]) -> None:
+        def run_block(index: int) -> None:
+            if self._progress:
+                self._progress(self.name, index, self.instances)
+            core = Core(self, index)
+            with np.errstate(all="ignore"):
+                try:
+                    driver(core)
+                except Error as error:
+                    error.kernel = error.kernel or self.name
+                    error.frames = error.frames or core.site.frames
+                    raise
+            core.monitor.finish()
+
+        try:
+            self.turns.run(run_block)
+        except LaunchError:
+            self.journal.undo()
+            raise
+        self.checks.finish()
+
+    def show(self) -> None:
+        """Writes the kernel's output and warnings."""
+        self.output.show()
+        for frames, warning in self.warnings.items():
+            file, line, _ = frames[-1] if frames else Frame(self.name, 0, "")
+            warnings.warn_explicit(warning, KernelWarning, file, line)

@@ -1,0 +1,75 @@
+"""The bytes of the machine, and which of their bits nothing has written."""
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir.memory import GM, SHARED, Space
+
+Array = Any  # a NumPy array or scalar
+FILL = 0xFF  # NaN in every float type
+_PAGE = 1 << 16
+
+
+class Memory:
+    """One space of a core, or one array argument.
+
+    A bit of `unwritten` is set where the same bit of `data` is unwritten or was computed from such bits. For those
+    bytes, `blame` is the number of the first instruction that read them, or 0 if none has.
+    """
+
+    def __init__(self, space: Space, data: Array, name: str = "") -> None:
+        self.space, self.data, self.name = space, data, name
+        self.may_be_unwritten = space is not GM and space is not SHARED
+
+    @functools.cached_property
+    def unwritten(self) -> Array:
+        return np.zeros(self.data.size, np.uint8) if self.space is GM else np.full(self.data.size, 0xFF, np.uint8)
+
+    @functools.cached_property
+    def blame(self) -> Array:
+        return np.zeros(self.data.size, np.uint8)
+
+    def discard(self, begin: int, end: int) -> None:
+        self.unwritten[begin:end] = 0xFF
+        self.blame[begin:end] = 0
+
+
+def private(space: Space) -> Memory:
+    return Memory(space, np.full(space.nbytes, FILL, np.uint8))
+
+
+class Argument(Memory):
+    """Arguments that overlap share an `allocation`, in which this one starts at byte `base`."""
+
+    def __init__(self, data: Array, name: str) -> None:
+        super().__init__(GM, data, name)
+        self.allocation, self.base = self, 0
+
+
+def link_overlapping(arguments: Sequence[Argument]) -> None:
+    first, start, end = None, 0, 0
+    for address, argument in sorted(((a.data.ctypes.data, a) for a in arguments if a.data.size), key=lambda x: x[0]):
+        if first is None or address >= end:
+            first, start = argument, address
+        argument.allocation, argument.base = first, address - start
+        end = max(end, address + argument.data.size)
+
+
+class Journal:
+    """The pages of GM as they were before the launch, so that it can be taken back."""
+
+    def __init__(self) -> None:
+        self._pages: dict[tuple[Memory, int], Array] = {}
+
+    def save(self, memory: Memory, begin: int, end: int) -> None:
+        for start in range(max(begin, 0) // _PAGE * _PAGE, min(end, memory.data.size), _PAGE):
+            if (memory, start) not in self._pages:
+                self._pages[memory, start] = memory.data[start:start + _PAGE].copy()
+
+    def undo(self) -> None:
+        for (memory, start), page in reversed(self._pages.items()):
+            memory.data[start:start + _PAGE] = page

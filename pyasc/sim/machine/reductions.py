@@ -1,0 +1,70 @@
+"""`Reduce`."""
+from __future__ import annotations
+
+import numpy as np
+
+from ...ir import ops
+from ...ir.dtypes import HALVES, DType
+from ...ir.evaluate import evaluate
+from ...ir.statements import REDUCTIONS, Reduce
+from ...platforms import REPEAT_BYTES
+from .core import Core, empty_result, execute
+from .lanes import Lanes, in_order
+from .memory import Array
+from .region import Region, spread
+from .unwritten import tracks_unwritten
+
+
+def _identity(op: str, dtype: DType) -> Array:
+    return evaluate(ops.const(REDUCTIONS[op].identity(dtype), dtype), {})
+
+
+@empty_result.register
+def _nothing(statement: Reduce, core: Core) -> Array:
+    return _identity(statement.op, ops.dtype_of(statement.value))
+
+
+def _reduce_rows(op: str, dtype: DType, values: Array, where: Array) -> Array:
+    """The last axis is kept, with length 1."""
+    left, right = ops.operand(0, dtype), ops.operand(1, dtype)
+    combined, identity = ops.lift(REDUCTIONS[op].combine(left, right)), _identity(op, dtype)
+    *rows, count = values.shape
+    lanes = REPEAT_BYTES // dtype.itemsize if REDUCTIONS[op].ordered else 1 << (count - 1).bit_length()
+    tree = np.full((*rows, -(-count // lanes) * lanes), identity)
+    np.copyto(tree[..., :count], values, where=True if where is None else where)
+    for _ in range(lanes.bit_length() - 1):
+        tree = evaluate(combined, {left: tree[..., ::2], right: tree[..., 1::2]})
+    total = np.full((*rows, 1), identity)
+    if op == "sum" and dtype not in HALVES:
+        return np.add.accumulate(np.concatenate([total, tree], -1), -1, total.dtype)[..., -1:]
+    for repeat in range(tree.shape[-1]):
+        total = evaluate(combined, {left: total, right: tree[..., repeat:repeat + 1]})
+    return total
+
+
+@execute.register
+@tracks_unwritten
+def _reduce(statement: Reduce, core: Core, *regions: Region) -> Array:
+    sources, dst = (regions[:-1], regions[-1]) if statement.dst else (regions, None)
+    dtype, shape = ops.dtype_of(statement.value), statement.shape
+    ordered = dst is not None and (dst.revisits() or any(map(dst.overlaps, sources)))
+    selected = None if statement.where is True else np.zeros(shape, bool)
+    for key in in_order(shape, shape[-1]) if ordered else [...]:
+        lanes = Lanes(core, statement, sources, statement.where, key)
+        total = _reduce_rows(statement.op, dtype, np.broadcast_to(lanes.value(statement.value), lanes.shape),
+                             lanes.where)
+        mask, culprit = lanes.unwritten(statement.value)
+        if mask is not None:
+            flags = np.broadcast_to(mask != 0, lanes.shape)
+            mask = spread((flags if selected is None else flags & lanes.where).any(-1, keepdims=True), dtype.itemsize)
+        rows = None
+        if selected is not None:
+            selected[key], rows = lanes.where, lanes.where.any(-1, keepdims=True)
+        if dst:
+            dst.write(total, key, rows)
+            dst.mark(mask, culprit, key, rows)
+        elif np.any(mask):
+            core.result_blame = culprit
+    for region in regions if selected is not None else ():
+        region.where = selected.any(-1, keepdims=True) if region is dst else selected  # type: ignore[union-attr]
+    return total.flat[0]

@@ -1,0 +1,84 @@
+"""The statements of the scalar unit: checks, single elements, output, notes, and signals between cores."""
+from __future__ import annotations
+
+import numpy as np
+
+from ...ir.faults import DEADLOCK, Fault
+from ...ir.memory import Access
+from ...ir.output import format_dump, format_print
+from ...ir.statements import Check, Discard, Dump, Load, Note, Print, Signal, Statement, Store, Wait
+from .core import Core, execute
+from .memory import Array
+from .region import Region, spread, unsigned
+from .unwritten import blame, tracks_unwritten
+
+
+def _element(core: Core, statement: Statement, access: Access, index: int, written: bool) -> Region:
+    access = access._replace(span=access.span.moved(index * access.dtype.itemsize))
+    return core.region(statement, 0, access, (1,), written)
+
+
+@execute.register
+def _check(statement: Check, core: Core) -> None:
+    if not statement.condition:
+        core.fault(Fault(statement, 0, statement.values), statement.lenient)
+
+
+@execute.register
+def _load(statement: Load, core: Core) -> Array:
+    src = _element(core, statement, statement.src, statement.index, False)
+    core.touched.append(src)
+    core.result_blame = blame(core, [src])
+    return src.read()[0]
+
+
+@execute.register
+def _store(statement: Store, core: Core) -> None:
+    dst, value = _element(core, statement, statement.dst, statement.index, True), core.evaluate(statement.value)
+    core.touched.append(dst)
+    dst.unchanged = core.launch.checks.tolerates_twins and unsigned(dst.read())[0] == unsigned(value)
+    dst.write(value)
+    dst.mark(spread(True, dst.dtype.itemsize) if core.scalar_blame else None, core.scalar_blame)
+
+
+@execute.register
+def _discard(statement: Discard, core: Core) -> None:
+    core.memory(statement.span).discard(statement.span.lower, statement.span.upper)
+
+
+@execute.register
+def _note(statement: Note, core: Core) -> None:
+    core.monitor.note(statement.kind, statement.values)
+
+
+@execute.register
+def _print(statement: Print, core: Core) -> None:
+    core.launch.output.add(core.index, format_print(statement.template, statement.values), 8 * len(statement.values))
+
+
+@execute.register
+@tracks_unwritten
+def _dump(statement: Dump, core: Core, src: Region) -> None:
+    core.touched.clear()  # looking at a tensor is no hazard
+    text = format_dump(statement, statement.label, statement.src.span.address, statement.layout, src.read())
+    core.launch.output.add(core.index, text, src.nbytes)
+
+
+@execute.register
+def _signal(statement: Signal, core: Core) -> None:
+    dst = _element(core, statement, statement.dst, 0, True)
+    dst.write(np.int64(statement.value + (int(dst.read()[0]) if statement.add else 0)).astype(np.int32))
+    dst.mark(None)
+    core.monitor.signal(dst)
+
+
+@execute.register
+def _wait(statement: Wait, core: Core) -> None:
+    src = _element(core, statement, statement.src, 0, False)
+
+    def is_over() -> bool:
+        return bool(statement.low <= src.read()[0] <= statement.high)
+
+    with core.monitor.waiting(src, is_over):
+        if not core.launch.turns.wait(core.index, is_over):
+            core.fault(Fault(statement, DEADLOCK, ()))

@@ -1,0 +1,129 @@
+"""`pyasc.simulate()`: which launches are simulated, and what they found."""
+from __future__ import annotations
+
+import atexit
+import functools
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, Token
+from typing import TYPE_CHECKING, Any
+
+from .. import _switches
+from ..errors import CompileError
+from ..ir.program import Program
+from ..ir.signature import Options, Signature
+from .eager import Eager, PythonDiffers
+from .findings import Finding, Findings, format_report
+from .interpreter import Interpreter
+from .launch import Launch
+
+if TYPE_CHECKING:
+    from .timeline.estimate import Timeline
+
+_active: ContextVar[Simulation | None] = ContextVar("pyasc_simulation", default=None)
+_process_wide: list[Simulation] = []
+
+
+class Simulation:
+    """What the launches inside one `with pyasc.simulate()` found. With `interpret`, they all run from their traced IR
+    instead of as Python. `progress(kernel, block, blocks)` is called as each block starts."""
+
+    def __init__(self, *, interpret: bool = False, timeline: bool = True,
+                 progress: Callable[[str, int, int], None] | None = None) -> None:
+        self.launches = 0
+        self._interpret, self._keeps_timeline, self._progress = interpret, timeline, progress
+        self._found = Findings()
+        self._recordings: list[Any] = []
+        self._timeline: Timeline | None = None
+        self._tokens: list[Token[Simulation | None]] = []
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Simulation:
+        self._tokens.append(_active.set(self))
+        _switches.simulation_started()
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        _switches.simulation_ended()
+        _active.reset(self._tokens.pop())
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The hazards: what a device gets wrong silently, or only sometimes. A correct kernel has none."""
+        return self._found.hazards()
+
+    @property
+    def notes(self) -> list[Finding]:
+        """What is only suspicious."""
+        return self._found.notes()
+
+    @property
+    def timeline(self) -> Timeline:
+        """An estimate of how the launches that finished would run on the device, one after another."""
+        from .timeline.estimate import Timeline
+        with self._lock:
+            self._timeline = self._timeline or Timeline(self._recordings)
+            return self._timeline
+
+    def report(self, *, color: bool = False) -> str:
+        """The findings and the notes as text, each with its source lines and its remedy."""
+        return format_report(self.findings, self.notes, self.launches, color)
+
+    def launch(self, function: Callable[..., Any], signature: Signature, options: Options, blocks: int,
+               words: Sequence[Any], trace: Callable[[], Program]) -> None:
+        """For the runtime: runs one launch now. `words` has a number for each scalar, and for each array a flat uint8
+        view and then its size."""
+        name = getattr(function, "__name__", "kernel")
+        start = functools.partial(Launch, name, signature, options, blocks, words, progress=self._progress)
+        program = trace() if self._interpret or options.c_scalars else None
+        launch = start(program.instances_per_block if program else 1)
+        try:
+            if program is None:
+                try:
+                    launch.run(lambda core: Eager(core).run(function))
+                except PythonDiffers as difference:
+                    try:
+                        program = trace()
+                    except CompileError:
+                        raise difference.error from difference.__cause__
+                    launch.journal.undo()
+                    launch = start()
+            if traced := program:
+                launch.run(lambda core: Interpreter(core).run(traced))
+            if self._keeps_timeline:
+                self._recordings.append(launch.checks.recording)
+        finally:
+            with self._lock:
+                self.launches, self._timeline = self.launches + 1, None
+                self._found.merge(launch.checks.found)
+            launch.show()
+
+
+def simulate(*, interpret: bool = False) -> Simulation:
+    """A context in which launches run as plain Python over NumPy, checked for hazards and timed by a model.
+
+    With `interpret`, each kernel is traced and its IR is run, as `asc.jit` kernels always are.
+    """
+    return Simulation(interpret=interpret)
+
+
+def current() -> Simulation | None:
+    """The simulation that a launch made now belongs to."""
+    if (simulation := _active.get()) is not None:
+        return simulation
+    if _process_wide:
+        return _process_wide[-1]
+    return _from_environment() if _switches.ALWAYS_SIMULATE else None
+
+
+@functools.cache
+def _from_environment() -> Simulation:
+    simulation = Simulation(timeline=False)
+
+    @atexit.register
+    def report() -> None:
+        if simulation.findings or simulation.notes:
+            print(simulation.report(), file=sys.stderr)
+
+    return simulation
