@@ -9,6 +9,7 @@ from ...ir.ops import bitcast, fma, select
 
 MANTISSA_BITS = 23
 SMALLEST_NORMAL = 2.0**-126
+SIGN_BIT = -2**31
 # Adding this rounds a float32 to an integer, which is then the low bits of the sum.
 ROUNDER = 1.5 * 2**23
 
@@ -35,3 +36,13 @@ def at_most(x: Scalar, limit: float) -> Scalar:
 
 def at_least(x: Scalar, limit: float) -> Scalar:
     return select(x < limit, limit, x)
+
+
+def times_sign_of(y: Scalar, x: Scalar) -> Scalar:
+    return from_bits(bits(y) ^ (bits(x) & SIGN_BIT))
+
+
+def odd_series(x: Scalar, coefficients: Sequence[float]) -> Scalar:
+    """x + x**3 P(x**2)."""
+    square = x * x
+    return fma(x * square, polynomial(square, coefficients), x)
