@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..errors import Frame
 from ..platforms import REPEAT_BYTES
 from . import ops
-from .dtypes import DType
+from .dtypes import DType, float16
 from .expr import Expr, Scalar, Var
 from .memory import Access, Span
 
@@ -260,8 +260,15 @@ class Reduction(NamedTuple):
     ordered: bool
 
 
+def saturate(value: Expr) -> Scalar:
+    """A half or bfloat16 with infinities as the largest finite values, and NaN as 0."""
+    largest = 65504.0 if value.dtype is float16 else float.fromhex("0x1.fep127")
+    return ops.select(value == value, ops.clamp(value, -largest, largest), 0)
+
+
 REDUCTIONS = {
     "sum": Reduction(ops.add, lambda dtype: 0, True),
+    "saturating_sum": Reduction(lambda a, b: saturate(a + b), lambda dtype: 0, True),
     "product": Reduction(ops.mul, lambda dtype: 1, True),
     "max": Reduction(ops.maximum, lambda dtype: -math.inf if dtype.kind == "f" else dtype.limits[0], False),
     "min": Reduction(ops.minimum, lambda dtype: math.inf if dtype.kind == "f" else dtype.limits[1], False),

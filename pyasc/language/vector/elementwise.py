@@ -1,17 +1,22 @@
 """Makes an element-wise instruction, with both call forms, out of an expression."""
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
+from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType
 from ...ir.expr import Expr, Scalar
+from ...ir.memory import Access
 from .. import checks
-from ..builder import instruction
+from ..builder import instruction, instruction_name
 from ..tensors import LocalTensor, in_ub
 from .forms import dense, lanes_per_repeat, map_lanes, masked
 from .params import BinaryRepeatParams, Tail, UnaryRepeatParams
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Unary(Protocol):
@@ -32,22 +37,45 @@ class WithScalar(Protocol):
                  is_set_mask: bool = True, *, mask: Any = None) -> None: ...
 
 
-def define(body: Callable[..., None], name: str, dtypes: Sequence[DType] | str, doc: str) -> Any:
+def define(body: Callable[..., None], name: str, dtypes: Sequence[DType] | str, doc: str, pipe: str = "V") -> Any:
     body.__name__, body.__qualname__, body.__doc__ = name, name, doc
-    return instruction("V", dtypes)(body)
+    return instruction(pipe, dtypes)(body)
 
 
-def _operands(dtypes: Sequence[DType], **tensors: Any) -> list[Any]:
+def renamed(original: F, name: str) -> F:
+    """An instruction under the name that newer releases of Ascend C give it."""
+    marked: Any = original
+    body = functools.wraps(marked.__wrapped__)(functools.partial(marked.__wrapped__))
+    return cast(F, define(body, name, marked.dtypes, f"The newer name of `{marked.__name__}`.", marked.pipe))
+
+
+def operands(dtypes: Sequence[DType], **tensors: Any) -> list[Any]:
     accesses = [in_ub(tensor, name) for name, tensor in tensors.items()]
     checks.supported(checks.same_dtype(**tensors), dtypes)
     return accesses
+
+
+def pair_of(pairs: Sequence[tuple[DType, DType]], dst: Any, **sources: Any) -> list[Access]:
+    """The operands of an instruction that allows these pairs of the sources' dtype and the destination's."""
+    accesses = [in_ub(tensor, name) for name, tensor in {"dst": dst, **sources}.items()]
+    source = checks.same_dtype(**sources)
+    if source is dst.dtype and any(a is b for a, b in pairs):
+        checks.supported(source, [a for a, b in pairs if a is b])
+    if (source, dst.dtype) not in pairs:
+        raise CompileError(f"{instruction_name()} has no {source} to {dst.dtype}: Cast an operand first (it takes "
+                           f"{', '.join(f'{a} to {b}' for a, b in pairs)})")
+    return accesses
+
+
+def scalar_operand(value: Any, name: str, dtype: DType) -> Expr:
+    return ops.splat(checks.scalar(value, name), dtype)
 
 
 def unary(name: str, function: Callable[[Expr], Scalar], dtypes: Sequence[DType], doc: str) -> Unary:
     def body(dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times: Scalar = None,
              repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
         tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
-        selection, accesses = tail.resolve(_operands(dtypes, dst=dst, src=src))
+        selection, accesses = tail.resolve(operands(dtypes, dst=dst, src=src))
         map_lanes(selection, function, *accesses)
     return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
 
@@ -56,7 +84,7 @@ def binary(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence
     def body(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Any = None, repeat_times: Scalar = None,
              repeat_params: BinaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
         tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
-        selection, accesses = tail.resolve(_operands(dtypes, dst=dst, src0=src0, src1=src1))
+        selection, accesses = tail.resolve(operands(dtypes, dst=dst, src0=src0, src1=src1))
         map_lanes(selection, function, *accesses)
     return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
 
@@ -64,8 +92,8 @@ def binary(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence
 def with_scalar(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence[DType], doc: str) -> WithScalar:
     def body(dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None, repeat_times: Scalar = None,
              repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
-        tail, accesses = Tail(count, mask, repeat_times, repeat_params, is_set_mask), _operands(dtypes, dst=dst, src=src)
-        operand = ops.splat(checks.scalar(scalar, "scalar"), dst.dtype)
+        tail, accesses = Tail(count, mask, repeat_times, repeat_params, is_set_mask), operands(dtypes, dst=dst, src=src)
+        operand = scalar_operand(scalar, "scalar", dst.dtype)
         if tail.is_counted and not checks.constant(is_set_mask, "is_set_mask"):
             selection = masked(None, 1, lanes_per_repeat(dst.dtype), is_set_mask=False)
             accesses = [dense(access, selection.lanes) for access in accesses]

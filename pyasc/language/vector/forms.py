@@ -10,10 +10,12 @@ from ...ir.dtypes import DType, uint32, uint64
 from ...ir.expr import Expr, Scalar, same
 from ...ir.linear import wrap
 from ...ir.memory import Access
-from ...ir.statements import Map, Shape
+from ...ir.statements import Check, Map, Shape
 from ...platforms import BLOCK_BYTES, REPEAT_BYTES
 from .. import checks, state
 from ..builder import emit, instruction_name
+from .saturation import float_steps
+from .scratch import shifted
 
 MAX_REPEATS = 255
 
@@ -28,6 +30,19 @@ class Selection(NamedTuple):
     repeats: Scalar = 0
     count: Scalar = 0
     where: Scalar = True
+
+
+class Rectangle(NamedTuple):
+    """`rows` repeats from number `first` on, of `count` lanes each."""
+
+    first: Scalar
+    rows: Scalar
+    count: Scalar  # type: ignore[assignment]
+    where: Scalar
+    accesses: list[Access]
+
+    def first_repeat(self) -> Scalar:
+        return self.first
 
 
 class Piece(NamedTuple):
@@ -67,6 +82,10 @@ def counted(count: Any, lanes: int, resets_mask: bool = True) -> Selection:
 def masked(mask: Any, repeats: Any, lanes: int, is_set_mask: bool = True, max_repeats: int = MAX_REPEATS) -> Selection:
     """The mask form, which sets the mask register or else obeys it."""
     if checks.constant(is_set_mask, "is_set_mask"):
+        if ops.is_scalar(mask) and state.COUNTER_MODE.get() is not False:
+            emit(Check(ops.not_(state.COUNTER_MODE.get()), "field-overflow",
+                       f"{instruction_name()}: in counter mode this integer mask is taken as the count, but the device "
+                       "would expand it to a bit pattern first: pass [count, 0]", lenient=True))
         state.set_mask(*encode_mask(mask, state.COUNTER_MODE.get()))
     counter, prefix = state.COUNTER_MODE.get(), state.MASK_PREFIX.get()
     low, high = state.MASK_LOW.get(), state.MASK_HIGH.get()
@@ -111,29 +130,38 @@ def _lane_bit(low: Scalar, high: Scalar, lanes: int) -> Expr:
     return (word >> ops.cast(lane & 31, uint32)) & 1 != 0  # type: ignore[no-any-return]
 
 
-def pieces(selection: Selection, accesses: Sequence[Access]) -> Iterator[Piece]:
-    """Splits a call into rectangles, or into one row when its lanes are contiguous in every operand."""
+def rectangles(selection: Selection, accesses: Sequence[Access]) -> Iterator[Rectangle]:
+    """Splits a call into its equal repeats, and the partial one that ends a count."""
     lanes, counted_ = selection.lanes, selection.counted
     repeats = ops.select(counted_, selection.total // lanes, selection.repeats)
-    count, where = ops.select(counted_, lanes, selection.count), ops.or_(counted_, selection.where)
-    position = ops.position()
-    flat = [access._replace(strides=()) for access in accesses]
-    if where is True and all(not access.group and same(access.strides[0], access.nbytes(count)) and
-                             ops.is_plain(count) and count * access.dtype.bits % 8 == 0 for access in accesses):
-        total = ops.select(counted_, selection.total, selection.repeats * count)
-        yield Piece((total,), flat, True, lambda: position // count, lambda: position % count)
-        return
-    if same(repeats, 1):
-        yield Piece((count,), flat, where, lambda: 0, lambda: position)
-    elif not same(repeats, 0):
-        yield Piece((repeats, count), list(accesses), where, lambda: ops.position(-2), lambda: position)
+    yield Rectangle(0, repeats, ops.select(counted_, lanes, selection.count), ops.or_(counted_, selection.where),
+                    list(accesses))
     if not same(rest := ops.select(counted_, selection.total % lanes, 0), 0):
-        last = [access._replace(span=access.span.moved(repeats * access.strides[0]), strides=()) for access in accesses]
-        yield Piece((rest,), last, True, lambda: repeats, lambda: position)
+        yield Rectangle(repeats, 1, rest, True, [shifted(access, repeats * access.strides[0]) for access in accesses])
+
+
+def pieces(selection: Selection, accesses: Sequence[Access]) -> Iterator[Piece]:
+    """Splits a call into rectangles, or into one row when its lanes are contiguous in every operand."""
+    position, count = ops.position(), ops.select(selection.counted, selection.lanes, selection.count)
+    if ops.or_(selection.counted, selection.where) is True and ops.is_plain(count) and all(
+            not access.group and same(8 * access.strides[0], count * access.dtype.bits) for access in accesses):
+        total = ops.select(selection.counted, selection.total, selection.repeats * count)
+        yield Piece((total,), _one_row(accesses), True, lambda: position // count, lambda: position % count)
+        return
+    for part in rectangles(selection, accesses):
+        if same(part.rows, 1):
+            yield Piece((part.count,), _one_row(part.accesses), part.where, part.first_repeat, ops.position)
+        elif not same(part.rows, 0):
+            yield Piece((part.rows, part.count), part.accesses, part.where, lambda: ops.position(-2), ops.position)
+
+
+def _one_row(accesses: Sequence[Access]) -> list[Access]:
+    return [access._replace(strides=()) for access in accesses]
 
 
 def map_lanes(selection: Selection, function: Callable[..., Scalar], dst: Access, *sources: Access) -> None:
     """Stores `function` of the sources' lanes."""
-    value = ops.lift(function(*[ops.operand(index, source.dtype) for index, source in enumerate(sources)]))
+    lanes = [ops.operand(index, source.dtype) for index, source in enumerate(sources)]
+    value = float_steps(ops.lift(function(*lanes)))
     for piece in pieces(selection, [dst, *sources]):
         emit(Map(piece.shape, piece.accesses[0], value, tuple(piece.accesses[1:]), piece.where))

@@ -62,12 +62,17 @@ class Tail(NamedTuple):
     repeat_params: Any
     is_set_mask: bool
 
+    @classmethod
+    def loose(cls, count: Any, mask: Any, repeat_times: Any, strides: tuple[Any, ...], is_set_mask: bool = True) -> Tail:
+        """For an instruction that takes its strides one by one."""
+        return cls(count, mask, repeat_times, None if all(stride is None for stride in strides) else strides, is_set_mask)
+
     @property
     def is_counted(self) -> bool:
         is_counted = self.repeat_times is None and self.repeat_params is None and self.mask is None
         complete = is_counted or (self.repeat_times is not None and self.repeat_params is not None)
         if not complete or (self.count is None) == (self.mask is None):
-            raise CompileError(f"{instruction_name()} takes either a count, or a mask, repeat_times and repeat_params")
+            raise CompileError(f"{instruction_name()} takes either a count, or a mask with its repeats and strides")
         return is_counted
 
     def select(self, lanes: int) -> Selection:
