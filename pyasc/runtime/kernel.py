@@ -79,6 +79,12 @@ class Kernel:
         from .pickling import reduce_kernel
         return reduce_kernel(self)
 
+    def __getstate__(self) -> tuple[Callable[..., Any], Options]:
+        return self.__wrapped__, self.options
+
+    def __setstate__(self, state: tuple[Callable[..., Any], Options]) -> None:
+        Kernel.__init__(self, *state)
+
     def __deepcopy__(self, memo: Any) -> Kernel:
         return self
 

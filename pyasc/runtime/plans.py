@@ -99,8 +99,8 @@ class _Writer:
             fetch = Fetch.ITEM if isinstance(value, tuple) else Fetch.ELEMENT
             return [(_Place(fetch, parent, key=index), item) for index, item in enumerate(value)]
         parent = self._step(place, Expect.INSTANCE, type(value))
-        names = ["value"] if isinstance(value, ConstExpr) else [name for name, _ in record_fields(value.__class__) or ()]
-        return [(self._field(parent, name), getattr(value, name, None)) for name in names]
+        fields = (("value", True),) if isinstance(value, ConstExpr) else record_fields(value.__class__) or ()
+        return [(self._field(parent, name), getattr(value, name, None)) for name, _ in fields]
 
     def constant(self, place: _Place, value: Any) -> None:
         if value is None or isinstance(value, bool | enum.Enum) or is_compared_by_identity(value):
