@@ -183,7 +183,7 @@ class Kernel:
         self._plan(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
         native.submit(compiled.address, blocks, stream and stream._address, words, len(words) // 8,
-                      sum(memory.nbytes for memory in memories), compiled, memories)
+                      sum({memory.address: memory.nbytes for memory in memories}.values()), compiled, memories)
 
     def _plan(self, compiled: Compiled, binding: Binding, positional: int, keywords: tuple[str, ...]) -> None:
         """Teaches the native binder this shape of call."""

@@ -36,7 +36,7 @@ class _Point:
         self.marker = Marker(turnstile=new_bell())
         self.stream, self.absorbs = stream, absorbs
         self.error: BaseException | None = None
-        self._process = os.getpid()
+        self._queue = stream._queue
         launcher().add_task(stream._address, Action.MARK, self, ctypes.addressof(self.marker))
 
     def __del__(self, free: Callable[[int], None] = _free_bell) -> None:
@@ -45,12 +45,14 @@ class _Point:
     @property
     def reached(self) -> bool:
         """A forked child has no part in the work that its parent had queued."""
-        return bool(self.marker.reached) or self._process != os.getpid()
+        return bool(self._queue.completed >= self.marker.ticket) or self._queue is not self.stream._queue
 
     def wait(self) -> None:
-        self.stream._refuse_own_thread()
         while not self.reached:
-            if _await_bell(self.marker.turnstile, _TICK_MICROSECONDS, 0):
+            self.stream._refuse_own_thread()
+            if self.marker.reached:
+                time.sleep(1e-6)
+            elif _await_bell(self.marker.turnstile, _TICK_MICROSECONDS, 0):
                 _ring(self.marker.turnstile)
 
 
@@ -133,7 +135,7 @@ class Stream:
     def wait_event(self, event: Event) -> None:
         """Makes later work wait for the event, without blocking the host. If the event failed, so does this stream."""
         point = _checked(event)._point
-        if point is not None and (point.error is not None or not point.reached or point.marker.failed):
+        if point is not None and (not point.reached or point.marker.failed):
             launcher().add_task(self._address, Action.WAIT, point, ctypes.addressof(point.marker))
 
     def _call(self, callback: Callable[[], object]) -> None:

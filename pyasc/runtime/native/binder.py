@@ -52,7 +52,7 @@ def equal(fn: Function, a: Value, b: Value) -> None:
     fn.ret(fn.call(I32, "PyObject_RichCompareBool", a, b, fn.value(_PY_EQ, I32)).eq(1))
 
 
-@routine(VOID, Call, I64)
+@routine(VOID, Call, I64, hot=True)
 def add_word(fn: Function, call: Ref, value: Value) -> None:
     set_word(call.words, call.word_count, value)
     call.word_count += 1
@@ -66,11 +66,14 @@ def hold(fn: Function, call: Ref, value: Value) -> None:
     fn.ret(value)
 
 
-def _add_array(call: Ref, array: Value, data: Value, nbytes: Value) -> None:
-    fn = call.fn
+@routine(VOID, Call, PTR, PTR, I64)
+def add_array(fn: Function, call: Ref, array: Value, data: Value, nbytes: Value) -> None:
+    address, earlier = fn.cast("ptrtoint", data, I64), call.word_count
     hold(fn, call, keep(array))
-    add_word(fn, call, fn.cast("ptrtoint", data, I64))
+    add_word(fn, call, address)
     add_word(fn, call, nbytes)
+    with fn.range(0, earlier) as index:
+        return_if(word(call.words, index).eq(address))  # passed twice, it takes no more of the cache
     call.nbytes += nbytes
 
 
@@ -81,7 +84,7 @@ def bind_numpy(fn: Function, call: Ref, step: Ref, array: Ref) -> None:
     return_if(~equal(fn, array.dtype, step.value), 0)
     with fn.range(0, _low_half(array.dimensions)) as axis:
         nbytes.set(nbytes.get() * word(array.shape, axis))
-    _add_array(call, array, array.data, nbytes.get())
+    add_array(fn, call, array, array.data, nbytes.get())
     fn.ret(1)
 
 
@@ -98,7 +101,7 @@ def bind_exchanged(fn: Function, call: Ref, step: Ref, value: Value) -> None:
         count.set(count.get() * length)
     data, itemsize = tensor.data + tensor.byte_offset, (step.number >> 11) & 31
     return_if(tensor.data.eq(0) | (fn.cast("ptrtoint", data, I64) & (itemsize - 1)).ne(0), 0)
-    _add_array(call, value, data, count.get() * itemsize)
+    add_array(fn, call, value, data, count.get() * itemsize)
     fn.ret(1)
 
 
@@ -123,7 +126,7 @@ def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
     return result.get()
 
 
-@routine(I1, Call, Step, PTR)
+@routine(I1, Call, Step, PTR, hot=True)
 def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     expect = step.expect
     return_if(value.eq(0), 0)
@@ -151,7 +154,7 @@ def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     fn.ret(1)
 
 
-@routine(I1, Call, Plan, PTR)
+@routine(I1, Call, Plan, PTR, hot=True)
 def follow(fn: Function, call: Ref, plan: Ref, arguments: Value) -> None:
     found, steps = fn.alloca(f"[{MAX_STEPS} x ptr]"), Ref(Step, plan + ctypes.sizeof(Plan))
     with fn.range(0, plan.steps) as index:
@@ -211,7 +214,7 @@ def fall_back(fn: Function, kernel: Value, arguments: Value, count: Value, keywo
 def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords: Value) -> None:
     """A Python function. `self` is a list of plans and the kernel; the first argument is the kernel's subscript."""
     plans, call, index = _item(self, 0), local(fn, Call), fn.variable(0)
-    call.words, call.objects = (fn.alloca(f"[{2 * MAX_STEPS + 2} x i64]") for _ in range(2))
+    call.words, call.objects = (fn.alloca(f"[{2 * MAX_STEPS + 3} x i64]") for _ in range(2))
     with fn.if_(word(the_settings(fn).simulations, 0).eq(0)), fn.loop() as (again, end):
         fn.jump_if(index.get() >= fn.call(I64, "PyList_Size", plans), end)
         entry = fn.call(PTR, "PyList_GetItem", plans, index.get())

@@ -114,7 +114,7 @@ def is_waiting(core: Value) -> Value:
     return word(core, STATUS) >= Status.WAITING
 
 
-@routine(VOID, Job, PTR, I64, I64)
+@routine(VOID, Job, PTR, I64, I64, hot=True)
 def run_blocks(fn: Function, job: Ref, core: Value, start: Value, stop: Value) -> None:
     limit = word(core, Core.LIMIT, PTR)
     with fn.range(start, stop) as block:

@@ -72,7 +72,8 @@ class Ref(Value):
 class Routine:
     """A native function, written into a module when first used. Calling this object emits a call."""
 
-    def __init__(self, body: Callable[..., None], result: str, parameters: tuple[str | Struct, ...]) -> None:
+    def __init__(self, body: Callable[..., None], result: str, parameters: tuple[str | Struct, ...], hot: bool) -> None:
+        self._attributes = "" if hot else "noinline optnone"
         self._body, self._result, self._parameters = body, result, parameters
         self._types = [parameter if isinstance(parameter, str) else PTR for parameter in parameters]
         self.name = f"pyasc_{body.__name__}"
@@ -81,7 +82,7 @@ class Routine:
         for function in module.functions:
             if function.name == self.name:
                 return function
-        fn = module.function(self.name, self._result, self._types, exported)
+        fn = module.function(self.name, self._result, self._types, exported, self._attributes)
         self._body(fn, *(value if isinstance(kind, str) else Ref(kind, value)
                          for kind, value in zip(self._parameters, fn.arguments, strict=True)))
         return fn
@@ -94,9 +95,12 @@ class Routine:
         return fn.call(self._result, self.define(fn.module), *values)
 
 
-def routine(result: str, *parameters: str | Struct) -> Callable[[Callable[..., None]], Routine]:
-    """Declares a routine. A structure among the parameters stands for a pointer to it."""
-    return lambda body: Routine(body, result, parameters)
+def routine(result: str, *parameters: str | Struct, hot: bool = False) -> Callable[[Callable[..., None]], Routine]:
+    """Declares a routine. A structure among the parameters stands for a pointer to it.
+
+    Only `hot` ones, which run for every block or every step of a plan, are optimized: that triples their compile time.
+    """
+    return lambda body: Routine(body, result, parameters, hot)
 
 
 def _global(fn: Function, name: str, struct: Struct) -> Ref:

@@ -30,7 +30,7 @@ from .emit import (
     the_settings,
 )
 from .interrupts import TICK, handle_signals
-from .structs import Job, Seat
+from .structs import Job, Scratch, Seat
 
 SPIN = 100 * MICROSECOND
 _OPENMP_SPIN = 2 * MILLISECOND
@@ -40,7 +40,7 @@ _CHUNKS_PER_SHARE = 32
 
 
 class _Lead(ctypes.Structure):
-    """The caller's core, and how long all of the blocks would have taken it alone."""
+    """The caller's core, and the pace that it measured."""
 
     _fields_ = [("core", ctypes.c_void_p), ("nanoseconds_per_block", ctypes.c_double)]
 
@@ -61,8 +61,8 @@ def work(fn: Function, job: Ref, core: Value, index: Value) -> None:
     fn.ret(count.get())
 
 
-@routine(VOID, I64)
-def join(fn: Function, index: Value) -> None:
+@routine(VOID, I64, Scratch)
+def join(fn: Function, index: Value, scratch: Ref) -> None:
     """Helps with the current job, if its gate is still open."""
     pool = the_pool(fn)
     with fn.loop() as (_, end):
@@ -70,7 +70,7 @@ def join(fn: Function, index: Value) -> None:
         return_if((gate & _OPEN).eq(0))
         fn.jump_if(pool.replace("gate", gate, gate + 1), end)
     with fn.if_(index < pool.team):
-        memory = reserve(fn, pool.seats[index].scratch, pool.job.code.memory_bytes)
+        memory = reserve(fn, scratch, pool.job.code.memory_bytes)
         with fn.if_(memory.ne(0)), default_floating_point(fn):
             work(fn, pool.job, new_core(pool.job, memory), index)
     with fn.if_(pool.update("sub", "gate", 1).eq(_AWAITED + 1)):
@@ -99,7 +99,7 @@ def openmp_member(fn: Function, caller: Ref) -> None:
     with fn.if_else(index.eq(0)) as otherwise:
         lead(fn, caller)
         otherwise()
-        join(fn, index)
+        join(fn, index, the_pool(fn).seats[index].guest_scratch)
 
 
 @routine(I1, Seat, PTR, I64, I1)
@@ -128,7 +128,7 @@ def worker(fn: Function, argument: Value) -> None:
     pool, index = the_pool(fn), fn.cast("ptrtoint", argument, I64)
     with fn.loop() as (again, _):
         seen = pool.acquire("generation")
-        join(fn, index)
+        join(fn, index, pool.seats[index].scratch)
         with fn.if_(index < pool.acquire("team")), spinning(fn, pool.acquire("linger") * SPIN):
             fn.jump_if(pool.acquire("generation").ne(seen), again)
         park(fn, pool.seats[index], pool.at("generation"), seen, 0)

@@ -188,6 +188,8 @@ def add_task(fn: Function, queue: Ref, action: Value, owner: Value, marker: Ref)
     task = Ref(Task, new_task(fn, action, objects, 1, 0))
     return_if(task.eq(0), 0)
     task.marker = marker
+    with fn.if_(action.eq(Action.MARK)):
+        marker.ticket = queue.queued + 1
     fn.ret(enqueue(fn, queue, task))
 
 

@@ -84,7 +84,8 @@ class Seat(Structure):
         ("parked", c_int64),
         ("bell", c_void_p),               # a lock that the parked worker waits on
         ("scratch", Scratch),
-        ("_padding", c_int64 * 9),
+        ("guest_scratch", Scratch),       # of an OpenMP thread, since the worker may turn up for the same job
+        ("_padding", c_int64 * 6),
     ]
 
 
@@ -136,7 +137,13 @@ class Pool(Structure):
 class Marker(Structure):
     """A point in a stream."""
 
-    _fields_ = [("reached", c_int64), ("failed", c_int64), ("time", c_int64), ("turnstile", c_void_p)]
+    _fields_ = [
+        ("ticket", c_int64),              # its task is complete when this many are
+        ("reached", c_int64),             # set just before that
+        ("failed", c_int64),
+        ("time", c_int64),
+        ("turnstile", c_void_p),          # a lock that is held until it is reached
+    ]
 
 
 class Action(IntEnum):
