@@ -18,6 +18,7 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
+from . import rehearsal
 from .arguments import Binding, Parameters
 from .compiled import Compiled
 from .native.library import launcher
@@ -169,6 +170,10 @@ class Kernel:
             raise CompileError(f"a kernel cannot launch another: call {self.__name__}(...) without a block count")
         blocks, stream = self._configuration(subscript)
         binding = self._bind(args, kwargs)
+        if (collected := rehearsal.collected.get()) is not None:
+            compiled = self._compile(binding)
+            collected[compiled.key] = compiled.loaded.code
+            return
         if stream is not None and not self._queues:
             stream.synchronize()
             stream = None

@@ -1,0 +1,25 @@
+"""Compiles what some host code would launch, and runs none of it."""
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+from .. import _switches
+from .native import library
+
+# During a rehearsal, the object code met so far, by cache key.
+collected: contextvars.ContextVar[dict[str, bytes] | None] = contextvars.ContextVar("rehearsal", default=None)
+
+
+@contextlib.contextmanager
+def rehearse() -> Iterator[dict[str, bytes]]:
+    """Gives all the code that this thread's launches in here need, the launcher's included."""
+    code = {library.cache_key(): library.launcher().object_code}
+    token = collected.set(code)
+    _switches.simulation_started()  # keeps launches off the native warm path
+    try:
+        yield code
+    finally:
+        _switches.simulation_ended()
+        collected.reset(token)
