@@ -38,9 +38,12 @@ def get_platform() -> Platform:
 def set_platform(name: str | Platform) -> None:
     """Chooses the chip for the whole process, such as "Ascend910B4"."""
     global current
+    current = find_platform(name)
+
+
+def find_platform(name: str | Platform) -> Platform:
     wanted = str(getattr(name, "name", name)).lower().replace("-", "_")
     for platform in PLATFORMS.values():
         if platform.name.lower().replace("-", "_") == wanted:
-            current = platform
-            return
+            return platform
     raise ValueError(f"unknown platform {name!r}: choose one of {', '.join(PLATFORMS)}")
