@@ -18,9 +18,10 @@ from ..ir.expr import Scalar
 from ..ir.memory import Access
 from ..ir.signature import ScalarType
 from ..ir.statements import Map, Site, Statement, Store
-from ..language.builder import Builder, is_library
+from ..language.builder import CUBE_ONLY, MIX, Builder, is_library
 from ..language.parameters import materialize
 from ..language.tensors import EXACT_ADDRESSES
+from ..language.vector.reducing import READS_RESULTS
 from . import numbers
 from .machine.core import Core, nodes_of
 
@@ -34,17 +35,33 @@ class PythonDiffers(Exception):
         self.error = error
 
 
+class StartOver(Exception):
+    """The kernel has declared a feature, such as a Matmul's two cores a block, that it should have had from its start."""
+
+
+class Features:
+    """What a launch assumes about its kernel, as the tracer does."""
+
+    def __init__(self) -> None:
+        self.assumed = {EXACT_ADDRESSES, READS_RESULTS}  # harmless, and they save starting over
+        self.denied = {MIX, CUBE_ONLY}
+
+    @property
+    def instances_per_block(self) -> int:
+        return 2 if MIX in self.assumed and CUBE_ONLY not in self.assumed else 1
+
+
 def _user_frames(stack: Iterable[tuple[FrameType, int]]) -> tuple[Frame, ...]:
     return tuple([Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in stack
                   if not is_library(frame.f_code.co_filename)])
 
 
 class Eager(Builder):
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, features: Features) -> None:
         super().__init__(core.launch.options)
         self.block_index, self.block_count = core.index, core.launch.blocks
         self._core = core
-        self._features = {EXACT_ADDRESSES}
+        self._features = features
         self._blamed: tuple[tuple[Frame, ...] | None, int] = None, 0  # an instruction with an unwritten scalar operand
         self._float_blame = 0
 
@@ -60,7 +77,7 @@ class Eager(Builder):
             with self.activated():
                 call = inspect.BoundArguments(inspect.signature(function), materialize(launch.signature, read))
                 function(*call.args, **call.kwargs)
-        except bdb.BdbQuit:
+        except (bdb.BdbQuit, StartOver):
             raise
         except Exception as raised:
             frames = _user_frames(traceback.walk_tb(raised.__traceback__))
@@ -131,10 +148,15 @@ class Eager(Builder):
         return function(*args, **kwargs)
 
     def has(self, feature: str) -> bool:
-        return feature in self._features
+        if feature not in self._features.assumed:
+            self._features.denied.add(feature)
+        return feature in self._features.assumed
 
     def needs(self, feature: str) -> None:
-        self._features.add(feature)
+        if feature not in self._features.assumed:
+            self._features.assumed.add(feature)
+            if feature in self._features.denied:
+                raise StartOver
 
 
 def _has_nan_scalar(statement: Map | Store) -> bool:

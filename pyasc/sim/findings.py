@@ -62,6 +62,9 @@ class Findings:
         for finding in other._by_mistake.values():
             self.add(finding)
 
+    def withdraw(self, ids: set[str]) -> None:
+        self._by_mistake = {mistake: found for mistake, found in self._by_mistake.items() if found.id not in ids}
+
     def hazards(self) -> list[Finding]:
         return [finding for finding in self._by_mistake.values() if finding.id not in NOTES]
 

@@ -13,7 +13,8 @@ from ..ir.memory import SHARED
 from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH
 from ..ir.signature import Options, Signature
 from ..ir.signature import words as word_names
-from .checks.monitor import LaunchChecks
+from .checks.launch import LaunchChecks
+from .machine import families  # noqa: F401
 from .machine.core import Core
 from .machine.memory import Argument, Journal, Memory, link_overlapping
 from .turns import Turns

@@ -5,7 +5,8 @@ import atexit
 import functools
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,11 @@ from .. import _switches
 from ..errors import CompileError
 from ..ir.program import Program
 from ..ir.signature import Options, Signature
-from .eager import Eager, PythonDiffers
+from .eager import Eager, Features, PythonDiffers, StartOver
 from .findings import Finding, Findings, format_report
 from .interpreter import Interpreter
 from .launch import Launch
+from .machine.core import Core
 
 if TYPE_CHECKING:
     from .timeline.estimate import Timeline
@@ -74,23 +76,27 @@ class Simulation:
                words: Sequence[Any], trace: Callable[[], Program]) -> None:
         """For the runtime: runs one launch now. `words` has a number for each scalar, and for each array a flat uint8
         view and then its size."""
-        name = getattr(function, "__name__", "kernel")
-        start = functools.partial(Launch, name, signature, options, blocks, words, progress=self._progress)
         program = trace() if self._interpret or options.c_scalars else None
-        launch = start(program.instances_per_block if program else 1)
+        features = Features()
+
+        def run_block(core: Core) -> None:
+            return Interpreter(core).run(program) if program else Eager(core, features).run(function)
+
         try:
-            if program is None:
+            while True:
+                launch = Launch(getattr(function, "__name__", "kernel"), signature, options, blocks, words,
+                                (program or features).instances_per_block, self._progress)
                 try:
-                    launch.run(lambda core: Eager(core).run(function))
+                    launch.run(run_block)
+                    break
+                except StartOver:
+                    pass
                 except PythonDiffers as difference:
                     try:
                         program = trace()
                     except CompileError:
                         raise difference.error from difference.__cause__
-                    launch.journal.undo()
-                    launch = start()
-            if traced := program:
-                launch.run(lambda core: Interpreter(core).run(traced))
+                launch.journal.undo()
             if self._keeps_timeline:
                 self._recordings.append(launch.checks.recording)
         finally:
@@ -98,6 +104,18 @@ class Simulation:
                 self.launches, self._timeline = self.launches + 1, None
                 self._found.merge(launch.checks.found)
             launch.show()
+
+
+@contextmanager
+def whole_process(simulation: Simulation) -> Iterator[Simulation]:
+    """Simulates the launches of every thread."""
+    _process_wide.append(simulation)
+    _switches.simulation_started()
+    try:
+        yield simulation
+    finally:
+        _switches.simulation_ended()
+        _process_wide.remove(simulation)
 
 
 def simulate(*, interpret: bool = False) -> Simulation:

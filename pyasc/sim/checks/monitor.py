@@ -1,28 +1,212 @@
-"""What the machine tells the checks."""
-import contextlib
+"""Watches one core: the machine tells it about every instruction, access, note and signal."""
+from __future__ import annotations
 
-from ..findings import Findings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 
-class LaunchChecks:
-    tolerates_twins = False
-    recording = None
+from ...ir.memory import UB
+from ...ir.statements import Site, Statement
+from ..machine.memory import Argument
+from ..machine.region import Region
+from ..timeline.recording import BlockRecording
+from .buffers import RESERVED_FROM, Buffer, BufferMap
+from .clocks import ATOMIC, PIPES, READ, WRITE, Clocks, M, Record, S, V, merge
+from .events import Events
+from .launch import Counter, LaunchChecks, Waiter, subject
+from .overlap import forbidden_overlap
+from .races import Races
 
-    def __init__(self, *args):
-        self.found = Findings()
-
-    def finish(self):
-        pass
+_PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
+_TURN_OFF = {"counter mode": "SetMaskNorm()", "atomic mode": "SetAtomicNone()", "the vector mask": "ResetMask()"}
 
 
 class Monitor:
-    def __init__(self, *args):
-        pass
+    def __init__(self, launch: LaunchChecks, block: int) -> None:
+        self._launch, self._block = launch, block
+        self._clocks, self._buffers = Clocks(), BufferMap()
+        self._events = Events(self._clocks, self._report_sync)
+        self._races = Races(launch, self._clocks, self._buffers)
+        self._recording = launch.recording.blocks[block] = BlockRecording(self._clocks, self._buffers)
+        self._issued = self._site = Site()
+        self._pipe = self._signalling_pipe = S
+        self._modes: dict[str, Site] = {}
 
-    issue = accessed = note = signal = finish = decided = __init__
+    def _report(self, id: str, message: str, site: Site, related: Site | None = None) -> None:
+        self._launch.report(id, message, self._block, site, related)
 
-    def first_reader(self, region):
-        return 1
+    def _report_sync(self, *finding: Any) -> None:
+        if self._launch.checks_pipes:
+            self._report(*finding)
 
-    def waiting(self, *args):
-        return contextlib.nullcontext()
+    def issue(self, site: Site) -> None:
+        """Called before every statement. An instruction that moves on to another pipe keeps its frames."""
+        if site is self._issued:
+            return
+        if site.frames is not self._issued.frames or site.instruction != self._issued.instruction or (
+                site.pipe == self._issued.pipe):
+            self._races.commit()
+            self._signalling_pipe = S
+        if self._pipe == M:
+            self._clocks.drain()
+        elif self._pipe != S:
+            self._clocks.close(self._pipe)
+        self._issued, self._site = site, self._launch.interned(site)
+        self._pipe = _PIPE_NUMBERS.get(site.pipe, M)
+        if self._pipe == M:  # the cube core is driven by messages, and its calls return when it is done
+            self._clocks.drain()
+        self._recording.issue(self._site)
+
+    def accessed(self, statement: Statement, regions: list[Region]) -> None:
+        pipe, site, races = self._pipe, self._site, self._races
+        checked = []
+        for region in regions:
+            if isinstance(region.memory, Argument) or (region.memory.space is UB and self._is_live(region)):
+                kind = READ if not region.written else ATOMIC if region.atomic else WRITE
+                shadow, runs = races.locate(region)
+                races.check(region, shadow, runs, Record(self._block, pipe, 0, kind, site))
+                checked.append((region, shadow, runs, kind))
+        self._recording.work(pipe, self._clocks.start(pipe), site, statement, regions)
+        for region, shadow, runs, kind in checked:
+            record = Record(self._block, pipe, self._clocks.issued[pipe], kind, site)
+            races.remember(shadow, runs, record)
+            if isinstance(region.memory, Argument):
+                self._touched_argument(region.memory, region, record)
+        if pipe == V and (broken := forbidden_overlap(statement, regions)):
+            dst, src, rule = broken
+            places = [f"{region.access.name} ({self._buffers.describe(region, region.begin, region.end)})"
+                      for region in (dst, src)]
+            self._report("operand-overlap", f"In {site.instruction}, {places[0]} overlaps {places[1]}, but {rule}. Use "
+                         "a separate destination.", site)
+
+    def _is_live(self, region: Region) -> bool:
+        if region.end > self._buffers.peak:
+            if self._buffers.peak <= RESERVED_FROM < region.end:
+                self._reached_reserved(region.end)
+            self._buffers.touched(region.end)
+        freed = self._buffers.freed_at(region.access.span)
+        if freed:
+            self._report("use-after-free", f"{subject(self._site)} uses "
+                         f"{self._buffers.describe(region, region.begin, region.end)} after {subject(freed)}, so the "
+                         "buffer's next user may overwrite it meanwhile. Free the tensor after its last use.",
+                         self._site, freed)
+        return not freed
+
+    def _reached_reserved(self, end: int) -> None:
+        self._report("ub-reserved", f"Buffers reach UB byte {end}. The top 8 KiB, from byte {RESERVED_FROM}, are scratch "
+                     "for Select, AddDeqRelu and some high-level instructions, which overwrite them on a device.",
+                     self._site)
+
+    def _touched_argument(self, argument: Argument, region: Region, record: Record) -> None:
+        allocation = self._launch.allocation(argument)
+        allocation.is_read |= record.kind != WRITE
+        if record.kind == READ:
+            if allocation.suspects:
+                allocation.suspects = [suspect for suspect in allocation.suspects if not suspect[0].overlaps(region)]
+        else:
+            allocation.first_write = allocation.first_write or record
+            if region.has_unwritten():
+                self._launch.stored_unwritten(allocation, region, record)
+        last = min(region.end, argument.data.size) - 1
+        if last >= min(2**32, 2**31 * region.dtype.itemsize):
+            self._report("index-overflow", f"{subject(record.site)} reaches element {last // region.dtype.itemsize} of "
+                         f"'{argument.name}', at byte {last}. In C++, such an offset needs 64-bit variables throughout.",
+                         record.site)
+
+    def first_reader(self, region: Region) -> int:
+        """The blame for the present instruction, which is the first to read these unwritten bytes."""
+        def what() -> str:
+            offsets = region.begin + (region.bit_offsets[region.unwritten() != 0] >> 3)
+            return self._buffers.describe(region, int(np.min(offsets)), int(np.max(offsets)) + region.dtype.itemsize)
+        return self._launch.blame(self._site, what)
+
+    def decided(self, blame: int, site: Site) -> None:
+        """Control flow or an address depends on unwritten bytes."""
+        self._launch.unwritten_matters(blame, f"{subject(site)} makes a decision on them", self._block, site)
+
+    def note(self, kind: str, values: tuple[Any, ...]) -> None:
+        events, buffers, site = self._events, self._buffers, self._site
+        match kind, *values:
+            case "set_flag" | "wait_flag", event, flag:
+                getattr(events, kind)(site, event, flag)
+            case "enque" | "deque", event, buffer, _, _:
+                getattr(events, kind)(site, event, buffer)
+            case "alloc", _, buffer, lower, upper:
+                events.reuse(range(buffer, buffer + 1))
+                buffers.taken(lower, upper)
+            case "free", event, buffer, lower, upper:
+                events.free(site, event, buffer)
+                buffers.freed(lower, upper, site)
+            case "free_all", _, first, count:
+                events.reuse(range(first, first + count))
+                buffers.forget_frees()
+            case ("reset",):
+                events.reset()
+                buffers.forget_frees()
+            case "alloc_event", event, flag:
+                events.hold(site, event, flag)
+            case "release_event", event, flag:
+                events.release(event, flag)
+            case "barrier", "ALL":
+                self._clocks.drain()
+            case "barrier", pipe:
+                self._signalling_pipe = _PIPE_NUMBERS.get(pipe, M)
+                self._clocks.order(self._signalling_pipe, self._signalling_pipe)
+            case "buffers", *layout:
+                buffer = Buffer._make([*layout, site])
+                if buffers.peak <= RESERVED_FROM < buffer.end:
+                    self._reached_reserved(buffer.end)
+                buffers.allocated(buffer)
+            case "state", mode, is_on:
+                self._modes.pop(mode, None)
+                if is_on:
+                    self._modes[mode] = site
+            case "auto_sync", is_on:
+                self._races.auto_sync = bool(is_on)
+            case "insert_sync", *_:
+                self._launch.trust_inserted_sync()
+            case "matmul", *_:
+                self._launch.tolerates_twins = True
+
+    def _counter(self, region: Region) -> Counter:
+        memory = region.memory
+        if isinstance(memory, Argument):
+            self._launch.allocation(memory).is_read = True
+        place = (memory.allocation, memory.base + region.begin) if isinstance(memory, Argument) else (memory, region.begin)
+        return self._launch.counters.setdefault(place, Counter())
+
+    def signal(self, region: Region) -> None:
+        """Releases the scalar unit's work, and that of the pipe which this instruction has put a barrier on."""
+        self._races.commit()
+        clocks, counter = self._clocks, self._counter(region)
+        clocks.close(S)
+        clocks.start(S)
+        own = (clocks.release(S)[S], *clocks.done[self._signalling_pipe][1:])
+        self._recording.signalled(own[S])
+        merge(counter.released, {**clocks.others, self._block: own})
+        for waiter in counter.waiters:
+            if waiter.granted is None and waiter.is_over():
+                waiter.granted = dict(counter.released)
+
+    @contextmanager
+    def waiting(self, region: Region, is_over: Callable[[], bool]) -> Iterator[None]:
+        self._races.commit()
+        counter, waiter = self._counter(region), Waiter(is_over)
+        counter.waiters.append(waiter)
+        try:
+            yield
+        finally:
+            counter.waiters.remove(waiter)
+        granted = counter.released if waiter.granted is None else waiter.granted
+        merge(self._clocks.others, granted)
+        self._recording.waited(granted, self._site)
+
+    def finish(self) -> None:
+        self._races.commit()
+        self._events.finish()
+        for mode, site in self._modes.items():
+            if mode != "the vector mask" or "counter mode" not in self._modes:  # together they are one mistake
+                self._report("state-leak", f"The kernel ends with {mode} still set, and the core's next kernel would "
+                             f"inherit it. Call {_TURN_OFF.get(mode, 'InitSocState()')} after the last use.", site)

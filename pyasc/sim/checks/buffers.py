@@ -1,0 +1,79 @@
+"""The map of one core's UB."""
+from __future__ import annotations
+
+import linecache
+import re
+from typing import NamedTuple
+
+from ...ir.memory import UB, Span
+from ...ir.statements import Site
+from ...platforms import BLOCK_BYTES, UB_BYTES
+from ..machine.region import Region
+
+RESERVED_FROM = UB_BYTES - 8 * 1024
+_TARGET = re.compile(r"(?:InitBuffer|init_buffer)\(\s*(?:\w+=)?([\w.]+)")
+
+
+class Buffer(NamedTuple):
+    """What one `InitBuffer` allocated: `count` pieces of `size` bytes."""
+
+    kind: str
+    start: int
+    size: int
+    count: int  # type: ignore[assignment]
+    site: Site
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size * self.count
+
+    @property
+    def label(self) -> str:
+        """Such as "TQue(VECIN) in_x (line 12)"."""
+        if not self.site.frames:
+            return self.kind
+        file, line, _ = self.site.frames[-1]
+        name = _TARGET.search(linecache.getline(file, line))
+        return f"{self.kind}{f' {name[1]}' if name else ''} (line {line})"
+
+
+class BufferMap:
+    def __init__(self) -> None:
+        self.buffers: list[Buffer] = []
+        self.peak = 0
+        self._freed: dict[tuple[int, int], Site] = {}
+
+    def allocated(self, buffer: Buffer) -> None:
+        if buffer not in self.buffers:
+            self.buffers.append(buffer)
+        self.peak = max(self.peak, buffer.end)
+        self._freed = {(lower, upper): site for (lower, upper), site in self._freed.items()
+                       if upper <= buffer.start or buffer.end <= lower}
+
+    def touched(self, end: int) -> None:
+        """Tensors at fixed addresses are only known by their use."""
+        self.peak = max(self.peak, -(-end // BLOCK_BYTES) * BLOCK_BYTES)
+
+    def taken(self, lower: int, upper: int) -> None:
+        self._freed.pop((lower, upper), None)
+
+    def freed(self, lower: int, upper: int, site: Site) -> None:
+        self._freed[lower, upper] = site
+
+    def forget_frees(self) -> None:
+        self._freed.clear()
+
+    def freed_at(self, span: Span) -> Site | None:
+        return self._freed.get((span.lower, span.upper))
+
+    def describe(self, region: Region, begin: int, end: int) -> str:
+        """Some bytes of an operand's memory, in the user's terms."""
+        memory = region.memory
+        if memory.space is not UB:
+            return f"bytes {begin} to {end - 1} of " + (f"'{memory.name}'" if memory.name else "a scratch buffer")
+        for buffer in reversed(self.buffers):
+            if buffer.start <= begin < buffer.end:
+                piece, first = divmod(begin - buffer.start, buffer.size)
+                which = f"buffer {piece} of " * (buffer.count > 1)
+                return f"bytes {first} to {first + end - begin - 1} of {which}{buffer.label}"
+        return f"UB bytes {begin} to {end - 1}"

@@ -1,0 +1,76 @@
+"""Vector clocks: which operations are known to finish before which others start."""
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...ir.statements import Site
+
+PIPES = ("S", "V", "MTE2", "MTE3", "M")
+S, V, MTE2, MTE3, M = range(len(PIPES))
+READ, WRITE, ATOMIC = range(3)
+
+Clock = tuple[int, ...]  # for each pipe, how many of its operations are done
+ZERO: Clock = (0,) * len(PIPES)
+
+
+class Record(NamedTuple):
+    """An access by operation `number` of a block's pipe."""
+
+    block: int
+    pipe: int
+    number: int
+    kind: int
+    site: Site
+
+
+def later(a: Clock, b: Clock) -> Clock:
+    return tuple(map(max, a, b))
+
+
+def merge(into: dict[int, Clock], clocks: dict[int, Clock]) -> None:
+    for block, clock in clocks.items():
+        known = into.get(block)
+        into[block] = clock if known is None or known is clock else later(known, clock)
+
+
+class Clocks:
+    """`done[p]` is what has finished before pipe p's next operation starts, and `others` the same for other blocks.
+
+    Scalar work is one operation until something else comes to depend on it, which keeps scalar loops cheap.
+    """
+
+    def __init__(self) -> None:
+        self.issued = [0] * len(PIPES)
+        self.done = [ZERO] * len(PIPES)
+        self.others: dict[int, Clock] = {}
+        self._open = [False] * len(PIPES)
+
+    def start(self, pipe: int) -> bool:
+        """Starts an operation on the pipe, unless one is still open."""
+        if self._open[pipe]:
+            return False
+        self._open[pipe] = True
+        self.issued[pipe] += 1
+        return True
+
+    def close(self, pipe: int) -> None:
+        self._open[pipe] = False
+
+    def release(self, pipe: int) -> Clock:
+        """What a flag set on this pipe stands for."""
+        self.close(pipe)
+        done = self.done[pipe]
+        return (*done[:pipe], self.issued[pipe], *done[pipe + 1:])
+
+    def acquire(self, pipe: int, clock: Clock) -> None:
+        """When the scalar unit waits, so does all that it issues later."""
+        for waiter in range(len(PIPES)) if pipe == S else (pipe,):
+            self.done[waiter] = later(self.done[waiter], clock)
+            self.close(waiter)
+
+    def order(self, first: int, then: int) -> None:
+        """A flag set and waited for at once, or on one pipe a barrier."""
+        self.acquire(then, self.release(first))
+
+    def drain(self) -> None:
+        self.acquire(S, tuple(self.issued))

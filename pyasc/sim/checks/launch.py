@@ -1,0 +1,124 @@
+"""What the checks know about a whole launch, and what they can only say at its end."""
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ...ir.signature import Options
+from ...ir.statements import Site
+from ..findings import Finding, Findings
+from ..machine.memory import Argument, Memory
+from ..machine.region import Region
+from ..timeline.recording import Recording
+from .clocks import Clock, Record
+from .shadow import Shadow
+
+_MAX_BLAME = 255  # it is kept in a byte
+_MAX_SUSPECT_STORES = 256
+
+
+@dataclass
+class Allocation:
+    """The history of the GM under one argument, or under several that overlap."""
+
+    shadow: Shadow = field(default_factory=Shadow)
+    is_read: bool = False
+    has_scalar_stores: bool = False
+    first_write: Record | None = None
+    # Stores of unwritten bytes. One that the kernel reads back was to a workspace, and is dropped.
+    suspects: list[tuple[Region, int, Record]] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Waiter:
+    """`granted` is what the signals had released at the moment when the wait could first end."""
+
+    is_over: Callable[[], bool]
+    granted: dict[int, Clock] | None = None
+
+
+@dataclass
+class Counter:
+    """An int32 through which cores signal each other."""
+
+    released: dict[int, Clock] = field(default_factory=dict)
+    waiters: list[Waiter] = field(default_factory=list)
+
+
+class LaunchChecks:
+    """`tolerates_twins` allows two cores to write identical bytes to one place, as a Matmul's pair of cores does."""
+
+    def __init__(self, kernel: str, options: Options, arguments: Sequence[Argument]) -> None:
+        self.kernel, self.options = kernel, options
+        self.found = Findings()
+        self.recording = Recording(kernel)
+        self.tolerates_twins = options.c_scalars
+        self.checks_pipes = True
+        self.counters: dict[tuple[Memory, int], Counter] = {}
+        self._arguments = arguments
+        self._allocations = {argument.allocation: Allocation() for argument in arguments}
+        self._sites: dict[Site, Site] = {}
+        self._blames: dict[Site, int] = {}
+        self._first_readers: list[tuple[Site, str]] = []
+        self._blamed: set[int] = set()
+
+    def report(self, id: str, message: str, block: int, site: Site, related: Site | None = None) -> None:
+        self.found.add(Finding(id, message, self.kernel, block, site.frames, related.frames if related else ()))
+
+    def allocation(self, argument: Argument) -> Allocation:
+        return self._allocations[argument.allocation]
+
+    def interned(self, site: Site) -> Site:
+        return self._sites.setdefault(site, site)
+
+    def trust_inserted_sync(self) -> None:
+        """The device compiler replaces this kernel's flags and barriers with its own."""
+        self.checks_pipes = False
+        self.found.withdraw({"cross-pipe-race", "same-pipe-race", "flag-unpaired", "event-exhausted"})
+
+    def blame(self, site: Site, what: Callable[[], str]) -> int:
+        """A number for an instruction that reads bytes which nothing has written."""
+        if site not in self._blames and len(self._blames) < _MAX_BLAME:
+            self._first_readers.append((site, what()))
+            self._blames[site] = len(self._first_readers)
+        return self._blames.get(site, _MAX_BLAME)
+
+    def unwritten_matters(self, blame: int, effect: str, block: int, site: Site) -> None:
+        if blame not in self._blamed:
+            self._blamed.add(blame)
+            reader, what = self._first_readers[blame - 1]
+            self.report("uninit-read", f"{subject(reader)} reads {what} that nothing has written, and {effect}. Fill "
+                        "the buffer first (Duplicate), or make the counts cover only what was loaded.", block, reader,
+                        site)
+
+    def stored_unwritten(self, allocation: Allocation, region: Region, record: Record) -> None:
+        if len(allocation.suspects) < _MAX_SUSPECT_STORES and region.unwritten().any():
+            allocation.suspects.append((region, region.blame(), record))
+
+    def finish(self) -> None:
+        for allocation in self._allocations.values():
+            for region, blame, record in allocation.suspects:
+                if region.unwritten().any():
+                    self.unwritten_matters(blame, f"they reach the output '{region.memory.name}' through "
+                                           f"{subject(record.site)}", record.block, record.site)
+        for argument in self._arguments:
+            self._check_coverage(argument, self.allocation(argument))
+
+    def _check_coverage(self, argument: Argument, allocation: Allocation) -> None:
+        if allocation.is_read or allocation.first_write is None:
+            return
+        base, size, written, gap = argument.base, argument.data.size, 0, None
+        for begin, end, _ in allocation.shadow.intervals([(base, base + size)]):
+            gap = written if gap is None and begin > base + written else gap
+            written += end - begin
+        if 0 < written < size:
+            self.report("output-unwritten", f"'{argument.name}' is never read, and {size - written} of its {size} bytes "
+                        f"are never written, starting at byte {written if gap is None else gap}. Check the block count "
+                        "and the last tile's length.", allocation.first_write.block, allocation.first_write.site)
+
+
+def subject(site: Site) -> str:
+    """The instruction and its line, as in "Add (line 12)"."""
+    name = {"__getitem__": "a scalar read", "__setitem__": "a scalar write", "": "scalar code"}.get(
+        site.instruction, site.instruction)
+    return f"{name} (line {site.frames[-1].line})" if site.frames else name

@@ -1,0 +1,123 @@
+"""Conflicting accesses that nothing orders, within a core and between cores."""
+from __future__ import annotations
+
+from ...ir.memory import GM
+from ..machine.memory import Argument
+from ..machine.region import Region, Runs
+from .buffers import BufferMap
+from .clocks import ATOMIC, PIPES, READ, WRITE, ZERO, Clocks, Record, S, V
+from .launch import LaunchChecks, subject
+from .shadow import Shadow
+
+CACHE_LINE = 64
+_VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "atomically updates"}
+
+
+class Races:
+    """The accesses of one instruction do not conflict with each other, so they enter the history when it ends."""
+
+    def __init__(self, launch: LaunchChecks, clocks: Clocks, buffers: BufferMap) -> None:
+        self._launch, self._clocks, self._buffers = launch, clocks, buffers
+        self.auto_sync = launch.options.auto_sync
+        self._ub = Shadow()
+        self._pending: list[tuple[Shadow, Runs, Record]] = []
+
+    def commit(self) -> None:
+        for shadow, runs, record in self._pending:
+            shadow.add(runs, record)
+        self._pending.clear()
+
+    def locate(self, region: Region) -> tuple[Shadow, Runs]:
+        memory = region.memory
+        if not isinstance(memory, Argument):
+            return self._ub, region.runs()
+        return self._launch.allocation(memory).shadow, [(begin + memory.base, end + memory.base)
+                                                        for begin, end in region.runs()]
+
+    def remember(self, shadow: Shadow, runs: Runs, record: Record) -> None:
+        self._pending.append((shadow, runs, record))
+
+    def check(self, region: Region, shadow: Shadow, runs: Runs, new: Record) -> None:
+        seen: set[int] = set()
+        clean = True
+        for begin, end, history in shadow.intervals(runs):
+            if id(history) not in seen:
+                seen.add(id(history))
+                for old in history:
+                    if (old.kind != new.kind or new.kind == WRITE) and not self._is_ordered(old, new):
+                        clean &= self._resolve(region, begin, end, old, new)
+        if clean and isinstance(region.memory, Argument) and new.kind != READ and not region.unchanged:
+            allocation = self._launch.allocation(region.memory)
+            allocation.has_scalar_stores |= new.pipe == S
+            if allocation.has_scalar_stores:
+                self._check_lines(region, shadow, runs, new)
+
+    def _is_ordered(self, old: Record, new: Record) -> bool:
+        if old.block != new.block:
+            return old.number <= self._clocks.others.get(old.block, ZERO)[old.pipe]
+        return old.pipe == new.pipe == S or old.number <= self._clocks.done[new.pipe][old.pipe]
+
+    def _resolve(self, region: Region, begin: int, end: int, old: Record, new: Record) -> bool:
+        """Reports a conflict, unless something excuses it. Returns whether something did."""
+        if old.block != new.block:
+            if region.unchanged and old.kind == new.kind:
+                return True
+            self._report("core-overlap", self._between_cores(self._bytes(region, begin, end), old, new), old, new)
+            return False
+        excused = not self._launch.checks_pipes or self._is_automatic(region, old, new)
+        if not excused:
+            self._report("same-pipe-race" if old.pipe == new.pipe else "cross-pipe-race",
+                         self._between_pipes(self._bytes(region, begin, end), old, new), old, new)
+        # A reported race goes on as if fixed, so that the same missing call is not reported again for other operands.
+        self._clocks.order(old.pipe, new.pipe)
+        return excused
+
+    def _is_automatic(self, region: Region, old: Record, new: Record) -> bool:
+        """Whether the device's compiler orders these two."""
+        if not self.auto_sync or any(record.site.instruction.startswith("asc_") for record in (old, new)):
+            return False
+        scalar = old if old.pipe == S else new
+        return old.pipe == new.pipe == V or (scalar.pipe == S and (scalar.kind == READ or region.memory.space is not GM))
+
+    def _check_lines(self, region: Region, shadow: Shadow, runs: Runs, new: Record) -> None:
+        lines = [(begin // CACHE_LINE * CACHE_LINE, -(-end // CACHE_LINE) * CACHE_LINE) for begin, end in runs]
+        for begin, _, history in shadow.intervals(lines):
+            for old in history:
+                if old.kind == READ or S not in (old.pipe, new.pipe) or self._is_ordered(old, new):
+                    continue
+                if old.block == new.block and not self._launch.checks_pipes:
+                    continue
+                line = begin // CACHE_LINE * CACHE_LINE
+                self._report("scalar-cache-line", (
+                    f"{subject(new.site)} in block {new.block} and {subject(old.site)} in block {old.block} write into "
+                    f"one {CACHE_LINE}-byte cache line, {self._bytes(region, line, line + CACHE_LINE)}. A scalar write "
+                    "stores the whole line back, so the other write can vanish. Keep the two a line apart, or build "
+                    "the values in UB and store them with DataCopyPad."), old, new)
+                return
+
+    def _bytes(self, region: Region, begin: int, end: int) -> str:
+        base = getattr(region.memory, "base", 0)
+        return self._buffers.describe(region, max(begin - base, 0), end - base)
+
+    def _report(self, id: str, message: str, old: Record, new: Record) -> None:
+        self._launch.report(id, message, new.block, new.site, old.site)
+
+    @staticmethod
+    def _between_cores(where: str, old: Record, new: Record) -> str:
+        remedy = ("Put SyncAll() between the two" if READ in (old.kind, new.kind) or old.kind != new.kind else
+                  "Give each block its own range (DataCopyPad stores an exact length), or use SetAtomicAdd or SyncAll()")
+        return (f"{subject(new.site)} in block {new.block} {_VERBS[new.kind]} {where}, which {subject(old.site)} in "
+                f"block {old.block} {_VERBS[old.kind]}, and nothing orders the two cores. {remedy}.")
+
+    @staticmethod
+    def _between_pipes(where: str, old: Record, new: Record) -> str:
+        first, then = PIPES[old.pipe], PIPES[new.pipe]
+        if new.site.instruction.startswith("asc_"):
+            pair = f"PIPE_{first}, PIPE_{then}, id"
+            remedy = (f"asc_sync_pipe(PIPE_{first})" if first == then else
+                      f"asc_sync_notify({pair}) and asc_sync_wait({pair})") + ", or asc_sync(),"
+        else:
+            event = f"HardEvent.{first}_{then}, id"
+            remedy = f"PipeBarrier(PIPE_{first})" if first == then else f"SetFlag({event}) and WaitFlag({event})"
+        return (f"{subject(new.site)} on {then} {_VERBS[new.kind]} {where}, which {subject(old.site)} on {first} "
+                f"{_VERBS[old.kind]}, and may start before that has finished. Put {remedy} between the two.")
