@@ -81,6 +81,9 @@ class Launch:
         except LaunchError:
             self.journal.undo()
             raise
+        finally:
+            if self._progress:
+                self._progress(self.name, self.instances, self.instances)
         self.checks.finish()
 
     def show(self) -> None:

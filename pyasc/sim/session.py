@@ -29,7 +29,8 @@ _process_wide: list[Simulation] = []
 
 class Simulation:
     """What the launches inside one `with pyasc.simulate()` found. With `interpret`, they all run from their traced IR
-    instead of as Python. `progress(kernel, block, blocks)` is called as each block starts."""
+    instead of as Python. `progress(kernel, block, blocks)` is called as each block starts, and
+    with `blocks` for `block` at the end."""
 
     def __init__(self, *, interpret: bool = False, timeline: bool = True,
                  progress: Callable[[str, int, int], None] | None = None) -> None:

@@ -1,0 +1,7 @@
+"""`python -m pyasc` is the `pyasc` command."""
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())
