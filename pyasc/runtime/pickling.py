@@ -41,13 +41,13 @@ def _find(module: str, name: str) -> Any:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, kernel: Kernel, modules_to_name: tuple[str, ...] = ()) -> None:
+    def __init__(self, value: Any, modules_to_name: tuple[str, ...] = ()) -> None:
         output = io.BytesIO()
         super().__init__(output)
         self._modules_to_name = modules_to_name
         self.named_modules: set[str] = set()
         self.functions: list[FunctionType] = []
-        self.dump(kernel)
+        self.dump(value)
         self.dump(list(self.functions))
         self.data = output.getvalue()
 
@@ -61,6 +61,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Kernel):
             return object.__new__, (type(value),), value.__getstate__()
+        if hasattr(type(value), "_reduce_in_parcel"):
+            return value._reduce_in_parcel()
         reduction = super().reducer_override(value)
         if reduction is not NotImplemented and source.is_traced(value):
             self.functions.append(value)
@@ -88,11 +90,15 @@ def _by_value(module: ModuleType | None) -> Iterator[None]:
 
 
 def reduce_kernel(kernel: Kernel) -> tuple[Any, ...]:
-    home = kernel.__wrapped__.__module__ or ""
+    return reduce_by_value(kernel, kernel.__wrapped__.__module__ or "")
+
+
+def reduce_by_value(value: Any, home: str) -> tuple[Any, ...]:
+    """For a kernel, or for what holds kernels and has a `_reduce_in_parcel` method. `home` is its module."""
     module = sys.modules.get(home)
     is_users = getattr(module, "__name__", None) == home and home.partition(".")[0] != "pyasc"
     with cache.lock, _by_value(module if is_users else None):
-        whole, shared = _Pickler(kernel), _Pickler(kernel, (home, "__main__"))
+        whole, shared = _Pickler(value), _Pickler(value, (home, "__main__"))
     files = {name: getattr(sys.modules[name], "__file__", None) for name in shared.named_modules}
     texts = {function.__code__.co_filename: source.remember(function) for function in whole.functions}
     return _unpack, (_Parcel(whole.data, shared.data if files else b"", files, _PROCESS, texts),)
