@@ -1,5 +1,8 @@
+from . import ops as ops
 from . import templates as templates
 from . import tiling as tiling
+from . import torch as torch
+from . import acl as acl
 from . import c as c
 from .errors import (
     CompileError as CompileError,

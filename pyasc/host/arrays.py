@@ -3,32 +3,33 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from ..ir import dtypes
+from ..runtime import rehearsal
+from ..runtime.arrays import is_tensor
 from .specs import TensorSpec
 
 
-def is_torch(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+def grad_enabled() -> bool:
+    return sys.modules["torch"].is_grad_enabled()
 
 
 def adopt(value: Any, name: str) -> Any:
     """`value` as a NumPy array or a torch CPU tensor that shares its memory. Raises `ValueError`."""
     if type(value) is np.ndarray:
         return value
-    if is_torch(value):
+    if is_tensor(value):
         torch = sys.modules["torch"]
         if not value.is_cpu or value.layout is not torch.strided:
             raise ValueError(f"{name} is a {value.layout} tensor on {value.device}: pass a dense CPU tensor")
-        if value.requires_grad and torch.is_grad_enabled():
+        if value.requires_grad and grad_enabled():
             raise ValueError(f"{name} requires grad, which a direct call would lose: pass {name}.detach(), or call "
                              "the operator through pyasc.torch.register(..., backward=...)")
-        return (value.detach() if value.requires_grad else value).resolve_neg()
+        return value.resolve_neg()
     if isinstance(value, (np.ndarray, np.generic)):
         return np.asarray(value)
     try:
@@ -49,7 +50,7 @@ def as_numpy(array: Any) -> np.ndarray[Any, Any]:
     """A NumPy view of an adopted array."""
     if isinstance(array, np.ndarray):
         return array
-    torch = sys.modules["torch"]
+    torch, array = sys.modules["torch"], array.detach()
     if array.dtype is torch.bfloat16:
         return array.view(torch.int16).numpy().view(dtypes.bfloat16.dtype)
     return array.numpy()
@@ -58,7 +59,7 @@ def as_numpy(array: Any) -> np.ndarray[Any, Any]:
 def is_packed(array: Any) -> bool:
     """Whether a kernel can take the array as it is."""
     if isinstance(array, np.ndarray):
-        return array.flags.c_contiguous and array.dtype.isnative
+        return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
     return array.is_contiguous()
 
 
@@ -70,17 +71,30 @@ def require_writable(array: Any, name: str) -> None:
         raise ValueError(f"{name} is a broadcast view, whose elements share memory, but it is an output: pass a copy")
 
 
+def adopt_as(value: Any, wanted: TensorSpec | None, name: str, writable: bool = True) -> Any:
+    array = adopt(value, name)
+    if spec_of(array, name) != wanted:
+        raise ValueError(f"{name} must be {wanted}, not {spec_of(array, name)}")
+    if writable:
+        require_writable(array, name)
+    return array
+
+
 def overlap(first: Any, second: Any) -> bool:
     """Whether the address ranges of two arrays meet."""
     return np.may_share_memory(as_numpy(first), as_numpy(second))
 
 
+def overlaps_any(array: Any, others: Iterable[Any]) -> bool:
+    return any(other is not None and overlap(array, other) for other in others)
+
+
 def overlap_test(first: Any, second: Any) -> Callable[[Any, Any], bool]:
     """The quickest `overlap` for packed arrays of the same kinds and sizes as these."""
-    if is_torch(first) and is_torch(second):
+    if is_tensor(first) and is_tensor(second):
         low, high = -first.nbytes, second.nbytes
         return lambda a, b: low < a.data_ptr() - b.data_ptr() < high
-    return overlap if is_torch(first) or is_torch(second) else np.may_share_memory
+    return overlap if is_tensor(first) or is_tensor(second) else np.may_share_memory
 
 
 def allocator(spec: TensorSpec, torch_tensor: bool = False) -> Callable[[], Any]:
@@ -101,6 +115,8 @@ def carve(memory: np.ndarray[Any, Any], offset: int, spec: TensorSpec) -> np.nda
 
 def in_order(stream: Any, function: Callable[..., object], *args: Any, **kwargs: Any) -> None:
     """Calls a host function after the work already on `stream`, or now if that is None."""
+    if rehearsal.collected.get() is not None:
+        return
     if stream is None:
         function(*args, **kwargs)
     else:

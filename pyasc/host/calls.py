@@ -10,18 +10,17 @@ import numpy as np
 from .. import platforms
 from . import arrays
 from .attributes import REQUIRED
-from .prototype import Prototype, snake_case
+from .prototype import Prototype
 from .specs import TensorSpec, each, flatten
 
 if TYPE_CHECKING:
     from .operator import Operator
 
-MEMO_SIZE = 1024  # distinct calls that an operator remembers
 Shortcut = Callable[[tuple[Any, ...], Any, Any], Any]  # takes the inputs, `out` and the stream
 
 
-def remember(memo: dict[Any, Any], key: Any, value: Any) -> None:
-    if len(memo) >= MEMO_SIZE:
+def remember(memo: dict[Any, Any], key: Any, value: Any, limit: int = 1024) -> None:
+    if len(memo) >= limit:
         memo.clear()
     memo[key] = value
 
@@ -50,7 +49,7 @@ class Call:
         self.schedule = op._schedule(specs, prototype.convert_attrs(attrs))
         flat = list(flatten(groups))
         self.numbers = [index for index, value in enumerate(flat) if is_number(value)]
-        self.as_torch = arrays.is_torch(next((item for item in flat if hasattr(item, "__len__")), None))
+        self.as_torch = arrays.is_tensor(next((item for item in flat if hasattr(item, "__len__")), None))
         self.tensors = [number_as_tensor(value, spec, prototype) if is_number(value) else value
                         for value, spec in zip(flat, self.schedule.specs, strict=False)]
         self.fresh_specs = [specs for port, specs in zip(prototype.outputs, self.schedule.outputs, strict=True)
@@ -64,15 +63,14 @@ class Call:
     def add_outputs(self, outputs: Sequence[Any]) -> None:
         """Checks the outputs that are not in place against what inference gave, and appends them to `tensors`."""
         prototype = self.prototype
-        groups = prototype.groups(prototype.fresh_outputs, outputs, lambda value, port: arrays.adopt(value, port.name))
+        groups = prototype.groups(prototype.fresh_outputs, outputs, lambda value, port: value)
         with prototype.refusing():
             for port, group, wanted in zip(prototype.fresh_outputs, groups, self.fresh_specs, strict=True):
-                found = each(lambda tensor, name=port.name: arrays.spec_of(tensor, name), group)
-                if found != wanted:
-                    raise ValueError(f"the output {port.name} must be {wanted}, but the one passed is {found}")
-                for tensor in flatten([group]):
-                    arrays.require_writable(tensor, f"the output {port.name}")
-        self.tensors += flatten(groups)
+                given, specs = (group, wanted) if port.dynamic else ([group], [wanted])
+                if len(given) != len(specs):
+                    raise ValueError(f"the output {port.name} must be {len(specs)} tensors, not {len(given)}")
+                self.tensors += [arrays.adopt_as(value, spec, f"the output {port.name}")
+                                 for value, spec in zip(given, specs)]
 
     def run(self, out: Any, stream: Any) -> Any:
         """The direct call: returns the one output, or a tuple of them."""
@@ -155,7 +153,7 @@ def entry({parameters}*, out=None, stream=None):
     return _first_call(_key, ({inputs}), ({attrs}), out, stream)
 """
 _TENSOR_KEY = ("({0}.shape, {0}.dtype, {0}.strides) if _type({0}) is _ndarray else {otherwise}"
-               "({0}.shape, {0}.dtype, {0}.is_contiguous(), {0}.requires_grad, {0}.is_cpu)")
+               "({0}.shape, {0}.dtype, {0}.is_contiguous(), {0}.is_cpu, {0}.requires_grad and _grad_enabled())")
 # The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart.
 _ATTR_KEY = "_type({0}), _tuple({0}) if _type({0}) is _list else {0} or _repr({0})"
 
@@ -182,7 +180,7 @@ def entry_point(op: Operator) -> Callable[..., Any]:
     scope: dict[str, Any] = {
         "_shortcuts": shortcuts, "_first_call": first_call, "_platforms": platforms, "_ndarray": np.ndarray,
         "_bare": {type(None), bool, int, float}, "_type": type, "_tuple": tuple, "_list": list, "_repr": repr,
-        "_KeyError": KeyError, "_Exception": Exception}
+        "_KeyError": KeyError, "_Exception": Exception, "_grad_enabled": arrays.grad_enabled}
     source = _ENTRY.format(parameters="".join(f"{name}, " for name in prototype.parameters), key=", ".join(keys),
                            inputs="".join(f"{port.name}, " for port in prototype.inputs),
                            attrs="".join(f"{attr.name}, " for attr in prototype.attrs))
@@ -192,5 +190,5 @@ def entry_point(op: Operator) -> Callable[..., Any]:
     while defaults and defaults[0] is REQUIRED:
         del defaults[0]
     entry.__defaults__ = tuple(defaults)
-    entry.__name__ = entry.__qualname__ = snake_case(prototype.name)
+    entry.__name__ = entry.__qualname__ = prototype.label
     return entry

@@ -7,7 +7,6 @@ import numpy as np
 
 from . import arrays
 from .calls import Call
-from .specs import flatten
 from .status import NULL_ARGUMENT
 
 
@@ -44,7 +43,7 @@ class Executor:
 
     def set_output(self, index: int, tensor: Any) -> None:
         """Binds another tensor of the same shape and dtype as the `index`-th output (aclSetOutputTensorAddr)."""
-        self._replace("output", list(flatten(self._schedule.results)), index, tensor)
+        self._replace("output", self._schedule.written, index, tensor)
 
     def destroy(self) -> None:
         """Lets go of the tensors. Work that is already queued still runs."""
@@ -61,13 +60,9 @@ class Executor:
         with self._prototype.refusing():
             if index not in range(len(positions)):
                 raise ValueError(f"there is no {name}: the call has {len(positions)}")
-            position, tensor = positions[index], arrays.adopt(tensor, name)
-            found, wanted = arrays.spec_of(tensor, name), self._schedule.specs[position]
-            if found != wanted:
-                raise ValueError(f"{name} was tiled as {wanted}, so it cannot become {found}")
-            if position in self._schedule.written:
-                arrays.require_writable(tensor, name)
-        tensors[position] = tensor
+            position = positions[index]
+            tensors[position] = arrays.adopt_as(tensor, self._schedule.specs[position], name,
+                                                writable=position in self._schedule.written)
 
     def _checked(self, workspace: Any, tensors: list[Any]) -> np.ndarray[Any, Any] | None:
         size = self.workspace_size
@@ -81,6 +76,6 @@ class Executor:
             if memory.nbytes < size or not arrays.is_packed(memory):
                 raise ValueError(f"the workspace must be {size} contiguous bytes; it has {memory.nbytes}")
             memory = memory.reshape(-1).view(np.uint8)[:size]
-            if any(tensor is not None and arrays.overlap(tensor, memory) for tensor in tensors):
+            if arrays.overlaps_any(memory, tensors):
                 raise ValueError("the workspace overlaps one of the tensors")
         return memory

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from .. import platforms
-from . import calls
+from . import calls, registry
 from .attributes import Attr
 from .executor import Executor
 from .plan import Plan, Schedule
-from .prototype import Input, Output, Prototype, snake_case
+from .prototype import Input, Output, Prototype
 from .specs import TensorSpec, flatten
 from .status import NO_KERNEL, NULL_ARGUMENT, TILING_FAILED
 
@@ -63,7 +63,8 @@ class Operator:
         self._tiling = tiling
         self._schedules: dict[Any, Schedule] = {}
         self._entry = calls.entry_point(self)
-        self.__name__, self.__doc__ = snake_case(name), doc
+        self.__name__, self.__doc__ = prototype.label, doc
+        registry.add(self)
 
     if TYPE_CHECKING:
         def __call__(self, *args: Any, out: Any = None, stream: Any = None, **kwargs: Any) -> Any: ...
@@ -130,6 +131,25 @@ class Operator:
         slots = dict(zip([*prototype.positions, *(port.name for port in prototype.fresh_outputs)], plan._slots,
                          strict=True))
         return Schedule(plan, inputs, outputs, [slots[port.name] for port in self.outputs])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ..runtime.pickling import reduce_by_value
+        if registry.is_built_in(self):
+            return self._reduce_in_parcel()
+        return reduce_by_value(self, getattr(self._tiling, "__module__", None) or "")
+
+    def _reduce_in_parcel(self) -> tuple[Any, ...]:
+        if registry.is_built_in(self):
+            return registry.find, (self.name, (), True)
+        return object.__new__, (type(self),), {
+            "name": self.name, "inputs": self.inputs, "outputs": self.outputs, "attrs": self.attrs,
+            "tiling": self._tiling, "infer": self._prototype.infer, "chips": self.chips, "doc": self.__doc__}
+
+    def __setstate__(self, definition: dict[str, Any]) -> None:
+        Operator.__init__(self, **definition)
+
+    def __deepcopy__(self, memo: Any) -> Operator:
+        return self
 
     def __repr__(self) -> str:
         return f"<pyasc.Operator {self.name}({', '.join(self._prototype.parameters)})>"

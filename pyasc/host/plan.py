@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import platforms
 from ..ir import dtypes
+from ..language.memory.lists import TensorList
 from . import arrays
 from .specs import TensorSpec, each, flatten
 
@@ -58,7 +59,6 @@ def _fill(value: Any, tensors: Sequence[Any], view: Callable[[Any], Any]) -> Any
         return value
     items = [_fill(item, tensors, view) for item in value]
     if isinstance(value, _Listed):
-        from .. import TensorList
         return TensorList(items)
     return getattr(type(value), "_make", type(value))(items)
 
@@ -159,17 +159,17 @@ class Schedule:
         self.inputs, self.outputs = inputs, outputs
         self.specs: list[Any] = list(flatten(plan._slots))
         self.input_count = len(list(flatten(inputs)))
-        self.results = [each(lambda slot: slot._index, group) for group in results]
-        self.written: list[int] = list(flatten(self.results))
+        self.written: list[int] = [slot._index for slot in flatten(results)]
         self._steps = [build() for build in plan._steps]
         self._temporaries = plan._temporaries
         self._allocators = [arrays.allocator(spec) for spec in self._temporaries]
         *self._offsets, self.workspace_size = itertools.accumulate(
             (aligned(spec.nbytes) for spec in self._temporaries), initial=0)
         # Runs on packed tensors, of which the written ones overlap no other.
-        self.run_packed: Step = self._steps[0] if len(self._steps) == 1 and not self._temporaries else self._run_steps
+        self.run_packed: Step = self._steps[0] if len(self._steps) == 1 and not self._temporaries else self.run_steps
 
-    def _run_steps(self, tensors: tuple[Any, ...], stream: Any, workspace: Any = None) -> None:
+    def run_steps(self, tensors: tuple[Any, ...], stream: Any, workspace: Any = None) -> None:
+        """`run_packed`, with the temporaries carved from `workspace` if there is one."""
         if workspace is None:
             tensors += tuple([allocate() for allocate in self._allocators])
         else:
@@ -187,11 +187,10 @@ class Schedule:
                 packed[index] = arrays.allocator(self.specs[index])()
                 if index < self.input_count:
                     arrays.copy(packed[index], tensor, stream)
-        self._run_steps(tuple(packed), stream, workspace)
+        self.run_steps(tuple(packed), stream, workspace)
         for index in self.written:
             if packed[index] is not tensors[index]:
                 arrays.copy(tensors[index], packed[index], stream)
 
     def _is_aliased(self, index: int, tensors: Sequence[Any]) -> bool:
-        return index in self.written and any(arrays.overlap(tensors[index], other) for position, other
-                                             in enumerate(tensors) if position != index and other is not None)
+        return index in self.written and arrays.overlaps_any(tensors[index], [*tensors[:index], *tensors[index + 1:]])

@@ -1,19 +1,17 @@
 """What an operator takes and gives, and the checks and inference that need no data."""
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import keyword
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..errors import Error
 from ..ir.dtypes import DType
 from . import attributes
 from .attributes import REQUIRED, Attr
 from .specs import TensorSpec, each, flatten
-from .status import INFERENCE_FAILED, INVALID_ARGUMENT, NULL_ARGUMENT, OperatorError
+from .status import INFERENCE_FAILED, INVALID_ARGUMENT, NULL_ARGUMENT, OperatorError, refusing
 
 RESERVED_NAMES = ("out", "stream")
 
@@ -92,7 +90,7 @@ class Prototype:
                  infer: Callable[..., Any] | None) -> None:
         if not is_name(name):
             raise ValueError(f"an operator's name is made of ASCII letters, digits and '_', like RmsNorm: not {name!r}")
-        self.name = name
+        self.name, self.label = name, snake_case(name)
         self.inputs: tuple[Input, ...] = self._declared("inputs", inputs, Input)
         self.outputs: tuple[Output, ...] = self._declared("outputs", outputs, Output)
         self.attrs: tuple[Attr, ...] = self._declared("attrs", attrs, Attr)
@@ -137,17 +135,10 @@ class Prototype:
                 raise ValueError(f"{self.name}: {port.name} is updated in place, so it cannot be optional or scalar")
 
     def error(self, message: str, status: int = INVALID_ARGUMENT) -> OperatorError:
-        return OperatorError(f"{snake_case(self.name)}: {message}", status)
+        return OperatorError(f"{self.label}: {message}", status)
 
-    @contextlib.contextmanager
-    def refusing(self, status: int = INVALID_ARGUMENT) -> Iterator[None]:
-        """Turns a `ValueError` into this operator's refusal of the call."""
-        try:
-            yield
-        except ValueError as error:
-            if isinstance(error, Error):
-                raise
-            raise self.error(str(error), status) from error
+    def refusing(self, status: int = INVALID_ARGUMENT) -> refusing:
+        return refusing(self.label, status)
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """The inputs and the attributes of a call, in the prototype's order."""

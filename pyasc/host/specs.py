@@ -57,6 +57,40 @@ class TensorSpec:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
 
 
+class ShapeRange:
+    """The specs that an input accepts. Each extent of -1 has a (least, most) in `ranges`; a most of -1 is no limit."""
+
+    def __init__(self, shape: Iterable[int], dtype: Any, ranges: Iterable[Any] | None = None) -> None:
+        self.shape = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+        if not all(is_integer(extent) and extent >= -1 for extent in self.shape):
+            raise ValueError(f"a shape is made of non-negative integers, or -1 for any extent: not {shape!r}")
+        self.shape, unknown = tuple(map(int, self.shape)), self.shape.count(-1)
+        self.dtype = TensorSpec((), dtype).dtype
+        pairs = [(0, -1)] * unknown if ranges is None else list(ranges)
+        if len(pairs) != unknown or not all(
+                isinstance(pair, (tuple, list)) and len(pair) == 2 and all(map(is_integer, pair))
+                and pair[0] >= 0 and (pair[1] == -1 or pair[0] <= pair[1]) for pair in pairs):
+            raise ValueError(f"the shape {list(self.shape)} needs one [least, most] for each -1, not {pairs}")
+        self.ranges = [(int(least), int(most)) for least, most in pairs]
+        self.fixed = None if unknown else TensorSpec(self.shape, dtype)
+        rest = iter(self.ranges)
+        self._bounds = [next(rest) if extent == -1 else (extent, extent) for extent in self.shape]
+
+    def sample(self, extent: int) -> TensorSpec:
+        """The accepted spec whose unknown extents are nearest to `extent`."""
+        return TensorSpec([max(least, extent if most == -1 else min(extent, most)) for least, most in self._bounds],
+                          self.dtype)
+
+    def __contains__(self, spec: TensorSpec) -> bool:
+        return spec.dtype is self.dtype and spec.ndim == len(self.shape) and all(
+            least <= n and (most == -1 or n <= most) for n, (least, most) in zip(spec.shape, self._bounds))
+
+    def __repr__(self) -> str:
+        extents = (str(least) if least == most else f"{least}..{most if most >= 0 else ''}"
+                   for least, most in self._bounds)
+        return f"{self.dtype}[{', '.join(extents)}]"
+
+
 def flatten(groups: Iterable[Any]) -> Iterator[Any]:
     """One item per tensor. A dynamic input or output is a tuple of tensors, and an absent one stays as None."""
     for group in groups:
