@@ -70,16 +70,19 @@ def _compute(op: str, *args: Expr, result: DType | None = None, bounds: tuple[in
     return _make(op, result or dtype, *args, bounds=bounds)
 
 
-def _unify(*values: Scalar, keep_bool: bool = False) -> list[Expr]:
+def common_type(*values: Scalar, keep_bool: bool = True) -> DType:
     typed = [value for value in values if isinstance(value, Expr)]
     dtypes = {value.dtype for value in [value for value in typed if value.lanes] or typed}
     if len(dtypes) == 1 and not dtypes <= {int64, bool_}:
-        (dtype,) = dtypes
-    elif len(dtypes) > 1 and any(value.lanes for value in typed):
+        return dtypes.pop()
+    if len(dtypes) > 1 and any(value.lanes for value in typed):
         raise TypeError(f"lanes of different types need a cast: {dtypes}")
-    else:
-        kinds = {dtype_of(value).kind for value in values}
-        dtype = float64 if "f" in kinds else bool_ if keep_bool and kinds == {"b"} else int64
+    kinds = {dtype_of(value).kind for value in values}
+    return float64 if "f" in kinds else bool_ if keep_bool and kinds == {"b"} else int64
+
+
+def _unify(*values: Scalar, keep_bool: bool = False) -> list[Expr]:
+    dtype = common_type(*values, keep_bool=keep_bool)
     return [lift(cast(value, dtype)) if isinstance(value, Expr) else const(value, dtype) for value in values]
 
 

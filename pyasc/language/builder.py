@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from ..errors import CompileError, Frame
 from ..ir import ops
@@ -34,11 +34,20 @@ def is_library(file: str) -> bool:
     return file.startswith(_LIBRARY)
 
 
+class Declared(NamedTuple):
+    """How many arrays the code so far declares in UB, and the end of those with a constant place. Branches add to it
+    one after the other, and a loop's body once."""
+
+    arrays: int = 0
+    end: int = 0
+
+
 class Builder(ABC):
     """One core's view of a kernel. Scalars are expressions for the tracer and plain numbers for the simulator."""
 
     block_index: Scalar  # among all the instances of the launch
     block_count: Scalar
+    declared = Declared()
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -82,6 +91,13 @@ class Builder(ABC):
         """The element that was just loaded, as kernel code gets it."""
         return value
 
+    def declare(self, array: Mutable, end: Scalar) -> int | None:
+        """Told of an array that would end at byte `end` of UB. Settles that for good, or else gives the declaration's
+        number, which is the same in every iteration of a run-time loop."""
+        arrays, top = self.declared
+        self.declared = Declared(arrays, end) if ops.is_plain(end) else Declared(arrays + 1, top)
+        return None if ops.is_plain(end) else arrays
+
     def peek(self, access: Access, count: Scalar | None) -> Any:  # noqa: B027
         """For debugging: a NumPy copy of `count` elements, or of all that the buffer has left. None while tracing."""
 
@@ -99,7 +115,7 @@ def active() -> Builder | None:
 def current() -> Builder:
     builder = _current.get()
     if builder is None:
-        raise CompileError("this is device code: call it from a @pyasc.kernel function, launched as kernel[blocks](...)")
+        raise CompileError("this is device code: call it from a @pyasc.kernel function, run as kernel[blocks](...)")
     return builder
 
 

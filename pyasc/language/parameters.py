@@ -11,8 +11,10 @@ from ..ir.signature import ArgumentType, ArrayType, Constant, ScalarType, Signat
 from .tensors import GlobalAddress
 
 
-def materialize(signature: Signature, read: Callable[[int, ScalarType | None], Scalar]) -> dict[str, Any]:
-    """A fresh copy of the arguments, by name. `read(word, type)` gives a scalar, or with no type an array's size."""
+def materialize(signature: Signature, read: Callable[[int, ScalarType | None], Scalar],
+                created: Callable[[Any], Any] = lambda record: record) -> dict[str, Any]:
+    """A fresh copy of the arguments, by name. `read(word, type)` gives a scalar, or with no type an array's size.
+    Each mutable record passes through `created`."""
     words = count()
 
     def build(kind: ArgumentType) -> Any:
@@ -27,8 +29,8 @@ def materialize(signature: Signature, read: Callable[[int, ScalarType | None], S
         if issubclass(kind.cls, tuple):
             return tuple.__new__(kind.cls, fields.values())
         if kind.cls is list:
-            return list(fields.values())
-        record = object.__new__(kind.cls)
+            return created(list(fields.values()))
+        record = created(object.__new__(kind.cls))
         for name, value in fields.items():
             object.__setattr__(record, name, value)
         return record

@@ -1,0 +1,93 @@
+"""Turns a Python function into IR by walking its syntax tree, and evaluating as much of it as it can."""
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any
+
+from ...errors import CompileError
+from ...ir.dtypes import float64, int64
+from ...ir.expr import Scalar, Var
+from ...ir.program import Program
+from ...ir.signature import Options, ScalarType, Signature, words
+from ...language.parameters import materialize
+from ...platforms import MAX_BLOCKS
+from ..watch import Watch
+from .arithmetic import Arithmetic
+from .flow import PathEnded, Restart
+from .heap import Mark
+from .scopes import Function
+from .statements import Tracer
+from .values import MAX_DEPTH
+
+_FRAMES_PER_CALL = 60
+_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    with _lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + MAX_DEPTH * _FRAMES_PER_CALL)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def trace(function: Callable[..., Any], signature: Signature, options: Options) -> tuple[Program, Watch]:
+    """The kernel's IR, and the host values that it depends on."""
+    features: set[str] = set()
+    with _room_to_recurse():
+        while True:
+            tracer = Tracer(options, features, Arithmetic())
+            try:
+                with tracer.activated():
+                    return _trace(tracer, function, signature), tracer.watch
+            except Restart:
+                continue
+            except CompileError as error:
+                error.kernel = function.__name__
+                raise error.with_traceback(None) from error.__cause__
+            finally:
+                tracer.heap.undo(Mark(0, 0))  # kernel code leaves the host's objects as they were
+
+
+def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -> Program:
+    names = list(words(signature))
+    variables = [Var(name, int64) for name in names]
+
+    def read(word: int, kind: ScalarType | None) -> Scalar:
+        if kind is None:
+            variables[word] = Var(f"{names[word]}.nbytes", int64, (0, 2**48))
+            return variables[word]
+        if kind.dtype.kind == "f":
+            variables[word] = Var(names[word], float64)
+        return tracer.arithmetic.parameter(variables[word], kind)
+
+    tracer.block_index = Var("block", int64, (0, 2 * MAX_BLOCKS))
+    tracer.block_count = Var("blocks", int64, (1, MAX_BLOCKS))
+    if not isinstance(function, FunctionType):
+        raise CompileError("a kernel must be a plain Python function")
+    arguments = materialize(signature, read, tracer.heap.created)
+    for constant in arguments.values():
+        if tracer.heap.birth(constant) < 0:
+            tracer.watch.container(constant)
+    args, kwargs = _call_with(Function.of(function), arguments)
+    with contextlib.suppress(PathEnded):
+        tracer.inline(function, args, kwargs)
+    program = Program(function.__name__, tracer.options, variables, names, tracer.block_index, tracer.block_count,
+                      tracer.body)
+    for number, statement in enumerate(program.statements()):
+        statement.number = number
+    return program
+
+
+def _call_with(function: Function, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    spec = function.node.args
+    args = [arguments.pop(parameter.arg) for parameter in (*spec.posonlyargs, *spec.args)]
+    args += arguments.pop(spec.vararg.arg, ()) if spec.vararg else ()
+    return args, arguments

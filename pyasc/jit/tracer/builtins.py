@@ -1,0 +1,247 @@
+"""Python's builtins and `math`, for arguments that may be run-time values."""
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ...errors import CompileError
+from ...ir import dtypes, ops
+from ...ir.dtypes import float64, int64
+from ...ir.expr import Expr, Scalar
+from ...ir.statements import Print
+from ...language import checks
+from ...language.builder import inline, require
+from .heap import UNBOUND
+from .text import Text
+
+if TYPE_CHECKING:
+    from .values import Values
+
+Replacement = Callable[..., Any]
+_REPLACEMENTS: dict[int, Replacement] = {}
+_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
+
+
+def replacement(function: Any) -> Replacement | None:
+    if isinstance(function, type) and function.__module__ in ("numpy", "ml_dtypes") and dtypes.find(function):
+        return lambda _, value=0: dtypes.as_dtype(function)(value) if isinstance(value, Expr) else function(value)
+    return _REPLACEMENTS.get(id(function))
+
+
+def _replaces(*functions: Any) -> Callable[[Replacement], Replacement]:
+    def register(new: Replacement) -> Replacement:
+        _REPLACEMENTS.update(dict.fromkeys(map(id, functions), new))
+        return new
+    return register
+
+
+def _on_scalars(function: Any, at_run_time: Callable[..., Scalar]) -> None:
+    """Compile-time arguments go to the function itself, unless Python raises where IEEE has an answer."""
+    @_replaces(function)
+    def call(tracer: Values, *args: Any, **kwargs: Any) -> Any:
+        if args and (method := tracer.special(args[0], function.__name__)):
+            return method(*args[1:])
+        if not any(isinstance(arg, Expr) for arg in args):
+            try:
+                return function(*args, **kwargs)
+            except (ValueError, OverflowError):
+                if not all(map(ops.is_scalar, args)):
+                    raise
+        return at_run_time(*args, **kwargs)
+
+
+class Range:
+    """A `range` with a run-time bound."""
+
+    def __init__(self, start: Scalar, stop: Scalar, step: Scalar) -> None:
+        self.start, self.stop, self.step = start, stop, step
+
+    def trips(self) -> Scalar:
+        forward = self.step > 0
+        low, high = ops.select(forward, self.start, self.stop), ops.select(forward, self.stop, self.start)
+        span = ops.select(high - low > 0, high - low, 2**63 - 1)  # the difference may have wrapped
+        if (low >= 0) is True:
+            span = high - low
+        return ops.select(low < high, ops.floordiv(span - 1, abs(self.step)) + 1, 0)
+
+    def includes(self, value: Scalar) -> Scalar:
+        offset = value - self.start
+        return ops.and_(ops.mod(offset, self.step) == 0, ops.within(ops.floordiv(offset, self.step), 0, self.trips() - 1))
+
+
+@_replaces(range)
+def _range(tracer: Values, *args: Any) -> Any:
+    if not 1 <= len(args) <= 3:
+        raise CompileError("range takes one, two or three integers")
+    bounds = [checks.integer(arg, "a range's bound") for arg in args]
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    require(step != 0, "division-by-zero", "the step of this range is zero")
+    return (range if all(map(ops.is_plain, bounds)) else Range)(start, stop, step)
+
+
+@_replaces(len)
+def length(tracer: Values, value: Any) -> Any:
+    method = tracer.special(value, "len")
+    return method() if method else value.trips() if isinstance(value, Range) else len(value)
+
+
+@_replaces(reversed)
+def _reversed(tracer: Values, value: Any) -> Any:
+    if isinstance(value, Range):
+        return Range(value.start + (value.trips() - 1) * value.step, value.start - value.step, -value.step)
+    return value[::-1] if isinstance(value, range) else tracer.sequence(value)[::-1]
+
+
+# Iterators become tuples, because a loop's body may be traced more than once.
+
+@_replaces(zip)
+def _zip(tracer: Values, *sequences: Any, strict: bool = False) -> Any:
+    return tracer.sequence(zip(*[item if hasattr(item, "__next__") else tracer.sequence(item) for item in sequences],
+                               strict=strict))
+
+
+@_replaces(enumerate)
+def _enumerate(tracer: Values, iterable: Any, start: Scalar = 0) -> Any:
+    return tuple((start + index, item) for index, item in enumerate(tracer.sequence(iterable)))
+
+
+@_replaces(map)
+def _map(tracer: Values, function: Any, *sequences: Any) -> Any:
+    return tuple(tracer.call(function, *items) for items in _zip(tracer, *sequences))
+
+
+@_replaces(next)
+def _next(tracer: Values, items: Any, *default: Any) -> Any:
+    return next(iter(items), *default)
+
+
+@_replaces(list)
+def _list(tracer: Values, items: Any = ()) -> Any:
+    return tracer.heap.created(list(tracer.sequence(items)))
+
+
+@_replaces(sum)
+def _sum(tracer: Values, items: Any, start: Any = 0) -> Any:
+    return functools.reduce(lambda total, item: tracer.binary("add", total, item), tracer.sequence(items), start)
+
+
+def _extreme(beats: str, on_integers: Callable[[Scalar, Scalar], Scalar]) -> Replacement:
+    def pick(tracer: Values, *args: Any, key: Any = None, default: Any = UNBOUND) -> Any:
+        def better(best: Any, item: Any) -> Any:
+            if key is None and all(ops.is_scalar(x) and ops.dtype_of(x) is int64 for x in (best, item)) and any(
+                    isinstance(x, Expr) for x in (best, item)):
+                return on_integers(best, item)
+            keys = [tracer.call(key, x) if key else x for x in (item, best)]
+            return tracer.branch(tracer.truth(tracer.binary(beats, *keys)), lambda: item, lambda: best)
+
+        items = tracer.sequence(args[0]) if len(args) == 1 else args
+        return default if not items and default is not UNBOUND else functools.reduce(better, items)
+    return pick
+
+
+_replaces(min)(_extreme("lt", ops.minimum))
+_replaces(max)(_extreme("gt", ops.maximum))
+_replaces(any)(lambda tracer, items: ops.any_of(*map(tracer.truth, tracer.sequence(items))))
+_replaces(all)(lambda tracer, items: ops.all_of(*map(tracer.truth, tracer.sequence(items))))
+_replaces(bool)(lambda tracer, value=False: tracer.truth(value))
+_replaces(divmod)(lambda tracer, a, b: (tracer.binary("floordiv", a, b), tracer.binary("mod", a, b)))
+_replaces(pow)(lambda tracer, a, b, *modulus: pow(a, b, *modulus) if modulus else tracer.binary("pow", a, b))
+_replaces(setattr)(lambda tracer, target, name, value: tracer.set_attribute(target, name, value))
+
+
+@_replaces(getattr)
+def _getattr(tracer: Values, value: Any, name: str, *default: Any) -> Any:
+    return default[0] if default and not hasattr(value, name) else tracer.attribute(value, name)
+
+
+@_replaces(isinstance)
+def _isinstance(tracer: Values, value: Any, kind: Any) -> bool:
+    if isinstance(value, Expr) and not tracer.stack[-1].is_library:
+        return issubclass(_PYTHON_TYPES[value.dtype.kind], kind)
+    return isinstance(value, kind)
+
+
+@_replaces(type)
+def _type(tracer: Values, value: Any) -> Any:
+    return _PYTHON_TYPES[value.dtype.kind] if isinstance(value, Expr) else type(value)
+
+
+@_replaces(super)
+def _super(tracer: Values, *args: Any) -> Any:
+    if not args:
+        scope = tracer.stack[-1]
+        holder = scope.holder_of("__class__")
+        cls = holder.values["__class__"] if holder else scope.host_value("__class__", tracer.watch)
+        args = cls, scope.values[scope.function.node.args.args[0].arg]
+    return super(*args)
+
+
+@_replaces(print)
+def _print(tracer: Values, *values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
+    pieces = [piece for value in values for piece in (sep, value)][1:]
+    tracer.emit(Print(*Text.join([*pieces, end]).for_printf()))
+
+
+@_replaces(breakpoint)
+def _breakpoint(tracer: Values) -> None:
+    raise CompileError("breakpoint() works only in the simulator: launch inside `with pyasc.simulate():`, or set "
+                       "PYASC_SIMULATE=1")
+
+
+# Scalar functions
+
+def _real(value: Scalar) -> Scalar:
+    return ops.cast(value, float64)
+
+
+def _to_integer(rounding: Callable[[Scalar], Scalar]) -> Callable[[Scalar], Scalar]:
+    return lambda x: ops.cast(rounding(x) if ops.dtype_of(x).kind == "f" else x, int64)
+
+
+def _round(value: Scalar, digits: int | None = None) -> Scalar:
+    if digits is None:
+        return _to_integer(ops.rint)(value)
+    return ops.rint(_real(value) * 10.0**digits) / 10.0**digits
+
+
+def _log(value: Scalar, *base: Scalar) -> Scalar:
+    return ops.div(ops.libm("log", value), ops.libm("log", *base)) if base else ops.libm("log", value)
+
+
+@inline
+def _gcd(a: Scalar, b: Scalar) -> Scalar:
+    while b != 0:
+        a, b = b, a % b
+    return abs(a)
+
+
+def _isqrt(value: Scalar) -> Scalar:
+    root = ops.minimum(ops.cast(ops.sqrt(_real(value)), int64), 3037000499)
+    return root - (root * root > value)
+
+
+for _function, _meaning in {
+    int: _to_integer(lambda x: x), float: _real, abs: ops.absolute, round: _round,
+    math.floor: _to_integer(ops.floor), math.ceil: _to_integer(ops.ceil), math.trunc: _to_integer(lambda x: x),
+    math.sqrt: lambda x: ops.sqrt(_real(x)), math.fabs: lambda x: abs(_real(x)), math.log: _log,
+    math.isnan: lambda x: ops.ne(x, x), math.isinf: lambda x: abs(_real(x)) == math.inf,
+    math.isfinite: lambda x: abs(_real(x)) < math.inf, math.gamma: lambda x: ops.libm("tgamma", x),
+    math.degrees: lambda x: x * (180 / math.pi), math.radians: lambda x: x * (math.pi / 180),
+    math.ldexp: lambda x, n: x * ops.libm("pow", 2, n // 2) * ops.libm("pow", 2, n - n // 2),
+    math.modf: lambda x: (ops.libm("copysign", x - ops.trunc(_real(x)), x), ops.trunc(_real(x))),
+    math.hypot: lambda *xs: functools.reduce(lambda a, b: ops.libm("hypot", a, b), xs, 0.0),
+    math.isclose: lambda a, b, rel_tol=1e-9, abs_tol=0.0: ops.or_(a == b, ops.and_(
+        abs(_real(a - b)) < math.inf,
+        abs(a - b) <= ops.maximum(rel_tol * ops.maximum(abs(_real(a)), abs(_real(b))), abs_tol))),
+    math.gcd: lambda *xs: functools.reduce(_gcd, xs), math.isqrt: _isqrt,
+    math.lcm: lambda *xs: functools.reduce(lambda a, b: abs(ops.floordiv(a, _gcd(a, b)) * b), xs),
+}.items():
+    _on_scalars(_function, _meaning)  # type: ignore[arg-type]
+
+for _name in ("exp", "exp2", "expm1", "log2", "log10", "log1p", "pow", "cbrt", "sin", "cos", "tan", "asin", "acos",
+              "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma", "fmod",
+              "remainder", "copysign", "nextafter"):
+    if hasattr(math, _name):
+        _on_scalars(getattr(math, _name), functools.partial(ops.libm, _name))

@@ -1,0 +1,115 @@
+"""The state of a kernel being traced, with a journal so that a branch's changes can be collected and undone."""
+from __future__ import annotations
+
+import contextlib
+from typing import Any, NamedTuple
+
+from ...errors import CompileError
+
+
+class _Unbound:
+    def __repr__(self) -> str:
+        return "unbound"
+
+
+UNBOUND: Any = _Unbound()
+
+
+class Variables:
+    """The locals of one call."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+        self.finished = False  # nothing can read them any more
+
+
+class Location:
+    """A local, an attribute, or with no name the whole contents of a list, dict or set."""
+
+    __slots__ = ("holder", "name")
+
+    def __init__(self, holder: Any, name: str | None) -> None:
+        self.holder, self.name = holder, name
+
+    def __hash__(self) -> int:
+        return hash((id(self.holder), self.name))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and self.holder is other.holder and self.name == other.name
+
+    def __str__(self) -> str:
+        if self.name is None:
+            return f"a {type(self.holder).__name__}"
+        return f"'{self.name}'" if isinstance(self.holder, Variables) else f"{type(self.holder).__name__}.{self.name}"
+
+    def read(self) -> Any:
+        if self.name is None:
+            return tuple(self.holder.items() if isinstance(self.holder, dict) else self.holder)
+        if isinstance(self.holder, Variables):
+            return self.holder.values.get(self.name, UNBOUND)
+        return getattr(self.holder, self.name, UNBOUND)
+
+    def write(self, value: Any) -> None:
+        if self.name is None:
+            if not isinstance(value, tuple):
+                raise CompileError(f"the length of {self} depends on a run-time condition or loop: unroll the loop "
+                                   "with pyasc.static_range, or use pyasc.array")
+            self.holder.clear()
+            (self.holder.extend if isinstance(self.holder, list) else self.holder.update)(value)
+        elif isinstance(self.holder, Variables):
+            self.holder.values[self.name] = value
+        elif value is UNBOUND:
+            with contextlib.suppress(AttributeError):
+                delattr(self.holder, self.name)
+        else:
+            (setattr if isinstance(self.holder, type) else object.__setattr__)(self.holder, self.name, value)
+
+
+class Mark(NamedTuple):
+    entries: int
+    epoch: int
+
+
+class Heap:
+    """The epoch advances wherever paths fork. Changes to an object in the epoch of its birth are the same on every
+    path that can reach it, so they are not journaled."""
+
+    def __init__(self) -> None:
+        self.epoch = 0
+        self._journal: list[tuple[Location, Any]] = []
+        self._births: dict[int, tuple[int, Any]] = {}
+        self.touched: set[Location] = set()
+
+    def created(self, instance: Any) -> Any:
+        self._births[id(instance)] = self.epoch, instance
+        return instance
+
+    def birth(self, instance: Any) -> int:
+        """-1 for an object of the host's."""
+        return self._births.get(id(instance), (-1,))[0]
+
+    def changing(self, holder: Any, name: str | None) -> None:
+        if self.birth(holder) != self.epoch:
+            location = Location(holder, name)
+            self._journal.append((location, location.read()))
+            self.touched.add(location)
+
+    def write(self, location: Location, value: Any) -> None:
+        self.changing(location.holder, location.name)
+        location.write(value)
+
+    def mark(self) -> Mark:
+        return Mark(len(self._journal), self.epoch)
+
+    def fork(self) -> None:
+        self.epoch += 1
+
+    def changes(self, since: Mark) -> dict[Location, Any]:
+        return {location: location.read() for location in dict.fromkeys(
+            location for location, _ in self._journal[since.entries:])}
+
+    def undo(self, to: Mark) -> None:
+        while len(self._journal) > to.entries:
+            location, value = self._journal.pop()
+            location.write(value)
+        self.fork()

@@ -1,0 +1,169 @@
+"""One value that stands for several, where paths meet.
+
+Values are first *frozen* into trees as each path left them. Trees of one kind unify part by part, down to scalars;
+trees of different kinds become a `Choice`.
+"""
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ...ir import ops
+from ...ir.expr import Scalar, Var
+from ...language.builder import UNSET, Mutable
+from .heap import Heap, Location
+
+Leaf = Callable[[Sequence[Any]], Scalar]  # merges one scalar from each path, UNSET where a path has none
+
+
+class Choice:
+    """Option number `tag` of several things that exist only at compile time. Using it branches on the tag."""
+
+    def __init__(self, tag: Scalar, options: Sequence[Any]) -> None:
+        self.tag, self.options = tag, tuple(options)
+
+    def __repr__(self) -> str:
+        return "one of " + ", ".join(map(repr, self.options))
+
+
+class Tree(NamedTuple):
+    kind: tuple[Any, ...]
+    original: Any
+    parts: dict[Any, Any]
+
+
+class Mismatch(Exception):
+    """A value does not fit what a loop assumed about it."""
+
+
+def is_number(value: Any) -> bool:
+    return ops.is_scalar(value) and not isinstance(value, enum.Enum)
+
+
+def freeze(value: Any, read: Callable[[Location], Any], is_young: Callable[[Any], bool], path: tuple[int, ...] = ()
+           ) -> Any:
+    """An object that only one path has seen (`is_young`) has no identity to keep, so it is taken by value."""
+    def inner(part: Any) -> Any:
+        return freeze(part, read, is_young, (*path, id(value)))
+
+    if isinstance(value, tuple):
+        return Tree((type(value), len(value)), value, dict(enumerate(map(inner, value))))
+    if isinstance(value, Choice):
+        options = [inner(option) for option in value.options]
+        is_ambiguous = len(_groups(options)) < len(options)
+        return Choice(value.tag, value.options if is_ambiguous else options)
+    if id(value) in path or not (getattr(type(value), "by_value", False) is True or is_young(value)):
+        return value
+    if isinstance(value, list):
+        items = read(Location(value, None))
+        return Tree((list, len(items)), value, dict(enumerate(map(inner, items))))
+    if not hasattr(value, "__dict__"):
+        return value
+    parts = {name: inner(read(Location(value, name))) for name in vars(value)}
+    detail = parts.get("dtype") if isinstance(value, Mutable) else tuple(parts)
+    return Tree((type(value), detail), value, parts)
+
+
+def _same_kind(a: Any, b: Any) -> bool:
+    if isinstance(a, Tree) and isinstance(b, Tree):
+        return a.kind[0] is b.kind[0] and (UNSET in (a.kind[1], b.kind[1]) or a.kind[1] == b.kind[1])
+    a, b = (value.original if isinstance(value, Tree) else value for value in (a, b))
+    if is_number(a) or isinstance(a, frozenset):
+        return is_number(b) if is_number(a) else isinstance(b, frozenset)
+    return a is b or (type(a) is type(b) and isinstance(a, str | range) and a == b)
+
+
+def _groups(values: Sequence[Any]) -> list[Any]:
+    groups: list[Any] = []
+    for value in values:
+        index = _find(groups, value)
+        if index is None:
+            groups.append(value)
+        elif isinstance(groups[index], Tree) and groups[index].kind[1] is UNSET:
+            groups[index] = value
+    return groups
+
+
+def _find(groups: Sequence[Any], value: Any) -> int | None:
+    return next((index for index, group in enumerate(groups) if _same_kind(group, value)), None)
+
+
+def _options(value: Any) -> tuple[Any, ...]:
+    return () if value is UNSET else value.options if isinstance(value, Choice) else (value,)
+
+
+def _sort(value: Any, groups: Sequence[Any]) -> tuple[Scalar, list[Any]]:
+    """The value's tag among the groups, and its option in each."""
+    tag: Scalar = UNSET
+    options = [UNSET] * len(groups)
+    for old, option in enumerate(_options(value)):
+        new = _find(groups, option)
+        if new is None:
+            raise Mismatch
+        options[new] = option
+        tag = ops.select(value.tag == old, new, tag) if old else new
+    return tag, options
+
+
+def unify(values: Sequence[Any], leaf: Leaf) -> Any:
+    groups = _groups([option for value in values for option in _options(value)])
+    if len(groups) > 1:
+        tags, options = zip(*[_sort(value, groups) for value in values], strict=True)
+        return Choice(unify(tags, leaf), [unify(column, leaf) for column in zip(*options, strict=True)])
+    if not groups:
+        return UNSET
+    values = [_options(value)[0] if isinstance(value, Choice) else value for value in values]
+    first, *others = [value for value in values if value is not UNSET]
+    if is_number(first):
+        return first if all(ops.lift(first) is ops.lift(other) for other in others) else leaf(values)
+    if isinstance(first, frozenset):
+        return first.union(*others)
+    if not all(isinstance(tree, Tree) for tree in (first, *others)):
+        return first.original if isinstance(first, Tree) else first
+    if not isinstance(first.original, tuple) and all(other.original is first.original for other in others):
+        return first.original
+    names = dict.fromkeys(name for tree in (first, *others) for name in tree.parts)
+    return Tree(groups[0].kind, None, {
+        name: unify([UNSET if tree is UNSET else tree.parts.get(name, UNSET) for tree in values], leaf)
+        for name in names})
+
+
+def bind(template: Any, value: Any, variables: set[Var], pairs: list[tuple[Var, Scalar]]) -> None:
+    """Adds the assignments to `variables` that make a unified template stand for a frozen value."""
+    if value is UNSET:
+        return
+    if isinstance(template, Choice):
+        tag, options = _sort(value, template.options)
+        for part, option in zip((template.tag, *template.options), (tag, *options), strict=True):
+            bind(part, option, variables, pairs)
+    elif isinstance(value, Choice) or not _same_kind(template, value):
+        raise Mismatch
+    elif isinstance(template, Var) and template in variables:
+        if ops.common_type(template, value) is not template.dtype:
+            raise Mismatch
+        pairs.append((template, ops.cast(value, template.dtype)))
+    elif is_number(template):
+        if ops.lift(template) is not ops.lift(value):
+            raise Mismatch
+    elif isinstance(template, frozenset):
+        if not value <= template:
+            raise Mismatch
+    elif isinstance(template, Tree):
+        for name, part in value.parts.items():
+            bind(template.parts.get(name, UNSET), part, variables, pairs)
+
+
+def thaw(template: Any, heap: Heap) -> Any:
+    if isinstance(template, Choice):
+        return Choice(template.tag, [thaw(option, heap) for option in template.options])
+    if not isinstance(template, Tree):
+        return template
+    cls, parts = template.kind[0], {name: thaw(part, heap) for name, part in template.parts.items()}
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, parts.values())
+    if cls is list:
+        return heap.created(list(parts.values()))
+    instance = heap.created(object.__new__(cls))
+    vars(instance).update(parts)
+    return instance

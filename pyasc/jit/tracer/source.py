@@ -1,0 +1,137 @@
+"""Finds the syntax tree of a Python function, in a file or a notebook cell."""
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import sys
+from collections import Counter
+from types import CodeType, FunctionType
+from typing import Any
+
+from ...errors import CompileError
+
+Definition = ast.FunctionDef | ast.Lambda
+_NATIVE_PACKAGES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "torch", "typing_extensions"}
+_TRACED_PARTS = ("pyasc.ops", "pyasc.templates")
+_texts: dict[int, tuple[CodeType, str]] = {}  # by id: equal code objects may come from different files
+
+
+def is_native(module: str | None, file: str | None = None) -> bool:
+    """Whether a module's code is simply run while tracing: that of pyasc itself, NumPy, torch and Python."""
+    package = (module or "").partition(".")[0]
+    if package == "pyasc":
+        return not (module or "").startswith(_TRACED_PARTS)
+    if package not in _NATIVE_PACKAGES:
+        return False
+    # A user's file may be named like a standard module.
+    file = file or getattr(sys.modules.get(package), "__file__", None)
+    return not file or package not in sys.stdlib_module_names or file.startswith((sys.base_prefix, "<frozen"))
+
+
+def is_traced(function: Any) -> bool:
+    if not isinstance(function, FunctionType):
+        return False
+    code = function.__code__
+    is_generated = code.co_filename.startswith("<string") and code.co_name.startswith("__")  # by dataclasses
+    return not is_generated and not is_native(function.__globals__.get("__name__"), code.co_filename)
+
+
+def remember(function: Any) -> str:
+    """The text of a function's file as it was when first asked, so that later edits cannot confuse the tracer."""
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return ""
+    if id(code) not in _texts:
+        linecache.checkcache(code.co_filename)
+        lines = linecache.getlines(code.co_filename, function.__globals__)
+        if not lines:
+            return ""
+        _texts[id(code)] = code, sys.intern("".join(lines))
+    return _texts[id(code)][1]
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[tuple[str, int], list[tuple[Definition, str]]]:
+    """Each function by its name and first line, with the name of the class around it."""
+    found: dict[tuple[str, int], list[tuple[Definition, str]]] = {}
+    has_lambdas = "lambda" in text
+
+    def visit(parent: ast.AST, owner: str) -> None:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.FunctionDef):
+                first = min(part.lineno for part in (node, *node.decorator_list))
+                found.setdefault((node.name, first), []).append((node, owner))
+            elif isinstance(node, ast.Lambda):
+                found.setdefault(("<lambda>", node.lineno), []).append((node, owner))
+            if has_lambdas or not isinstance(node, ast.expr):
+                visit(node, node.name if isinstance(node, ast.ClassDef) else owner)
+
+    flags = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    try:
+        visit(compile(text, "<kernel source>", "exec", flags), "")
+    except SyntaxError:
+        return {}
+    return found
+
+
+def definition(function: FunctionType) -> tuple[Definition, str]:
+    """A function's syntax tree, and the name of the class that it was written in."""
+    code = function.__code__
+    candidates = _definitions(remember(function)).get((code.co_name, code.co_firstlineno), [])
+    if len(candidates) > 1:
+        candidates = [entry for entry in candidates if _compiles_to(entry[0], code)][:1]
+    if not candidates:
+        raise CompileError(f"the source of {function.__qualname__} cannot be found in {code.co_filename}: kernel code "
+                           "must be a plain function in a file or a notebook cell, unchanged since it was imported")
+    return candidates[0]
+
+
+def _compiles_to(node: Definition, code: CodeType) -> bool:
+    """Tells apart the lambdas on one line."""
+    outer = ast.parse(f"lambda {', '.join(code.co_freevars)}: ({ast.unparse(node)})", mode="eval")
+    rebuilt = compile(outer, "", "eval")
+    for _ in range(2):
+        rebuilt = next(constant for constant in rebuilt.co_consts if isinstance(constant, CodeType))
+
+    def essence(candidate: CodeType) -> tuple[Any, ...]:
+        constants = [essence(item) if isinstance(item, CodeType) else repr(item) for item in candidate.co_consts]
+        return candidate.co_names, candidate.co_varnames, candidate.co_freevars, constants
+
+    if essence(rebuilt) != essence(code):
+        return False
+    if hasattr(code, "co_positions"):
+        spans = {(line, column, end) for line, _, column, end in code.co_positions() if column is not None}
+        if spans:
+            body = node.body
+            assert isinstance(body, ast.expr)
+            return any(line == body.lineno and body.col_offset <= column < end <= (body.end_col_offset or end)
+                       for line, column, end in spans)
+    return rebuilt.co_code == code.co_code
+
+
+@functools.lru_cache(maxsize=4096)
+def reads(node: ast.AST) -> Counter[str]:
+    """How often each name is read within a node."""
+    names = [inner.target if isinstance(inner, ast.AugAssign) else inner for inner in ast.walk(node)
+             if isinstance(inner, ast.AugAssign) or not isinstance(getattr(inner, "ctx", None), ast.Store)]
+    return Counter(name.id for name in names if isinstance(name, ast.Name))
+
+
+@functools.lru_cache(maxsize=4096)
+def local_names(node: ast.AST) -> tuple[frozenset[str], frozenset[str]]:
+    """The names that a function's own statements bind, and those that it declares nonlocal."""
+    bound: set[str] = set()
+    shared: set[str] = set()
+    pending = list(ast.iter_child_nodes(node))
+    while pending:
+        inner = pending.pop()
+        if isinstance(inner, ast.FunctionDef | ast.ClassDef):
+            bound.add(inner.name)
+        elif isinstance(inner, ast.Name):
+            bound.update([] if isinstance(inner.ctx, ast.Load) else [inner.id])
+        elif isinstance(inner, ast.Nonlocal):
+            shared.update(inner.names)
+        elif not isinstance(inner, ast.Lambda | ast.comprehension):
+            pending.extend(ast.iter_child_nodes(inner))
+    return frozenset(bound - shared), frozenset(shared)

@@ -1,0 +1,285 @@
+"""Python's object protocols (calls, attributes, items, operators, truth) on values that may be run-time ones."""
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from ...errors import CompileError, Frame
+from ...ir import ops
+from ...ir.expr import Expr, Scalar
+from ...ir.signature import Options
+from ...language.builder import Mutable
+from ...language.scalars import checked_index
+from ..watch import Watch
+from . import builtins, source
+from .arithmetic import Arithmetic, native
+from .flow import Flow, LimitError
+from .heap import UNBOUND, Location
+from .merging import Choice
+from .scopes import Function, Scope, suggestion
+
+MAX_DEPTH = 100
+MAX_UNROLL = 16384
+_PYTHON = Arithmetic()
+
+
+def _class_attribute(cls: type, name: str) -> Any:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+
+
+def _is_inlined(function: Any) -> bool:
+    return isinstance(function, Function) or source.is_traced(function)
+
+
+class Values(Flow):
+    def __init__(self, options: Options, features: set[str], arithmetic: Arithmetic) -> None:
+        super().__init__(options, features)
+        self.watch = Watch()
+        self.stack: list[Scope] = []
+        self._arithmetic = arithmetic
+
+    @abstractmethod
+    def run_body(self, node: source.Definition) -> Any: ...
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return _PYTHON if self.stack and self.stack[-1].is_library else self._arithmetic
+
+    def frames(self) -> tuple[Frame, ...]:
+        return tuple([Frame(scope.file, scope.line, scope.function.__name__)
+                      for scope in self.stack if not scope.is_library])
+
+    # Calls
+
+    def inline(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if isinstance(function, FunctionType):
+            function = Function.of(function)
+        assert isinstance(function, Function)
+        if len(self.stack) >= MAX_DEPTH:
+            frames = self.frames()
+            raise LimitError(f"calls nest more than {MAX_DEPTH} deep: every call is inlined, so a recursion must end "
+                             "on a compile-time condition", frames=frames[:4] + frames[4:][-2:])
+        scope = self.heap.created(Scope(function, function.parent, function.node))
+        scope.values.update(function.bind(tuple(args), dict(kwargs)))
+
+        def run(exit_: Any) -> Any:
+            scope.exit = exit_
+            return self.run_body(function.node)
+
+        def finish() -> None:
+            scope.finished = not scope.captured
+
+        self.stack.append(scope)
+        try:
+            return self.scope(run, finish)
+        finally:
+            self.stack.pop()
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(function, Choice):
+            return self.split(function, lambda option: self.call(option, *args, **kwargs))
+        if isinstance(function, MethodType) and _is_inlined(function.__func__):
+            return self.inline(function.__func__, (function.__self__, *args), kwargs)
+        if _is_inlined(function):
+            return self.inline(function, args, kwargs)
+        if isinstance(function, functools.partial):
+            return self.call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
+        if isinstance(function, type) and not source.is_native(function.__module__):
+            return self._instantiate(function, args, kwargs)
+        if not isinstance(function, type | FunctionType | MethodType):
+            if method := self.special(function, "call"):
+                return method(*args, **kwargs)
+            if hasattr(function, "__wrapped__"):  # a kernel, or a function behind functools.cache
+                return self.call(function.__wrapped__, *args, **kwargs)
+        return self._call_natively(function, args, kwargs)
+
+    def _call_natively(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for key, value in itertools.chain(enumerate(args), kwargs.items()):
+            if isinstance(value, Choice):
+                def use(option: Any, key: Any = key) -> Any:
+                    if isinstance(key, str):
+                        return self._call_natively(function, args, {**kwargs, key: option})
+                    return self._call_natively(function, (*args[:key], option, *args[key + 1:]), kwargs)
+                return self.split(value, use)
+        if replacement := builtins.replacement(function):
+            return replacement(self, *args, **kwargs)
+        if isinstance(owner := getattr(function, "__self__", None), list | dict | set):
+            self.heap.changing(owner, None)
+        if not callable(function):
+            raise CompileError(f"{function!r} cannot be called")
+        return function(*args, **kwargs)
+
+    def _instantiate(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        initializer = self.attribute(cls, "__init__")
+        if _is_inlined(initializer):
+            instance = self.heap.created(cls.__new__(cls))
+            self.inline(initializer, (instance, *args), kwargs)
+        elif dataclasses.is_dataclass(cls) and _is_inlined(finish := getattr(cls, "__post_init__", None)):
+            # The generated __init__ would run __post_init__ as plain Python, so it runs on a stand-in.
+            extra: list[Any] = []
+            stand_in = type("Fields", (), {"__post_init__": lambda _, *values: extra.extend(values)})()
+            initializer(stand_in, *args, **kwargs)
+            instance = self.heap.created(object.__new__(cls))  # type: ignore[arg-type]
+            for name, value in vars(stand_in).items():
+                object.__setattr__(instance, name, value)
+            self.inline(finish, (instance, *extra), {})  # type: ignore[arg-type]
+        else:
+            instance = cls(*args, **kwargs)
+            if type(cls) is type and not isinstance(instance, tuple):
+                self.heap.created(instance)
+        return instance
+
+    def special(self, value: Any, name: str) -> Callable[..., Any] | None:
+        """A special method that must be inlined, such as a user's `__add__`."""
+        method = getattr(type(value), f"__{name}__", None)
+        return (lambda *args, **kwargs: self.inline(method, (value, *args), kwargs)) if _is_inlined(method) else None
+
+    # Attributes
+
+    def attribute(self, value: Any, name: str) -> Any:
+        if isinstance(value, Choice):
+            return self.split(value, lambda option: self.attribute(option, name))
+        if isinstance(value, Expr):
+            return getattr(value, name) if self.stack[-1].is_library else self.arithmetic.attribute(value, name)
+        if not isinstance(value, ModuleType):
+            descriptor = (getattr(super(value.__thisclass__, value.__self_class__), name, None)
+                          if type(value) is super else _class_attribute(type(value), name))
+            getter = getattr(descriptor, "fget", None) or getattr(descriptor, "func", None)
+            if isinstance(descriptor, property | functools.cached_property) and _is_inlined(getter):
+                return self.inline(getter, (value.__self__ if type(value) is super else value,), {})
+        try:
+            result = getattr(value, name)
+        except AttributeError:
+            self.unbound_reads += 1
+            subject = getattr(value, "__name__", None) or ("None" if value is None else type(value).__name__)
+            raise CompileError(f"{subject} has no attribute '{name}'" + suggestion(name, lambda: dir(value))) from None
+        self._watch_attribute(value, name, result)
+        return self.bound(result, name)
+
+    def _watch_attribute(self, holder: Any, name: str, value: Any) -> None:
+        if isinstance(holder, ModuleType):
+            if not source.is_native(holder.__name__):
+                self.watch.item(vars(holder), name)
+                self.watch.container(value)
+            return
+        cls = holder if isinstance(holder, type) else type(holder)
+        if Location(holder, name) in self.heap.touched or isinstance(holder, Mutable):
+            return
+        is_slot = type(_class_attribute(cls, name)).__name__ == "member_descriptor"
+        if cls is not holder and (is_slot or name in getattr(holder, "__dict__", ())):
+            if self.heap.birth(holder) >= 0 or cls.__module__.startswith("pyasc."):
+                return
+            self.watch.attribute(holder, name, value)
+        elif self.heap.birth(cls) < 0 and not source.is_native(cls.__module__):
+            if (shared := getattr(cls, name, UNBOUND)) is not getattr(cls, name, None):
+                return
+            if isinstance(holder, tuple) and not callable(shared):
+                return
+            self.watch.attribute(cls, name, shared)
+        else:
+            return
+        self.watch.container(value)
+
+    def set_attribute(self, target: Any, name: str, value: Any) -> None:
+        if isinstance(target, Choice):
+            self.split(target, lambda option: self.set_attribute(option, name, value))
+        elif isinstance(target, Expr | ModuleType):
+            raise CompileError(f"'{name}' cannot be assigned here: globals and scalars' attributes are constants")
+        elif _is_inlined(setter := getattr(_class_attribute(type(target), name), "fset", None)):
+            self.inline(setter, (target, value), {})  # type: ignore[arg-type]
+        else:
+            self.heap.changing(target, name)
+            setattr(target, name, value)
+
+    # Items
+
+    def item(self, container: Any, index: Any) -> Any:
+        if isinstance(container, Choice) or isinstance(index, Choice):
+            return self.split(container, lambda option: self.split(index, lambda key: self.item(option, key)))
+        if method := self.special(container, "getitem"):
+            return method(index)
+        if isinstance(container, range | builtins.Range) and ops.is_scalar(index):
+            return container.start + container.step * checked_index(index, builtins.length(self, container))
+        if ops.is_scalar(index) and (isinstance(container, tuple | list) or hasattr(container, "__array_interface__")):
+            index = checked_index(index, len(container))
+            if isinstance(index, Expr):
+                return self.among(index, self.sequence(container), lambda option: option)
+        return container[index]
+
+    def set_item(self, container: Any, index: Any, value: Any) -> None:
+        if isinstance(container, Choice):
+            self.split(container, lambda option: self.set_item(option, index, value))
+        elif method := self.special(container, "setitem"):
+            method(index, value)
+        elif isinstance(container, list) and ops.is_scalar(index) and isinstance(
+                index := checked_index(index, len(container)), Expr):
+            self.among(index, range(len(container)), lambda place: self.set_item(container, place, value))
+        elif hasattr(container, "__array_interface__"):
+            raise CompileError("this array is a compile-time constant: pass it to the kernel as an argument")
+        else:
+            if isinstance(container, list | dict):
+                self.heap.changing(container, None)
+            container[index] = value
+
+    def sequence(self, value: Any) -> tuple[Any, ...]:
+        """The items of something that is iterated over at compile time."""
+        if isinstance(value, Choice):
+            items = self.split(value, self.sequence)
+            if isinstance(items, Choice):
+                raise CompileError("the length of this sequence is only known at run time")
+            return items  # type: ignore[no-any-return]
+        if isinstance(value, Expr | builtins.Range):
+            raise CompileError("only a for statement can go over a run-time range, and nothing can go over a number: "
+                               "comprehensions, zip, enumerate and unpacking need compile-time sequences")
+        if method := self.special(value, "iter"):
+            value = method()
+        items = tuple(itertools.islice(value, MAX_UNROLL + 1))
+        if len(items) > MAX_UNROLL:
+            raise LimitError(f"this would unroll more than {MAX_UNROLL} times: loop over range(...) instead")
+        return items
+
+    # Operators
+
+    def truth(self, value: Any) -> Scalar:
+        if isinstance(value, Choice):
+            return self.split(value, self.truth)
+        method = self.special(value, "bool") or self.special(value, "len")
+        return ops.truth(method() if method else value)
+
+    def binary(self, name: str, a: Any, b: Any) -> Any:
+        if ops.is_scalar(a) and ops.is_scalar(b):
+            return self.arithmetic.binary(name, a, b)
+        if isinstance(a, Choice) or isinstance(b, Choice):
+            return self.split(a, lambda left: self.split(b, lambda right: self.binary(name, left, right)))
+        for method, other in ((self.special(a, name), b), (self.special(b, f"r{name}"), a)):
+            if method and (result := method(other)) is not NotImplemented:
+                return result
+        if name in ("eq", "ne") and type(a) is type(b) and isinstance(a, tuple | list) and len(a) == len(b):
+            equal = ops.all_of(*[self.truth(self.binary("eq", *pair)) for pair in zip(a, b, strict=True)])
+            return equal if name == "eq" else ops.not_(equal)
+        result = native(name)(a, b)
+        return self.heap.created(result) if isinstance(result, list) else result
+
+    def compare(self, operator: ast.cmpop, a: Any, b: Any, name: str) -> Any:
+        if name:
+            return self.binary(name, a, b)
+        if isinstance(a, Choice) or isinstance(b, Choice):
+            return self.split(a, lambda left: self.split(b, lambda right: self.compare(operator, left, right, name)))
+        if isinstance(operator, ast.Is | ast.IsNot):
+            is_flag = all(ops.is_scalar(value) and ops.dtype_of(value).kind == "b" for value in (a, b))
+            holds = ops.eq(a, b) if is_flag else a is b
+        elif method := self.special(b, "contains"):
+            holds = self.truth(method(a))
+        elif isinstance(b, range | builtins.Range) and ops.is_scalar(a):
+            holds = builtins.Range(b.start, b.stop, b.step).includes(a)
+        elif isinstance(a, Expr) or isinstance(b, tuple | list):
+            holds = ops.any_of(*[a is item or self.truth(self.binary("eq", a, item)) for item in self.sequence(b)])
+        else:
+            holds = a in b
+        return holds if isinstance(operator, ast.Is | ast.In) else ops.not_(holds)
