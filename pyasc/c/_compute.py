@@ -5,16 +5,18 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .. import language
 from .._lazy import attach
 from ..errors import CompileError
 from ..ir import dtypes
-from ..language import checks, vector
+from ..language import checks
 from ..language.builder import instruction_name
 from ..language.enums import RoundMode
+from ..language.vector.conversion import CASTS
 from ..language.vector.params import BinaryRepeatParams, UnaryRepeatParams
 from ._pointers import Call, Table, define, local, with_sync
 
-_vector_name, _ = attach(vector.__name__, vector.__file__)
+_instruction_named, _ = attach(language.__name__, language.__file__)
 
 
 class Entry(NamedTuple):
@@ -39,14 +41,13 @@ _ENTRIES = {
         "abs": "Abs", "exp": "Exp", "log": "Ln", "sqrt": "Sqrt", "rsqrt": "Rsqrt", "rcp": "Reciprocal", "relu": "Relu",
         "not": "Not"}.items()},
     "sub_scalar": Entry("Adds", _SCALAR, "dst = src - value.",
-                        lambda dst, src, value: (dst, src, -checks.scalar(value, "value"))),
+                        lambda dst, src, value: (dst, src, -dst.dtype(checks.scalar(value, "value")))),
     "shiftleft": Entry("ShiftLeft", ("dst", "src", "distance")),
     "shiftright": Entry("ShiftRight", ("dst", "src", "distance")),
     "duplicate": Entry("Duplicate", _UNARY, "Fills dst with the scalar `src`."),
 }
 
-_ROUNDINGS = {"rn": RoundMode.CAST_RINT, "rna": RoundMode.CAST_ROUND, "rd": RoundMode.CAST_FLOOR,
-              "ru": RoundMode.CAST_CEIL, "rz": RoundMode.CAST_TRUNC, "ro": RoundMode.CAST_ODD}
+_SUFFIXES = dict(zip(RoundMode, ("", "_rn", "_rd", "_ru", "_rna", "_rz", "_ro"), strict=True))
 
 
 def _conversion(source: dtypes.DType, target: dtypes.DType, mode: RoundMode) -> Entry:
@@ -62,8 +63,13 @@ def _spelling(dtype: dtypes.DType) -> str:
     return {dtypes.float16: "half", dtypes.float32: "float"}.get(dtype, dtype.name)
 
 
+_ENTRIES.update({f"{_spelling(source)}2{_spelling(target)}{_SUFFIXES[mode]}": _conversion(source, target, mode)
+                 for source, targets in CASTS.items() for target, modes in targets.items() for mode in modes
+                 if (source, target) != (dtypes.int32, dtypes.float16)})  # that one is a dequantization
+
+
 def _make(entry: Entry, name: str, sync: bool) -> Call:
-    instruction = _vector_name(entry.instruction)
+    instruction = _instruction_named(entry.instruction)
     pointers = ("dst",) if entry.instruction == "Duplicate" else [x for x in entry.operands if x in _BINARY + _UNARY]
     strides = [f"{pointer}_{kind}_stride" for kind in ("block", "repeat") for pointer in pointers]
 

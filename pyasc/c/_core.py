@@ -43,7 +43,7 @@ def asc_init() -> None:
 def ubuf(dtype: Any, n: int) -> UbufPointer:
     """Declares an array of `n` elements in UB, like `__ubuf__ T a[n]`. `n` is a compile-time constant."""
     tensor = static_tensor(dtypes.as_dtype(dtype), checks.constant(checks.field(n, "n"), "n"))
-    return UbufPointer(tensor._span, tensor.dtype)
+    return UbufPointer(tensor._span, tensor.dtype)._with(_lease=tensor._lease)
 
 
 @public

@@ -51,6 +51,18 @@ class Hardware(IntEnum):
     GM, UB, L1, L0A, L0B, L0C, BIAS, FIXBUF, MAX = range(9)
 
 
+class CacheMode(IntEnum):
+    """How the device's L2 cache should keep a tensor."""
+
+    CACHE_MODE_NORMAL, CACHE_MODE_DISABLE, CACHE_MODE_LAST, CACHE_MODE_PERSISTENT = 0, 1, 2, 4
+
+
+class CacheRwMode(IntEnum):
+    """Which accesses a `CacheMode` is for."""
+
+    READ, WRITE, RW = range(1, 4)
+
+
 QuePosition, pipe_t = TPosition, PipeID
 UB_POSITIONS = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
 PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1 = PipeID.PIPE_S, PipeID.PIPE_V, PipeID.PIPE_M, PipeID.PIPE_MTE1

@@ -1,7 +1,7 @@
 """Scalar helpers, small arrays and unrolled ranges."""
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..errors import CompileError
@@ -11,7 +11,7 @@ from ..ir.expr import Scalar
 from ..ir.memory import Access, Space, whole
 from ..ir.statements import Map
 from . import checks
-from .builder import active, emit, require
+from .builder import active, emit, inline, require
 from .tensors import read_element, write_element
 
 MAX_ARRAY_LENGTH = 65536
@@ -28,6 +28,13 @@ def checked_index(index: Any, length: int) -> Scalar:
     require(ops.within(index, -length, length - 1), "index-out-of-range",
             f"index {{}} is outside a sequence of {length}", index)
     return ops.select(index < 0, index + length, index)
+
+
+@inline
+def for_each(count: Scalar, step: Callable[[Scalar], None]) -> None:
+    """A run-time loop for library code: calls `step` with 0, 1, ... below `count`."""
+    for index in range(count):
+        step(index)
 
 
 def ceildiv(a: Scalar, b: Scalar) -> Scalar:

@@ -1,6 +1,7 @@
 """Addresses and tensors: small descriptors of memory that they do not own."""
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +14,15 @@ from ..ir.dtypes import DType, as_dtype, bool_, uint8
 from ..ir.expr import Expr, Scalar, same
 from ..ir.linear import bounds_of
 from ..ir.memory import GM, UB, Access, Span, Zone
-from ..ir.statements import Load, Store
+from ..ir.statements import Dump, Load, Store
 from ..platforms import BLOCK_BYTES, UB_BYTES
-from . import checks
+from . import checks, tags
 from .builder import UNSET, Mutable, active, current, emit, instruction, instruction_name, require
-from .enums import UB_POSITIONS, DataFormat, TPosition
+from .enums import UB_POSITIONS, CacheMode, CacheRwMode, DataFormat, TPosition
 
 EXACT_ADDRESSES = "exact addresses"  # the feature of a kernel that looks at where its queue buffers are
 NO_BUFFER = -1
+MAX_DIMS = 8
 
 
 def _saturated(value: Scalar, reach: int) -> Scalar:
@@ -62,6 +64,16 @@ def _scalar_storage(dtype: DType) -> DType:
     return uint8 if dtype is bool_ else dtype
 
 
+def element_at(values: Sequence[Scalar], index: Any, what: str, count: Scalar | None = None) -> Scalar:
+    """One of the first `count` scalars, by an index that may be a run-time value."""
+    index, count = checks.integer(index, what), len(values) if count is None else count
+    require(ops.within(index, 0, count - 1), "index-out-of-range", f"there is no {what} {{}} among {{}}", index, count)
+    found = values[-1]
+    for place, value in enumerate(values[:-1]):
+        found = ops.select(index == place, value, found)
+    return found
+
+
 class ShapeInfo(Mutable):
     """A shape that some high-level instructions read from a tensor. `original_shape` is the one without padding."""
 
@@ -73,12 +85,22 @@ class ShapeInfo(Mutable):
         self.original_dims = self.dims if original_shape is None else tuple(
             checks.integer(length, "original_shape") for length in original_shape)
         self.data_format = DataFormat.ND if data_format is None else data_format
+        if max(len(self.dims), len(self.original_dims)) > MAX_DIMS:
+            raise CompileError(f"a ShapeInfo has at most {MAX_DIMS} dimensions")
 
-    def shape(self, dim: int) -> Scalar:
-        return self.dims[dim]
+    def shape(self, dim: Scalar) -> Scalar:
+        """The length of a dimension."""
+        return element_at(self.dims, dim, "dimension")
 
-    def original_shape(self, dim: int) -> Scalar:
-        return self.original_dims[dim]
+    def original_shape(self, dim: Scalar) -> Scalar:
+        """The length of a dimension without padding."""
+        return element_at(self.original_dims, dim, "dimension")
+
+
+@instruction()
+def GetShapeSize(shape_info: ShapeInfo) -> Scalar:
+    """The product of the shape."""
+    return math.prod(checks.expect(shape_info, ShapeInfo, "shape_info").dims)
 
 
 class Located(Mutable):
@@ -87,6 +109,7 @@ class Located(Mutable):
     by_value = True
     dtype: DType = UNSET
     _span: Span
+    _lease: Any = None  # while a descriptor holds this, the simulator does not reuse the declared array behind it
 
     def _with(self, **changes: Any) -> Self:
         other = Mutable.__new__(type(self))
@@ -234,7 +257,8 @@ class GlobalTensor(Tensor):
         """The address of an element."""
         return GlobalAddress(advance(self._located(), offset, self.dtype), self.dtype)
 
-    def SetL2CacheHint(self, mode: Any = None, rw_mode: Any = None) -> None:
+    def SetL2CacheHint(self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
+                       ) -> None:
         """A hint for the device's cache, with no effect on results."""
 
     def _debug_count(self) -> Scalar | None:
@@ -306,7 +330,28 @@ class LocalTensor(Tensor):
         """Points this tensor `offset` of src's elements into src."""
         self._bind(advance(checks.expect(src, LocalTensor, "src")._located(), offset, src.dtype), src._nbytes,
                    src._buffer)
-        self._position, self.dtype = src._position, src.dtype if self.dtype is UNSET else self.dtype
+        self._position, self._lease = src._position, src._lease
+        self.dtype = src.dtype if self.dtype is UNSET else self.dtype
+
+    @instruction()
+    def SetUserTag(self, tag: Scalar = 0) -> None:
+        """Keeps an int32 with the tensor's buffer, so that it travels through the queue."""
+        tags.write(self._buffer, checks.integer(tag, "tag"))
+
+    @instruction()
+    def GetUserTag(self) -> Scalar:
+        """The buffer's tag, which is -1 until it is set."""
+        return tags.read(self._buffer)
+
+    @instruction()
+    def Print(self, data_len: Scalar | None = None) -> None:
+        """Prints the first `data_len` elements, or all, as `DumpTensor` does."""
+        count = self.GetSize() if data_len is None else checks.field(data_len, "data_len")
+        emit(Dump((count,), Access(self._located(), _scalar_storage(self.dtype)), 0))
+
+    def ToFile(self, file_name: str) -> None:
+        """Writes the elements to a binary file, for debugging. Only under `pyasc.simulate()`."""
+        self.numpy().tofile(file_name)
 
     def _debug_count(self) -> Scalar | None:
         return self.GetSize()

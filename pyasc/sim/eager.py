@@ -6,6 +6,7 @@ import inspect
 import math
 import sys
 import traceback
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
 from typing import Any, TypeVar
@@ -18,10 +19,11 @@ from ..ir.expr import Scalar
 from ..ir.memory import Access
 from ..ir.signature import ScalarType
 from ..ir.statements import Map, Site, Statement, Store
-from ..language.builder import CUBE_ONLY, MIX, Builder, is_library
+from ..language.builder import CUBE_ONLY, MIX, Builder, Mutable, is_library
 from ..language.parameters import materialize
 from ..language.tensors import EXACT_ADDRESSES
 from ..language.vector.reducing import READS_RESULTS
+from ..platforms import UB_BYTES
 from . import numbers
 from .machine.core import Core, nodes_of
 
@@ -64,6 +66,7 @@ class Eager(Builder):
         self._features = features
         self._blamed: tuple[tuple[Frame, ...] | None, int] = None, 0  # an instruction with an unwritten scalar operand
         self._float_blame = 0
+        self._arrays: dict[int, tuple[tuple[Frame, ...], Callable[[], Any]]] = {}  # by number, oldest first
 
     def run(self, function: Callable[..., Any]) -> None:
         launch = self._core.launch
@@ -137,6 +140,17 @@ class Eager(Builder):
             self._blamed = self.site.frames, blame
         else:
             self._core.monitor.decided(blame, Site(self.frames()))
+
+    def declare(self, array: Mutable, end: Scalar) -> int:
+        """Python's loops all look alike from here. So a line takes back an array of its own that nothing refers to any
+        more, or its oldest one if UB is full."""
+        frames = self.frames()
+        own = {number: lease() for number, (place, lease) in self._arrays.items() if place == frames}
+        reusable = [number for number, lease in own.items() if lease is None] or (list(own) if end > UB_BYTES else [])
+        number = reusable[0] if reusable else len(self._arrays)
+        self._arrays.pop(number, None)
+        self._arrays[number] = frames, weakref.ref(vars(array).setdefault("_lease", Mutable()))
+        return number
 
     def peek(self, access: Access, count: Scalar | None) -> Any:
         return self._core.peek(access, count)

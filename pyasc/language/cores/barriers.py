@@ -11,8 +11,9 @@ from ...ir.expr import Scalar
 from ...ir.memory import SHARED, Access, whole
 from ...ir.statements import Load, Map, Signal, Wait
 from .. import checks
-from ..builder import CUBE_ONLY, MIX, Register, current, emit, inline, instruction, instruction_name, note, require
+from ..builder import CUBE_ONLY, MIX, Register, current, emit, instruction, instruction_name, note, require
 from ..enums import PipeID
+from ..scalars import for_each
 from ..tensors import GlobalTensor, LocalTensor, advance, in_gm, in_ub
 from .system import GetTaskRatio
 
@@ -101,19 +102,10 @@ def SyncAll(gm_workspace: Any = None, ub_workspace: LocalTensor | None = None, u
     own = _slot(gm_workspace, builder.block_index)
     calls = ops.widen(emit(Load(own, 0), int32)) + 1
     emit(Signal(own, 1, True))
-    _wait_for_slots(gm_workspace, used, calls)
+    for_each(used, lambda core: emit(Wait(
+        _slot(gm_workspace, core), calls, _NO_LIMIT, "SyncAll waits for a core that never reaches it: every core must "
+        "call it equally often, and gm_workspace must start as zeros")))
     _drain()
-
-
-@inline
-def _wait_for_slots(gm_workspace: GlobalTensor, cores: Scalar, calls: Scalar) -> None:
-    for core in range(cores):
-        _wait_for_slot(gm_workspace, core, calls)
-
-
-def _wait_for_slot(gm_workspace: GlobalTensor, core: Scalar, calls: Scalar) -> None:
-    emit(Wait(_slot(gm_workspace, core), calls, _NO_LIMIT, "SyncAll waits for a core that never reaches it: every "
-              "core must call it equally often, and gm_workspace must start as zeros"))
 
 
 def _flip(gm_workspace: Any, ub_workspace: Any, block_idx: Any, event_id: Any, is_aiv_only: Any, before: int,
@@ -202,7 +194,7 @@ def WaitPreBlock(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
     """Starts a section that the cores run one at a time, in block order, which makes float atomics reproducible."""
     InitDetermineComputeWorkspace(gm_workspace, ub_workspace)
     emit(Wait(_shared(_TURN), _SECTIONS_DONE.get() * _resident_cores() + current().block_index, _NO_LIMIT,
-              "WaitPreBlock waits for a NotifyNextBlock that never comes: every core must run the section equally often"))
+              "WaitPreBlock waits for a NotifyNextBlock that never comes: all cores must run this equally often"))
 
 
 @instruction(dtypes=(int32,))

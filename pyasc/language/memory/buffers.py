@@ -10,44 +10,56 @@ from typing import Any
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import as_dtype
-from ...ir.expr import Scalar
+from ...ir.expr import Scalar, same
 from ...ir.memory import UB, Span
-from ...platforms import BLOCK_BYTES, UB_BYTES
+from ...platforms import BLOCK_BYTES, UB_BYTES, get_platform
 from .. import checks, state
 from ..builder import Mutable, Register, current, instruction, note, require
 from ..cores import flags
 from ..enums import HardEvent, TPosition
 from ..tensors import LocalTensor, ShapeInfo, local_tensor, ub_position, zone_of
 
-MAX_BUFFERS = 64
+MAX_BUFFERS, MAX_POOL_BUFFERS = 64, 16
 PIPE = Register("pipe", None)
+DECLARED_TOP = Register("declared_top", 0)  # the end of the arrays that were declared with a run-time place
 _NEXT_BUFFER = Register("next_buffer", 0)  # numbers every buffer, so that a queue can tell its own tensors
 
 
 class Buffers(Mutable):
-    """`_count` adjacent buffers of `_size` bytes, from `_start`. There are none before `InitBuffer`."""
+    """`_count` adjacent buffers of `_size` bytes, from `_start`, unless `_places` gives each one's start and size.
+    There are none before `InitBuffer`."""
+
+    _places: tuple[tuple[Scalar, Scalar], ...] = ()
 
     def __init__(self, position: TPosition) -> None:
         self._position = position
         self._start = self._size = self._count = self._first = 0
         self._zones: frozenset[Any] = frozenset()
 
-    def _assign(self, start: Scalar, size: Scalar, count: Scalar) -> None:
-        self._start, self._size, self._count, self._first = start, size, count, _NEXT_BUFFER.get()
-        self._zones = zone_of(start, start + count * size)
-        _NEXT_BUFFER.set(self._first + count)
-        note("buffers", f"{type(self).__name__}({self._position.name})", start, size, count)
+    def _assign(self, *groups: tuple[Scalar, Scalar, Scalar]) -> None:
+        """Takes one group of adjacent buffers (start, size, count), or several groups of one."""
+        self._start, self._size, _ = groups[0]
+        self._count, self._first = sum(count for _, _, count in groups), _NEXT_BUFFER.get()
+        if len(groups) > 1 or self._places:
+            self._places = tuple(group[:2] for group in groups if len(groups) > 1)
+        self._zones = frozenset().union(*[zone_of(start, start + count * size) for start, size, count in groups])
+        _NEXT_BUFFER.set(self._first + self._count)
+        for group in groups:
+            note("buffers", f"{type(self).__name__}({self._position.name})", *group)
 
     def _require_buffers(self) -> None:
         require(self._count > 0, "queue-misuse",
                 f"this {type(self).__name__} has no memory: call pipe.InitBuffer on it first")
 
     def _span(self, slot: Scalar) -> Span:
-        lower = self._start + slot * self._size
-        return Span(UB, lower, lower, lower + self._size, 0, self._zones)
+        lower, size = self._start + slot * self._size, self._size
+        for place, (start, length) in enumerate(self._places):
+            lower, size = ops.select(slot == place, start, lower), ops.select(slot == place, length, size)
+        return Span(UB, lower, lower, lower + size, 0, self._zones)
 
     def _tensor(self, slot: Scalar, dtype: Any) -> LocalTensor:
-        return local_tensor(self._span(slot), as_dtype(dtype), self._size, self._position, self._first + slot)
+        span = self._span(slot)
+        return local_tensor(span, as_dtype(dtype), span.upper - span.lower, self._position, self._first + slot)
 
 
 class TBuf(Buffers):
@@ -85,6 +97,21 @@ class TBuf(Buffers):
         """Does nothing: a TBuf's tensor needs no freeing."""
 
 
+def rounded_size(length: Any) -> Scalar:
+    """A buffer's bytes in whole blocks. One that is far too long only stays too long."""
+    return BLOCK_BYTES * -(-ops.clamp(checks.field(length, "len"), 0, 2 * UB_BYTES) // BLOCK_BYTES)
+
+
+def _addressed(place: Any) -> tuple[Scalar, Scalar, Scalar]:
+    if not isinstance(place, tuple | list) or len(place) != 2:
+        raise CompileError(f"InitBuffer: each buffer must be a pair (address, length), not {checks.describe(place)}")
+    start, size = checks.field(place[0], "a buffer's address", UB_BYTES), rounded_size(place[1])
+    require(start % BLOCK_BYTES == 0, "ub-misaligned", "a buffer's address is {}, but must be a multiple of 32", start)
+    require(start + size <= UB_BYTES, "ub-capacity", f"{{}} bytes at address {{}} do not fit in UB's {UB_BYTES}",
+            place[1], start)
+    return start, size, 1
+
+
 class Allocator(Mutable):
     """Hands out the bytes from `_top` to `_limit`, in order."""
 
@@ -93,11 +120,12 @@ class Allocator(Mutable):
     _buffers: Scalar
     _max_buffers = MAX_BUFFERS
 
+    def _next_free(self) -> Scalar:
+        return self._top
+
     def _take(self, length: Any, count: Scalar = 1) -> tuple[Scalar, Scalar]:
         """The start and the size of `count` pieces of `length` bytes, rounded up."""
-        length = checks.field(length, "len")
-        size = BLOCK_BYTES * -(-ops.clamp(length, 0, 2 * UB_BYTES) // BLOCK_BYTES)
-        start = self._top
+        start, size = self._next_free(), rounded_size(length)
         require(start + count * size <= self._limit, "ub-capacity",
                 f"{{}} x {{}} bytes do not fit: this {type(self).__name__} has {{}} bytes left, of UB's {UB_BYTES}. "
                 "Use smaller tiles or fewer buffers", count, length, self._limit - start)
@@ -105,23 +133,77 @@ class Allocator(Mutable):
         return start, size
 
     @instruction()
-    def InitBuffer(self, que: Any = None, num: Scalar | None = None, len: Scalar | None = None, *, buf: Any = None
-                   ) -> None:
+    def InitBuffer(self, que: Any = None, num: Any = None, len: Any = None, *places: Any, buf: Any = None) -> None:
         """`InitBuffer(que, num, len)` gives a queue `num` buffers of `len` bytes, and `InitBuffer(buf, len)` gives a
-        TBuf its one. Lengths are rounded up to 32 bytes."""
+        TBuf its one. Lengths are rounded up to 32 bytes. `InitBuffer(que, (address, len), ...)` puts each buffer at
+        an address of your own, and reserves nothing."""
         target = buf if que is None else que
         if not isinstance(target, Buffers):
             raise CompileError(f"InitBuffer takes a TQue, a TQueBind or a TBuf, not {checks.describe(target)}")
-        if isinstance(target, TBuf) != (num is None or len is None) or (num is None and len is None):
+        is_single = num is None or len is None
+        if isinstance(num, tuple | list) and (is_single or not isinstance(target, TBuf)):
+            groups = [_addressed(place) for place in (num, len, *places) if place is not None]
+        elif isinstance(target, TBuf) != is_single or (num is None and len is None) or places:
             raise CompileError("call InitBuffer(que, num, len) for a queue, and InitBuffer(buf, len) for a TBuf")
-        if isinstance(target, TBuf):
-            num, len = 1, num if len is None else len
-        count = ops.clamp(checks.field(num, "num", MAX_BUFFERS, low=1), 1, MAX_BUFFERS)
-        start, size = self._take(len, count)
-        self._buffers += count
+        else:
+            count = 1 if is_single else ops.clamp(checks.field(num, "num", MAX_BUFFERS, low=1), 1, MAX_BUFFERS)
+            groups = [(*self._take(num if len is None else len, count), count)]
+        target._assign(*groups)
+        self._adopt(target)
+
+    def _adopt(self, target: Buffers) -> None:
+        self._buffers += target._count
         require(self._buffers <= self._max_buffers, "ub-capacity",
                 f"this {type(self).__name__} would have {{}} buffers, but can hold {self._max_buffers}", self._buffers)
-        target._assign(start, size, count)
+
+    @instruction()
+    def InitBufPool(self, buf_pool: TBufPool, len: Scalar = 0, share_buf: TBufPool | None = None) -> None:
+        """Gives a pool `len` bytes. With `share_buf`, it lies over all of that pool instead, which `len` must fit."""
+        checks.expect(buf_pool, TBufPool, "buf_pool")
+        if share_buf is None:
+            start, size = self._take(len)
+        else:
+            start = checks.expect(share_buf, TBufPool, "share_buf")._base
+            size = share_buf._limit - start
+            require(rounded_size(len) <= size, "ub-capacity", "{} bytes do not fit in the shared pool's {}", len, size)
+        buf_pool._base, buf_pool._limit = start, start + size
+        buf_pool._rewind()
+
+
+class TBufPool(Allocator):
+    """A part of UB with its own allocator, for up to `buf_id_size` buffers. Pools may share their bytes in turn."""
+
+    def __init__(self, pos: TPosition = TPosition.VECCALC, buf_id_size: int = 4) -> None:
+        ub_position(pos)
+        self._max_buffers = checks.constant(checks.field(buf_id_size, "buf_id_size", MAX_POOL_BUFFERS), "buf_id_size")
+        self._base = self._limit = 0
+        self._first = self._end = 0  # the numbers of its latest buffers lie between these
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._top, self._buffers = self._base, 0
+
+    def _take(self, length: Any, count: Scalar = 1) -> tuple[Scalar, Scalar]:
+        require(ops.or_(self._limit > 0, rounded_size(length) == 0), "queue-misuse",
+                "this TBufPool has no memory: call InitBufPool on it first")
+        return super()._take(length, count)
+
+    def _adopt(self, target: Buffers) -> None:
+        self._first = ops.select(self._buffers == 0, target._first, self._first)
+        self._end = target._first + target._count
+        super()._adopt(target)
+
+    @instruction()
+    def Reset(self) -> None:
+        """Waits for the pool's freed buffers, as it must before another pool uses its bytes, and starts allocating from
+        its beginning again. Its buffers stay usable."""
+        note("free_all", "", self._first, self._end - self._first)
+        self._rewind()
+
+
+def _above_declared(top: Scalar) -> Scalar:
+    floor = ops.maximum(DECLARED_TOP.get(), current().declared.end)
+    return top if same(floor, 0) else ops.maximum(top, floor)
 
 
 class TPipe(Allocator):
@@ -130,6 +212,9 @@ class TPipe(Allocator):
     def __init__(self) -> None:
         self.Init()
         PIPE.set(self)
+
+    def _next_free(self) -> Scalar:
+        return _above_declared(self._top)
 
     @instruction()
     def Init(self) -> None:
@@ -176,3 +261,18 @@ def _existing(pipe: TPipe | None) -> TPipe:
 def GetTPipePtr() -> TPipe:
     """The core's `TPipe`."""
     return current().call(_existing, PIPE.get())
+
+
+def first_free_byte() -> Scalar:
+    """Where the UB that nothing has reserved begins."""
+    return current().call(lambda pipe: _above_declared(0 if pipe is None else pipe._top), PIPE.get())
+
+
+@instruction(dtypes="all")
+def PopStackBuffer(dtype: Any, position: TPosition = TPosition.VECCALC) -> LocalTensor:
+    """All the UB that is not allocated yet, without reserving it. Given a tensor for `dtype`, it binds that one."""
+    upper = get_platform().ub_size
+    lower = ops.minimum(first_free_byte(), upper)
+    tensor = dtype if isinstance(dtype, LocalTensor) else LocalTensor(dtype)
+    tensor._position = int(ub_position(position))
+    return tensor._bind(Span(UB, lower, lower, upper, 0, zone_of(lower, upper)), upper - lower)

@@ -52,8 +52,8 @@ class TQueBind(Buffers):
         self._length = self._next = 0
         self._entries = ((0, 0),) * min(self._depth, MAX_BUFFERS)  # each queued tensor's slot and dtype, oldest first
 
-    def _assign(self, start: Scalar, size: Scalar, count: Scalar) -> None:
-        super()._assign(start, size, count)
+    def _assign(self, *groups: tuple[Scalar, Scalar, Scalar]) -> None:
+        super()._assign(*groups)
         self._empty()
 
     def _note(self, action: str, event: str, slot: Scalar) -> None:
@@ -78,8 +78,9 @@ class TQueBind(Buffers):
         return isinstance(argument, LocalTensor)
 
     @instruction()
-    def AllocTensor(self, dtype: Any) -> LocalTensor:
+    def AllocTensor(self, dtype: Any = None, *, tensor: LocalTensor | None = None) -> LocalTensor:
         """Takes a free buffer, whose contents are unspecified. In place, it binds the tensor given for `dtype`."""
+        dtype = dtype if tensor is None else tensor
         self._require_buffers()
         slot = ops.trailing_zeros(~self._taken)
         require(slot < self._count, "queue-misuse", "all {} buffers of this queue are in use: FreeTensor one first, "
@@ -91,10 +92,11 @@ class TQueBind(Buffers):
             self._next = slot + 1
         self._taken |= ops.shl(1, slot)
         self._note("alloc", self._backward, slot)
-        emit(Discard(self._span(slot)))
+        span = self._span(slot)
+        emit(Discard(span))
         if self._in_place(dtype):
             dtype._position = int(self._position)
-            return dtype._bind(self._span(slot), self._size, self._first + slot)  # type: ignore[no-any-return]
+            return dtype._bind(span, span.upper - span.lower, self._first + slot)  # type: ignore[no-any-return]
         return self._tensor(slot, dtype)
 
     @instruction()
@@ -110,15 +112,17 @@ class TQueBind(Buffers):
                                    ops.select(self._length == place, _code(tensor.dtype), old_code))
                                   for place, (old_slot, old_code) in enumerate(self._entries))
             self._dtypes |= {tensor.dtype}
-            self._length += 1
+        self._length += 1
         self._queued |= ops.shl(1, slot)
         self._note("enque", self._event(src_user_pos, dst_user_pos), slot)
         return True
 
     @instruction()
-    def DeQue(self, dtype: Any = None, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None
-              ) -> LocalTensor:
-        """Takes the oldest queued buffer, whole, by default with the dtype that it was queued with."""
+    def DeQue(self, dtype: Any = None, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None,
+              *, tensor: Any = None) -> LocalTensor:
+        """Takes the oldest queued buffer, whole, by default with the dtype that it was queued with. In place, it waits
+        for the tensor given for `dtype`."""
+        dtype = dtype if tensor is None else tensor
         self._require_buffers()
         nothing = "DeQue with nothing queued: EnQue a tensor first"
         if self._in_place(dtype):
@@ -129,8 +133,9 @@ class TQueBind(Buffers):
         else:
             require(self._length > 0, "queue-misuse", nothing)
             slot, code = self._entries[0]
-            self._entries, self._length = (*self._entries[1:], (0, 0)), self._length - 1
+            self._entries = (*self._entries[1:], (0, 0))
             tensor = self._tensor(slot, self._queued_dtype(code) if dtype is None else as_dtype(dtype))
+        self._length -= 1
         self._queued &= ~ops.shl(1, slot)
         self._note("deque", self._event(src_user_pos, dst_user_pos), slot)
         return tensor  # type: ignore[no-any-return]
@@ -165,7 +170,7 @@ class TQueBind(Buffers):
 
     def VacantInQue(self) -> Scalar:
         """Whether another tensor can be queued."""
-        return self._length < self._depth
+        return self._length < (self._depth or self._count)
 
     def HasIdleBuffer(self) -> Scalar:
         """Whether `AllocTensor` would find a buffer."""
