@@ -80,6 +80,11 @@ class Access(NamedTuple):
     def nbytes(self, count: Scalar) -> Scalar:
         return (count * self.dtype.bits + 7) // 8 if self.dtype.bits < 8 else count * self.dtype.itemsize
 
+    def holds(self, index: Scalar) -> Scalar:
+        """Whether element `index` of contiguous whole bytes lies in the buffer. It cannot wrap."""
+        span, size = self.span, self.dtype.itemsize
+        return ops.and_(-((span.address - span.lower) // size) <= index, index < (span.upper - span.address) // size)
+
     def is_regular(self, shape: tuple[Scalar, ...]) -> Scalar:
         """Whether the shape and the strides are within the limits that make `extent` true."""
         moves = [ops.or_(length == 1, stride >= 0) for length, stride in zip(shape, self.strides, strict=False)]

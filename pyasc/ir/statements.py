@@ -1,10 +1,11 @@
 """The statements of the IR: structured control flow and a handful of primitives."""
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..errors import Frame
 from ..platforms import REPEAT_BYTES
@@ -37,6 +38,20 @@ class Statement:
 
 
 Body = list[Statement]
+S = TypeVar("S", bound=Statement)
+
+
+def altered(statement: S, **changes: Any) -> S:
+    """A copy with some fields changed, and the same site, number and result."""
+    other = copy.copy(statement)
+    vars(other).update(changes)
+    return other
+
+
+def rewrite(statement: Statement, change: Callable[[Body], Body]) -> Statement:
+    """The statement with `change` applied to each body directly inside it."""
+    bodies = {name: change(value) for name, value in vars(statement).items() if isinstance(value, list)}
+    return altered(statement, **bodies) if bodies else statement
 
 
 def walk(body: Body) -> Iterator[Statement]:
@@ -130,10 +145,11 @@ class Check(Statement):
 
 @dataclass(eq=False)
 class Load(Statement):
-    """`result` is element `index` of the source."""
+    """`result` is element `index` of the source. An access is `checked` unless it is known to be in bounds."""
 
     src: Access
     index: Scalar
+    checked: bool = True
 
 
 @dataclass(eq=False)
@@ -141,6 +157,7 @@ class Store(Statement):
     dst: Access
     index: Scalar
     value: Expr
+    checked: bool = True
 
 
 @dataclass(eq=False)

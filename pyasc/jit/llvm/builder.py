@@ -290,6 +290,7 @@ class Function:
 class Module:
     def __init__(self) -> None:
         self.functions: list[Function] = []
+        self.has_scalar_loops = False  # which are worth LLVM's whole pipeline, with its vectorizer
         self._globals: dict[str, str] = {}
 
     def function(self, name: str, result: str, parameters: Sequence[str], exported: bool = False,

@@ -15,16 +15,22 @@ from .target import Target
 class _Library(codegen.AOTCodeLibrary):  # type: ignore[misc]
     """Our modules arrive inlined and vectorized, so a few clean-up passes replace numba's three full pipelines."""
 
+    vectorize = False
+
     def _optimize_functions(self, module: Any) -> None:
         module.triple, module.data_layout = self._codegen.target.triple, self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
+        builder = llvm.create_pass_builder(self._codegen._tm, llvm.PipelineTuningOptions(2))
+        if self.vectorize:
+            builder.getModulePassManager().run(self._final_module, builder)
+            return
         passes = llvm.create_new_module_pass_manager()
         passes.add_always_inliner_pass()
         passes.add_sroa_pass()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
-        passes.run(self._final_module, llvm.create_pass_builder(self._codegen._tm, llvm.PipelineTuningOptions(2)))
+        passes.run(self._final_module, builder)
 
 
 class _Codegen(codegen.AOTCPUCodegen):  # type: ignore[misc]
@@ -53,6 +59,7 @@ _codegen = functools.cache(_Codegen)
 
 def _finalized(module: Module, target: Target) -> _Library:
     library: _Library = _codegen(target).create_library("pyasc")
+    library.vectorize = module.has_scalar_loops
     parsed = llvm.parse_assembly(str(module))
     parsed.verify()
     library.add_llvm_module(parsed)

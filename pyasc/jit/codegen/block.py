@@ -1,0 +1,246 @@
+"""The function that runs one block: control flow, scalar statements and fused loops."""
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import singledispatchmethod
+
+from ...ir import ops
+from ...ir.dtypes import int32
+from ...ir.expr import Expr, Scalar, postorder
+from ...ir.faults import DEADLOCK, OUTPUT, code_of
+from ...ir.memory import GM, Access, Span
+from ...ir.program import Program
+from ...ir.statements import (
+    Assign, Block, Body, Check, Discard, Fused, If, Label, Leave, Load, Loop, Primitive, Print, Signal, Statement, Store,
+    Wait, parts, walk,
+)
+from ..abi import ENTRY, Core, Status
+from ..llvm.builder import I32, I64, PTR, VOID, Operand, Value, Variable
+from ..passes.scalar_loops import MAX_UNPOLLED_TRIPS, defined_in, is_scalar_loop
+from . import staged
+from .context import Context, Unit
+from .instructions import type_of
+from .loops import LaneLoop
+from .streams import Stream
+
+
+class BlockWriter(Context):
+    """A block that has to wait saves its variables in its memory and returns. It resumes where it left off."""
+
+    def __init__(self, unit: Unit, program: Program) -> None:
+        super().__init__(unit, unit.module.function(ENTRY, I32, [PTR], exported=True))
+        self._program, fn = program, self.fn
+        self._labels: dict[Label, str] = {}
+        self._resumes: list[str] = []
+        self._exit, self._suspend, self._status = fn.label(), fn.label(), Variable(fn, I32)
+        self._limit = self.field(Core.LIMIT, PTR)
+        self._streaming = self.field(Core.STREAMING).ne(0) if unit.target.is_x86 else None
+        self._words = self.field(Core.ARGUMENTS, PTR)
+        self._spare = fn.alloca(I64, align=8)  # stands in for an element outside its argument
+        self.define(program.block_index, self.field(Core.BLOCK))
+        self.define(program.block_count, self.field(Core.BLOCKS))
+        for index, word in enumerate(program.words):
+            self.define(word, fn.load(type_of(word.dtype), self._words + 8 * index, 8))
+
+    def write(self) -> None:
+        fn = self.fn
+        prologue, start = fn.label(), fn.label()
+        fn.jump(prologue)
+        fn.place(start)
+        self._body(self._program.body)
+        self.leave(Status.DONE)
+
+        fn.place(prologue)
+        for variable in self.variables.values():
+            variable.set(0)
+        if self._resumes:
+            fn.jump_if(self.field(Core.RESUME).eq(0), start)
+            for variable, slot in self._frame():
+                variable.set(fn.load(variable.type, slot))
+            for number, label in enumerate(self._resumes, 1):
+                fn.jump_if(self.field(Core.RESUME).eq(number), label)
+        fn.jump(start)
+
+        fn.place(self._suspend)
+        for variable, slot in self._frame() if self._resumes else ():
+            fn.store(variable.get(), slot)
+        fn.place(self._exit)
+        self._fence()
+        fn.ret(self._status.get())
+
+    def _frame(self) -> Iterator[tuple[Variable, Value]]:
+        for place, variable in enumerate(self.variables.values()):
+            yield variable, self.memory + (self.unit.layout.frame + 8 * place)
+
+    def _fence(self) -> None:
+        """Makes streamed stores visible to other cores."""
+        if self._streaming is not None:
+            with self.fn.if_(self._streaming):
+                self.fn.call(VOID, "llvm.x86.sse.sfence")
+
+    def leave(self, status: Operand) -> None:
+        self._status.set(status)
+        self.fn.jump(self._exit)
+
+    def base(self, span: Span) -> Value:
+        if span.space is GM and ops.is_plain(span.argument) and self._program.words:
+            return self.fn.cast("inttoptr", self.scalar(self._program.words[span.argument]), PTR)
+        return super().base(span)
+
+    def _body(self, body: Body) -> None:
+        with self.scope():
+            for statement in body:
+                self._statement(statement)
+
+    @singledispatchmethod
+    def _statement(self, statement: Statement) -> None:
+        if isinstance(statement, Primitive):
+            staged.call(self, statement)
+        elif not isinstance(statement, Discard):
+            raise NotImplementedError(statement)
+
+    # Control flow
+
+    @_statement.register
+    def _(self, assign: Assign) -> None:
+        values = [self.scalar(value) for _, value in assign.pairs]
+        for (variable, _), value in zip(assign.pairs, values, strict=True):
+            self.variable(variable).set(value)
+
+    @_statement.register
+    def _(self, branch: If) -> None:
+        with self.fn.if_else(self.scalar(branch.condition)) as otherwise:
+            self._body(branch.then)
+            otherwise()
+            self._body(branch.otherwise)
+
+    @_statement.register
+    def _(self, block: Block) -> None:
+        end = self._labels[block.label] = self.fn.label()
+        self._body(block.body)
+        self.fn.place(end)
+
+    @_statement.register
+    def _(self, leave: Leave) -> None:
+        self.fn.jump(self._labels[leave.label])
+
+    @_statement.register
+    def _(self, loop: Loop) -> None:
+        fn, index = self.fn, self.variable(loop.index)
+        is_brief = is_scalar_loop(loop) and ops.lift(loop.trips).high <= MAX_UNPOLLED_TRIPS
+        self.unit.module.has_scalar_loops |= is_brief and any(
+            isinstance(statement, Load | Store) and not statement.checked for statement in loop.body)
+        if any(isinstance(statement, Wait) for statement in walk(loop.body)):
+            self.forget()
+        else:
+            for invariant in _invariants(loop):
+                self.scalar(invariant)
+        index.set(0)
+        with fn.loop() as (_, done), self.scope():
+            if loop.trips is not None:
+                fn.jump_if(index.get() >= self.scalar(loop.trips), done)
+            self._body(loop.body)
+            index.set(fn.binary("add nsw", index.get(), 1))
+            if not is_brief:
+                with self.if_(fn.load(I64, self._limit, 8, "monotonic") < self.scalar(self._program.block_index), False):
+                    self.leave(Status.CANCELLED)
+
+    # Scalars
+
+    @_statement.register
+    def _(self, check: Check) -> None:
+        with self.if_(~self.scalar(check.condition), likely=False):
+            self.report(code_of(check), [self.word(value) for value in check.values], warn=check.lenient)
+            if not check.lenient:
+                self.leave(Status.FAULTED)
+
+    @_statement.register
+    def _(self, print_: Print) -> None:
+        record = self.fn.alloca(f"[{len(print_.values) + 1} x i64]")
+        for place, value in enumerate(print_.values):
+            self.fn.store(self.word(value), record + 8 * place)
+        self.log(code_of(print_, OUTPUT), record, 8 * len(print_.values))
+
+    def _element(self, statement: Statement, access: Access, index: Scalar, checked: bool = True) -> Value:
+        fn, span, size = self.fn, access.span, access.dtype.itemsize
+        pointer = fn.variable(self.pointer(span) + self.scalar(index) * size)
+        if checked:
+            with self.if_(ops.not_(access.holds(index)), likely=False):
+                begin = self.scalar(span.address + size * ops.clamp(index, -2**52, 2**50))
+                self.outside(code_of(statement), span, begin, begin + size)
+                if span.space is GM:
+                    fn.store(0, self._spare)
+                    pointer.set(self._spare)
+        return pointer.get()
+
+    @_statement.register
+    def _(self, load: Load) -> None:
+        assert load.result is not None
+        address = self._element(load, load.src, load.index, load.checked)
+        self.variable(load.result).set(self.fn.load(type_of(load.src.dtype), address))
+
+    @_statement.register
+    def _(self, store: Store) -> None:
+        self.fn.store(self.scalar(store.value), self._element(store, store.dst, store.index, store.checked))
+
+    # Between cores
+
+    @_statement.register
+    def _(self, signal: Signal) -> None:
+        address, value = self._element(signal, signal.dst, 0), self.scalar(ops.convert(signal.value, int32))
+        self._fence()
+        self.fn.op(I32, f"atomicrmw {'add' if signal.add else 'xchg'} {address}, {value} acq_rel")
+
+    @_statement.register
+    def _(self, wait: Wait) -> None:
+        fn, resume, over = self.fn, self.fn.label(), self.fn.label()
+        self._resumes.append(resume)
+        for status in (Status.WAITING, Status.STUCK):
+            value = fn.cast("sext", fn.load(I32, self._element(wait, wait.src, 0), 4, "acquire"), I64)
+            fn.jump_if((value >= self.scalar(wait.low)) & (value <= self.scalar(wait.high)), over)
+            self.report(code_of(wait, DEADLOCK), [])
+            self.set_field(Core.RESUME, len(self._resumes))
+            self._status.set(status)
+            fn.jump(self._suspend)
+            fn.place(resume if status is Status.WAITING else over)
+            self.forget()
+
+    # Vectors
+
+    @_statement.register
+    def _(self, fused: Fused) -> None:
+        count = self.scalar(fused.count)
+        with self.fn.if_else(self.scalar(fused.guard), likely=True) as otherwise:
+            if fused.stores or fused.reductions:
+                with self.scope():
+                    self._fused_loop(fused, count)
+            otherwise()
+            self._body(fused.staged)
+
+    def _fused_loop(self, fused: Fused, count: Value) -> None:
+        loop = LaneLoop(self, fused.loads, fused.stores, [(op, value) for op, _, value in fused.reductions],
+                        longest_row=max(1, ops.lift(fused.count).high))
+        loads, stores = ([Stream(self, access, self.pointer(access.span)) for access in accesses]
+                         for accesses in (fused.loads, [access for access, _ in fused.stores]))
+        results = loop.run(loads, stores, 0, count, streaming=self._streaming)
+        for (_, variable, _), value in zip(fused.reductions, results, strict=True):
+            self.variable(variable).set(value)
+
+
+def _invariants(loop: Loop) -> list[Expr]:
+    """The scalars on the loop's usual path that no iteration changes. No expression faults, so any may be hoisted."""
+    roots: list[Scalar] = [loop.trips]
+    for statement in loop.body:
+        if isinstance(statement, Load | Store) and statement.checked:
+            roots.append((statement.src if isinstance(statement, Load) else statement.dst).holds(statement.index))
+        if isinstance(statement, Check):
+            roots.append(statement.condition)
+        elif not isinstance(statement, Discard):
+            roots.extend(parts(statement))
+    varying, invariant = defined_in(loop), []
+    for expr in postorder(roots):
+        if expr.lanes or any(arg in varying for arg in expr.args):
+            varying.add(expr)
+        elif expr not in varying:
+            invariant.append(expr)
+    return invariant

@@ -1,0 +1,80 @@
+"""Staged copies. Whatever part of a row lies outside its argument reads as zeros, and is not written."""
+from __future__ import annotations
+
+from ...ir import ops
+from ...ir.expr import Var
+from ...ir.faults import OUTPUT
+from ...ir.memory import GM, Access
+from ...ir.statements import Copy, Dump
+from ...platforms import UB_BYTES
+from ..llvm.builder import I1, Value
+from .context import Context
+from .instructions import type_of
+from .staged import generates
+
+_ATOMIC_OPS = {"add": ops.add, "max": ops.maximum, "min": ops.minimum}
+
+
+def _inside(context: Context, gm: Access, offset: Value, nbytes: Value) -> tuple[Value, Value]:
+    """The part of a row at `offset` from the access's address that lies in the argument."""
+    fn, start = context.fn, context.scalar(gm.span.address) + offset
+    begin = fn.minimum(fn.maximum(0 - start, 0), nbytes)
+    return begin, fn.minimum(fn.maximum(context.scalar(gm.span.upper) - start, begin), nbytes)
+
+
+def read_row(context: Context, dst: Value, src: Access, offset: Value, nbytes: Value) -> None:
+    fn, source = context.fn, context.pointer(src.span) + offset
+    if src.span.space is not GM:
+        fn.move(dst, source, nbytes)
+        return
+    begin, end = _inside(context, src, offset, nbytes)
+    with fn.if_((end - begin).ne(nbytes), likely=False):
+        fn.fill(dst, 0, nbytes)
+    fn.move(dst + begin, source + begin, end - begin)
+
+
+def _write_row(context: Context, copy: Copy, source: Value, offset: Value, nbytes: Value) -> None:
+    target, size = context.pointer(copy.dst.span) + offset, copy.dst.dtype.itemsize
+    begin, end = _inside(context, copy.dst, offset, nbytes)
+    if copy.atomic:
+        with context.fn.range(begin, end - (size - 1), size) as at:
+            _combine_atomically(context, copy, target + at, source + at)
+    else:
+        context.fn.move(target + begin, source + begin, end - begin)
+
+
+@generates(Copy)
+def _copy(context: Context, copy: Copy, code: Value) -> None:
+    dst, src = copy.dst, copy.src
+    nbytes = context.scalar(dst.nbytes(copy.shape[-1]))
+    with context.rows(copy.shape[:-1]) as row:
+        dst_offset, src_offset = (context.row_offset(side.strides, row) for side in (dst, src))
+        if dst.span.space is GM:
+            _write_row(context, copy, context.pointer(src.span) + src_offset, dst_offset, nbytes)
+        else:
+            read_row(context, context.pointer(dst.span) + dst_offset, src, src_offset, nbytes)
+
+
+def _combine_atomically(context: Context, copy: Copy, target: Value, source: Value) -> None:
+    fn, dtype = context.fn, copy.dst.dtype
+    type_, bits = type_of(dtype), f"i{dtype.bits}"
+    old, addend = Var("old", dtype), Var("addend", dtype)
+    context.define(addend, fn.load(type_, source))
+    with fn.loop() as (_, done), context.scope():
+        seen = fn.load(bits, target, dtype.itemsize, "monotonic")
+        context.define(old, fn.cast("bitcast", seen, type_))
+        new = fn.cast("bitcast", context.scalar(_ATOMIC_OPS[str(copy.atomic)](old, addend)), bits)
+        outcome = fn.op(f"{{{bits}, i1}}", f"cmpxchg weak {target}, {seen}, {new} monotonic monotonic")
+        fn.jump_if(fn.op(I1, f"extractvalue {outcome}, 1"), done, likely=True)
+
+
+@generates(Dump)
+def _dump(context: Context, dump: Dump, code: Value) -> None:
+    """The record is put together in the mirror."""
+    fn, record = context.fn, context.memory + context.unit.layout.mirror
+    heading = [dump.label, dump.src.span.address, *dump.layout]
+    for place, value in enumerate(heading):
+        fn.store(context.scalar(value), record + 8 * place)
+    nbytes = context.scalar(ops.minimum(dump.src.nbytes(dump.shape[0]), UB_BYTES))
+    read_row(context, record + 8 * len(heading), dump.src, fn.value(0), nbytes)
+    context.log(code + OUTPUT, record, nbytes + 8 * len(heading))

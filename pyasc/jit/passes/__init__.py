@@ -1,0 +1,34 @@
+"""Rewrites a traced program into a faster one with the same results and the same faults."""
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+from ...ir.program import Program
+from ...ir.verifier import verify
+from .cleanup import drop_notes_and_repeated_checks, drop_unused_assignments, forward_stores
+from .explanation import Report
+from .fusion import fuse
+from .liveness import Liveness
+from .scalar_loops import hoist_bounds_checks
+
+
+class Optimized(NamedTuple):
+    program: Program
+    report: Report
+
+    def explanation(self) -> str:
+        return self.report.text(self.program)
+
+
+def optimize(program: Program) -> Optimized:
+    report = Report()
+    body = drop_notes_and_repeated_checks(program.body)
+    body = forward_stores(body)
+    body = drop_unused_assignments(body)
+    if program.options.fuse:
+        body = fuse(body, program, Liveness(body, program.options.strict), report)
+        body = hoist_bounds_checks(body)
+    optimized = dataclasses.replace(program, body=body)
+    verify(optimized)
+    return Optimized(optimized, report)

@@ -1,0 +1,101 @@
+"""What can be proved about ranges of local memory whose ends are expressions.
+
+Every claim is about accesses that passed their checks, so the quantities involved are small and have not wrapped.
+"""
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from ...ir import linear, ops
+from ...ir.expr import Expr, Scalar
+from ...ir.memory import Access, Space, Span
+from ...ir.statements import Shape
+
+Interval = tuple[Scalar, Scalar]  # in bits
+
+
+class Region(NamedTuple):
+    """Some bits within each of `known`: the access's own range if it is `exact`, and then its buffer, as far as they
+    are known. They also lie within one of the `zones`."""
+
+    space: Space
+    known: tuple[Interval, ...]
+    zones: tuple[Interval, ...]
+    exact: bool = False
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Compares without building comparisons."""
+        ends = [end for interval in (*self.known, *self.zones) for end in interval]
+        return self.space, self.exact, len(self.known), *[(end.serial,) if isinstance(end, Expr) else end for end in ends]
+
+    def in_any_iteration(self) -> Region:
+        known = tuple(interval for interval in self.known if not any(map(_varies, interval)))
+        return self if len(known) == len(self.known) else Region(self.space, known, self.zones)
+
+
+def _varies(value: Scalar) -> bool:
+    return isinstance(value, Expr) and value.varies
+
+
+def buffer_of(span: Span) -> Region:
+    zones = [(8 * zone[0], 8 * zone[1]) for zone in span.origins if isinstance(zone, tuple)]
+    return Region(span.space, ((8 * span.lower, 8 * span.upper),), tuple(zones), exact=True)
+
+
+def region_of(access: Access, shape: Shape, in_bounds: bool) -> Region:
+    """`in_bounds` says that the access is known to stay within its buffer."""
+    buffer = buffer_of(access.span) if in_bounds else Region(access.span.space, (), ())
+    if len(shape) > 1 or access.group:
+        return buffer._replace(exact=False)
+    start = 8 * access.span.address
+    return buffer._replace(known=((start, start + shape[0] * access.dtype.bits), *buffer.known), exact=True)
+
+
+def are_disjoint(a: Region, b: Region) -> bool:
+    def apart(x: Interval, y: Interval) -> bool:
+        return at_most(x[1], y[0]) or at_most(y[1], x[0])
+
+    if a.space is not b.space:
+        return True
+    views_a, views_b = ([*[(interval,) for interval in region.known], *[region.zones] * bool(region.zones)][::-1]
+                        for region in (a, b))
+    return any(all(apart(x, y) for x in xs for y in ys) for xs in views_a for ys in views_b)
+
+
+def covers(outer: Region, inner: Region) -> bool:
+    if outer.space is not inner.space or not outer.exact:
+        return False
+    start, end = outer.known[0]
+    return any(at_most(start, low) and at_most(high, end) for low, high in inner.known)
+
+
+def at_most(a: Scalar, b: Scalar) -> bool:
+    difference = linear.combine([(1, b), (-1, a)])
+    return _is_nonnegative(difference, 2) if isinstance(difference, Expr) else bool(difference >= 0)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_nonnegative(value: Expr, depth: int) -> bool:
+    """Tries the value as it stands, then with one term at a time replaced by an equal or lesser one."""
+    if value.low >= 0 or value.high < 0 or not depth:
+        return value.low >= 0
+    for atom, factor in linear.terms_of(value)[0].items():
+        for lesser in _rewritings(atom, factor):
+            candidate = linear.combine([(1, value), (-factor, atom), (1, lesser)])
+            if _is_nonnegative(candidate, depth - 1) if isinstance(candidate, Expr) else candidate >= 0:
+                return True
+    return False
+
+
+def _rewritings(atom: Expr, factor: int) -> list[Scalar]:
+    if atom.op == ("min" if factor < 0 else "max"):
+        return [factor * arg for arg in atom.args]
+    if atom.op in ("shr", "and") and atom.args[1].op == "const":
+        value, constant = atom.args[0], atom.args[1].attr
+        if atom.op == "shr" and 0 < constant < 32 and factor % (1 << constant) == 0:
+            return [(factor >> constant) * (value - ops.mod(value, 1 << constant))]
+        if atom.op == "and" and constant < 0 and (-constant).bit_count() == 1:
+            return [factor * (value - ops.mod(value, -constant))]
+    return []
