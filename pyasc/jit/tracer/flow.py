@@ -304,9 +304,11 @@ class Flow(Builder):
         edge_counts = [len(outer.edges) for outer in self._exits]
         samples: dict[Location, list[Any]] = {}
         temporaries = {location for location in temporaries if location.read() is UNBOUND}
+        declared = self.declared
 
         def start_over() -> None:
             self.heap.undo(entry)
+            self.declared = declared
             for outer, count in zip(self._exits, edge_counts, strict=True):
                 del outer.edges[count:]
 
