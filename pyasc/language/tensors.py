@@ -17,11 +17,12 @@ from ..ir.memory import GM, UB, Access, Span, Zone
 from ..ir.statements import Dump, Load, Store
 from ..platforms import BLOCK_BYTES, UB_BYTES
 from . import checks, tags
-from .builder import UNSET, Mutable, active, current, emit, instruction, instruction_name, require
+from .builder import UNSET, Mutable, Register, active, current, emit, instruction, instruction_name, require
 from .enums import UB_POSITIONS, CacheMode, CacheRwMode, DataFormat, TPosition
 
 EXACT_ADDRESSES = "exact addresses"  # the feature of a kernel that looks at where its queue buffers are
 NO_BUFFER = -1
+ADDRESSED_DTYPE = Register("addressed_dtype", UNSET)  # of the latest local tensor to give its address
 MAX_DIMS = 8
 
 
@@ -324,6 +325,7 @@ class LocalTensor(Tensor):
     def GetPhyAddr(self, offset: Scalar = 0) -> Scalar:
         """The byte address of an element within UB."""
         current().needs(EXACT_ADDRESSES)
+        ADDRESSED_DTYPE.set(self.dtype)
         return advance(self._located(), offset, self.dtype).address
 
     def SetAddrWithOffset(self, src: LocalTensor, offset: Scalar) -> None:

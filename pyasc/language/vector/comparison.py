@@ -34,7 +34,7 @@ _RELATIONS: dict[CMPMODE, Callable[[Expr, Expr], Scalar]] = {
 def _relation(cmp_mode: Any, source: Access) -> Callable[[Expr, Expr], Scalar]:
     mode = checks.member(cmp_mode, CMPMODE, "cmp_mode")
     if source.dtype is int32 and mode is not CMPMODE.EQ:
-        raise CompileError(f"{instruction_name()} has only CMPMODE.EQ for int32, not {mode.name}: Cast to float32 first")
+        raise CompileError(f"{instruction_name()} has only EQ for int32, not {mode.name}: Cast to float32 first")
     return _RELATIONS[mode]
 
 
@@ -61,8 +61,9 @@ def _compare_to_memory(flags: Access, sources: list[Access], relation: Callable[
     if tail.is_counted:
         count = checks.field(tail.count, "count")
         require(count % lanes == 0, "compare-truncated",
-                f"{instruction_name()} works on whole 256-byte repeats, so the device would drop the last {{}} of these "
-                f"{{}} elements: round the count up to a multiple of {lanes}", count % lanes, count, device_goes_on=True)
+                f"{instruction_name()} works on whole 256-byte repeats, so the device would drop the last {{}} of "
+                f"these {{}} elements: round the count up to a multiple of {lanes}", count % lanes, count,
+                device_goes_on=True)
         selection = Selection(lanes, True, count if current().options.strict else count // lanes * lanes)
         sources = [dense(source, lanes) for source in sources]
     else:
@@ -88,7 +89,7 @@ def Compare(dst: Any = None, src0: Any = None, src1: Any = None, cmp_mode: Any =
     256-byte repeats and ignores the mask. Without dst, `Compare(src0, src1, cmp_mode, mask, repeat_params)` compares
     the masked lanes of one repeat into the compare register."""
     if dst is None or not isinstance(src1, LocalTensor) and (count is None or isinstance(count, BinaryRepeatParams)):
-        given = (dst, src0, src1, cmp_mode, mask, count, repeat_params, repeat_times, is_set_mask)
+        given: tuple[Any, ...] = (dst, src0, src1, cmp_mode, mask, count, repeat_params, repeat_times, is_set_mask)
         _compare_to_register(*[argument for argument in given if argument is not None])
         return
     flags, sources = _flags(dst, "dst", uint8, int8), operands(_COMPARABLE, src0=src0, src1=src1)
@@ -159,9 +160,9 @@ def Select(dst: LocalTensor, sel_mask: Any = None, src0: Any = None, src1: Any =
            count: Any = None, repeat_times: Scalar = None, repeat_params: BinaryRepeatParams | None = None,
            is_set_mask: bool = True, *, mask: Any = None) -> None:
     """src0 where the bit of sel_mask is 1, and src1 (a scalar in VSEL_TENSOR_SCALAR_MODE) where it is 0. With
-    VSEL_CMPMASK_SPR the first repeat's bits serve every repeat. Two forms use the current mask and the compare register:
-    `Select(dst, src0, src1, repeat_times, repeat_params, sel_mode)`, where the register holds the bits or their address,
-    and `Select(dst, sel_mask, src0, repeat_times, repeat_params)`, where it holds the scalar."""
+    VSEL_CMPMASK_SPR the first repeat's bits serve every repeat. Two forms use the current mask and the compare
+    register: `Select(dst, src0, src1, repeat_times, repeat_params, sel_mode)`, where the register holds the bits or
+    their address, and `Select(dst, sel_mask, src0, repeat_times, repeat_params)`, where it holds the scalar."""
     if isinstance(sel_mode, BinaryRepeatParams):
         repeat_params, sel_mode, count = sel_mode, count, None
     if count is not None or mask is not None or repeat_params is None:

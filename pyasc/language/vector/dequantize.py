@@ -14,7 +14,7 @@ from .. import checks
 from ..builder import Register, Struct, instruction, instruction_name, require
 from ..tensors import LocalTensor, in_ub
 from . import saturation
-from .elementwise import pair_of, renamed
+from .elementwise import describe_pairs, pair_of, renamed
 from .forms import map_lanes
 from .params import Tail, UnaryRepeatParams, strides_of
 from .scratch import at_address, shifted
@@ -92,7 +92,7 @@ def _by_lane(x: Expr, word: Expr, dtype: DType) -> Scalar:
 _PAIRS = ((int32, float16), (int16, int8), (int16, uint8))
 
 
-@instruction("V", "int32 to half; int16 to int8 or uint8")
+@instruction("V", describe_pairs(_PAIRS))
 def CastDeq(dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times: Scalar = None,
             repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, is_vec_deq: bool = False,
             half_block: bool = False, *, mask: Any = None) -> None:

@@ -55,6 +55,10 @@ def operands(dtypes: Sequence[DType], **tensors: Any) -> list[Any]:
     return accesses
 
 
+def describe_pairs(pairs: Sequence[tuple[DType, DType]]) -> str:
+    return ", ".join(str(source) if source is target else f"{source} to {target}" for source, target in pairs)
+
+
 def pair_of(pairs: Sequence[tuple[DType, DType]], dst: Any, **sources: Any) -> list[Access]:
     """The operands of an instruction that allows these pairs of the sources' dtype and the destination's."""
     accesses = [in_ub(tensor, name) for name, tensor in {"dst": dst, **sources}.items()]
@@ -63,7 +67,7 @@ def pair_of(pairs: Sequence[tuple[DType, DType]], dst: Any, **sources: Any) -> l
         checks.supported(source, [a for a, b in pairs if a is b])
     if (source, dst.dtype) not in pairs:
         raise CompileError(f"{instruction_name()} has no {source} to {dst.dtype}: Cast an operand first (it takes "
-                           f"{', '.join(f'{a} to {b}' for a, b in pairs)})")
+                           f"{describe_pairs(pairs)})")
     return accesses
 
 
@@ -92,12 +96,20 @@ def binary(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence
 def with_scalar(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence[DType], doc: str) -> WithScalar:
     def body(dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None, repeat_times: Scalar = None,
              repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
-        tail, accesses = Tail(count, mask, repeat_times, repeat_params, is_set_mask), operands(dtypes, dst=dst, src=src)
-        operand = scalar_operand(scalar, "scalar", dst.dtype)
-        if tail.is_counted and not checks.constant(is_set_mask, "is_set_mask"):
-            selection = masked(None, 1, lanes_per_repeat(dst.dtype), is_set_mask=False)
-            accesses = [dense(access, selection.lanes) for access in accesses]
-        else:
-            selection, accesses = tail.resolve(accesses)
-        map_lanes(selection, lambda x: function(x, operand), *accesses)
+        tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
+        if ops.is_scalar(src) and isinstance(scalar, LocalTensor):
+            raise CompileError(f"{name} with the scalar first is not on A2/A3: pass (dst, src, scalar)")
+        map_with_scalar(function, operands(dtypes, dst=dst, src=src), scalar, tail)
     return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
+
+
+def map_with_scalar(function: Callable[[Expr, Expr], Scalar], accesses: list[Access], scalar: Any, tail: Tail) -> None:
+    """These alone obey the mask register in the count form too, if told not to set it."""
+    dtype = accesses[0].dtype
+    operand = scalar_operand(scalar, "scalar", dtype)
+    if tail.is_counted and not checks.constant(tail.is_set_mask, "is_set_mask"):
+        selection = masked(None, 1, lanes_per_repeat(dtype), is_set_mask=False)
+        accesses = [dense(access, selection.lanes) for access in accesses]
+    else:
+        selection, accesses = tail.resolve(accesses)
+    map_lanes(selection, lambda x: function(x, operand), *accesses)

@@ -100,6 +100,12 @@ def masked(mask: Any, repeats: Any, lanes: int, is_set_mask: bool = True, max_re
     return Selection(lanes, counter, total, repeats, count, has_no_gaps is True or _lane_bit(low, high, lanes))
 
 
+def leave_raw_mask(low: Scalar) -> None:
+    """The state after an instruction that counts in the mask register itself."""
+    state.set_counter_mode(False)
+    state.set_mask(wrap(low) if ops.is_plain(low) else low, 0, -1)
+
+
 def encode_mask(mask: Any, counter: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     """The register's low word, high word and known prefix for an integer or a list of words."""
     if ops.is_scalar(mask):

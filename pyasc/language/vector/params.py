@@ -63,9 +63,9 @@ class Tail(NamedTuple):
     is_set_mask: bool
 
     @classmethod
-    def loose(cls, count: Any, mask: Any, repeat_times: Any, strides: tuple[Any, ...], is_set_mask: bool = True) -> Tail:
+    def loose(cls, count: Any, mask: Any, repeats: Any, strides: tuple[Any, ...], is_set_mask: bool = True) -> Tail:
         """For an instruction that takes its strides one by one."""
-        return cls(count, mask, repeat_times, None if all(stride is None for stride in strides) else strides, is_set_mask)
+        return cls(count, mask, repeats, None if all(stride is None for stride in strides) else strides, is_set_mask)
 
     @property
     def is_counted(self) -> bool:

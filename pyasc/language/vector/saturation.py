@@ -30,7 +30,8 @@ def GetSaturationFlag(mode: SaturationMode = SaturationMode.FLOAT) -> Scalar:
 
 def float_result(value: Expr) -> Scalar:
     """One result under the FLOAT switch."""
-    return value if FLOAT.get() is False or value.dtype not in HALVES else ops.select(FLOAT.get(), saturate(value), value)
+    is_on = FLOAT.get() if value.dtype in HALVES else False
+    return value if is_on is False else ops.select(is_on, saturate(value), value)
 
 
 def float_steps(value: Expr) -> Expr:

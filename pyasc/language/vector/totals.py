@@ -90,8 +90,8 @@ def _extreme(name: str, op: str, doc: str) -> Callable[..., None]:
         target = in_ub(dst, "dst", dtype.itemsize * (2 if with_index is True else 1))
         best = source.reduce(op, dtype, lambda element, offset: element)
         if with_index is not False:
-            index = source.reduce("min", int32, lambda element, offset: index_if(element, ops.splat(best, dtype), offset))
-            slot = integer(dtype.bits, signed=False)
+            extreme, slot = ops.splat(best, dtype), integer(dtype.bits, signed=False)
+            index = source.reduce("min", int32, lambda element, offset: index_if(element, extreme, offset))
             _store_if(ops.and_(with_index, source.has_elements), target._replace(dtype=slot), 1, ops.cast(index, slot))
         _store_if(source.has_elements, target, 0, best)
         if current().has(READS_RESULTS):

@@ -1,0 +1,107 @@
+"""Sorting and compaction."""
+from __future__ import annotations
+
+import math
+
+from ...ir.dtypes import DType
+from ...ir.evaluate import bits_of
+from ...ir.reordering import Compress, Sort
+from ..llvm.builder import I1, I32, I64, Function, Value, split, vector
+from .context import Context
+from .staged import generates
+from .streams import Stream
+
+_GROUP, _RECORD = 32, 8
+_NAN_KEY, _NO_KEY = 2**31 - 1, -2**31 + 1
+
+
+def _keys(fn: Function, records: Value, score: DType) -> Value:
+    """Integers that compare as the records' scores are to be ordered."""
+    bits, spare = fn.cast("trunc", records, vector(I32, split(records.type)[1])), 32 - score.bits
+    magnitude = bits & (1 << score.bits - 1) - 1
+    ordinary = fn.select(bits << spare < 0, 0 - magnitude, magnitude)
+    return fn.select(magnitude > bits_of(math.inf, score), _NAN_KEY, ordinary)
+
+
+def _sort_group(fn: Function, dst: Value, src: Value, count: Value, score: DType) -> None:
+    """A record's place is the number of records that come before it, which needs no branches."""
+    records, keys_at, places_at = (fn.alloca(vector(type_, _GROUP + 1), align=64) for type_ in (I64, I32, I32))
+    fn.move(records, src, count * _RECORD)
+    lanes = fn.constants(I32, range(_GROUP))
+    exists = lanes < fn.splat(fn.cast("trunc", count, I32), _GROUP)
+    keys = fn.select(exists, _keys(fn, fn.load(vector(I64, _GROUP), records), score), _NO_KEY)
+    ascents = keys < fn.shuffle(keys, None, [*range(1, _GROUP), _GROUP - 1])
+    with fn.if_else(fn.cast("bitcast", ascents, f"i{_GROUP}").eq(0)) as otherwise:
+        fn.move(dst, records, count * _RECORD)
+        otherwise()
+        fn.store(keys, keys_at)
+        places = fn.variable(0, keys.type)
+        with fn.range(0, count) as other:
+            loses_ties = fn.cast("sext", lanes > fn.splat(fn.cast("trunc", other, I32), _GROUP), keys.type)
+            follows = fn.splat(fn.load(I32, keys_at + 4 * other), _GROUP) > keys + loses_ties
+            places.set(places.get() - fn.cast("sext", follows, keys.type))
+        fn.store(places.get(), places_at)
+        with fn.range(0, count) as lane:
+            place = fn.cast("zext", fn.load(I32, places_at + 4 * lane), I64)
+            fn.store(fn.load(I64, records + _RECORD * lane), dst + _RECORD * place)
+
+
+def _merge(fn: Function, dst: Value, src: Value, begin: Value, middle: Value, end: Value, score: DType) -> None:
+    """Merges the two sorted runs between these byte offsets."""
+    def key_at(offset: Value) -> Value:
+        return _keys(fn, fn.load(I64, src + offset), score)
+
+    left, right = fn.variable(begin), fn.variable(middle)
+    with fn.if_(middle < end), fn.if_(key_at(middle - _RECORD) < key_at(middle)), fn.loop() as (_, done):
+        a, b = left.get(), right.get()
+        takes_right = key_at(a) < key_at(b)
+        fn.store(fn.load(I64, src + fn.select(takes_right, b, a)), dst + (a + b - middle))
+        step = fn.cast("zext", takes_right, I64) * _RECORD  # arithmetic, since a branch would be mispredicted
+        left.set(a + (_RECORD - step))
+        right.set(b + step)
+        fn.jump_if(left.get().eq(middle) | right.get().eq(end), done, likely=False)
+    a, b = left.get(), right.get()
+    fn.move(dst + (a + b - middle), src + a, middle - a)
+    fn.move(dst + b, src + b, end - b)
+
+
+@generates(Sort)
+def _sort(context: Context, sort: Sort, code: Value) -> None:
+    """Sorted groups are merged back and forth between the operands, starting so as to end in the destination."""
+    fn, count = context.fn, context.scalar(sort.shape[1])
+    passes = 64 - fn.intrinsic("ctlz", (count - 1) // _GROUP, fn.value(0, I1))
+    nbytes = count * _RECORD
+    with context.rows(sort.shape[:1]) as row:
+        dst, src = (context.pointer(side.span) + context.row_offset(side.strides, row) for side in (sort.dst, sort.src))
+
+        def holder(passes_left: Value) -> Value:
+            return fn.select((passes_left & 1).eq(0), dst, src)
+
+        with fn.range(0, count, _GROUP) as first:
+            _sort_group(fn, holder(passes) + first * _RECORD, src + first * _RECORD, fn.minimum(count - first, _GROUP),
+                        sort.score)
+        with fn.range(0, passes) as done:
+            run = fn.value(_GROUP * _RECORD) << done
+            with fn.range(0, nbytes, 2 * run) as begin:
+                _merge(fn, holder(passes - done - 1), holder(passes - done), begin, fn.minimum(begin + run, nbytes),
+                       fn.minimum(begin + 2 * run, nbytes), sort.score)
+
+
+@generates(Compress)
+def _compress(context: Context, compress: Compress, code: Value) -> None:
+    """Visits the set bits of each word. Counting to `kept` ends the row, even if dst overwrites the flags."""
+    fn, dtype = context.fn, compress.src.dtype
+    dst, flags = context.pointer(compress.dst.span), context.pointer(compress.flags.span)
+    src = Stream(context, compress.src, context.pointer(compress.src.span))
+    count, kept = context.scalar(compress.shape[0]), context.scalar(compress.kept[0])
+    written = fn.variable(0)
+    with fn.range(0, count, 64) as first:
+        word = fn.variable(fn.load(I64, flags + (first >> 3)))
+        with fn.loop() as (_, done):
+            bits, place = word.get(), written.get()
+            fn.jump_if(bits.eq(0) | place.eq(kept), done, likely=False)
+            lane = first + fn.intrinsic("cttz", bits, fn.value(1, I1))
+            fn.jump_if(lane >= count, done, likely=False)
+            fn.store(fn.load(f"i{dtype.bits}", src.pointer + src.offset(lane)), dst + place * dtype.itemsize)
+            word.set(bits & bits - 1)
+            written.set(place + 1)

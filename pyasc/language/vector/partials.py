@@ -1,0 +1,201 @@
+"""Reductions with a result for each repeat, each block or each pair of lanes."""
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ...errors import CompileError
+from ...ir import ops
+from ...ir.dtypes import DType, int32, integer, uint32
+from ...ir.expr import Scalar
+from ...ir.memory import Access
+from ...ir.statements import Map
+from ...platforms import BLOCK_BYTES
+from .. import checks
+from ..builder import current, emit, instruction
+from ..tensors import LocalTensor, in_ub
+from .arithmetic import FLOATS
+from .elementwise import define
+from .enums import ReduceOrder, ReduceType
+from .forms import Rectangle, Selection, lanes_per_repeat, masked, rectangles, strided
+from .reducing import LAST_EXTREME, LAST_INDEX, READS_RESULTS, index_if, reduce
+from .scratch import INDICES, VALUES, broadcast, private
+
+
+class _Call(NamedTuple):
+    """The arguments that all these instructions have."""
+
+    dst: Any
+    src: Any
+    mask: Any
+    repeats: Any
+    dst_rep_stride: Any
+    src_blk_stride: Any
+    src_rep_stride: Any
+    is_set_mask: bool
+
+    @property
+    def dtype(self) -> DType:
+        in_ub(self.dst, "dst", 1), checks.expect(self.src, LocalTensor, "src")
+        return checks.supported(checks.same_dtype(dst=self.dst, src=self.src), FLOATS)
+
+    def resolve(self, output_bytes: int) -> tuple[Selection, Access, Access]:
+        """The lanes, dst and src, where a repeat's output has this size."""
+        dst_stride, *src_strides = (checks.field(getattr(self, name), name, 65535)
+                                    for name in ("dst_rep_stride", "src_blk_stride", "src_rep_stride"))
+        dst = in_ub(self.dst, "dst", min(output_bytes, BLOCK_BYTES))._replace(strides=(output_bytes * dst_stride,))
+        src = strided(in_ub(self.src, "src"), *src_strides)
+        return masked(self.mask, self.repeats, lanes_per_repeat(src.dtype), self.is_set_mask), dst, src
+
+
+def _by_repeat(op: str, call: _Call, order: Any = ReduceOrder.ORDER_ONLY_VALUE) -> None:
+    dtype = call.dtype
+    order = ReduceOrder.ORDER_ONLY_VALUE if op == "sum" else checks.member(order, ReduceOrder, "order")
+    sizes = {ReduceOrder.ORDER_ONLY_VALUE: dtype.itemsize, ReduceOrder.ORDER_ONLY_INDEX: uint32.itemsize}
+    selection, dst, src = call.resolve(sizes.get(order, 2 * dtype.itemsize))
+    keeps_result = op != "sum" and current().has(READS_RESULTS)
+    if order is ReduceOrder.ORDER_ONLY_VALUE and not keeps_result:
+        for part in rectangles(selection, [dst, src]):
+            reduce(op, (part.rows, part.count), ops.operand(0, dtype), part.accesses[1], dst=part.accesses[0],
+                   where=part.where)
+        return
+    values, indices = private(VALUES, dtype, dtype.itemsize), private(INDICES, int32, int32.itemsize)
+    rows = sum(_extremes(op, part) for part in rectangles(selection, [src, values, indices]))
+    _write_extremes(order, rows, dst, values, indices)
+    if keeps_result:
+        values, indices = values._replace(strides=()), indices._replace(strides=())
+        best = reduce(op, (rows,), ops.operand(0, dtype), values)
+        index = ops.position() * selection.lanes + ops.operand(1, int32)
+        first = reduce("min", (rows,), index_if(ops.operand(0, dtype), ops.splat(best, dtype), index), values, indices)
+        LAST_EXTREME.set(ops.widen(best))
+        LAST_INDEX.set(ops.widen(first))
+
+
+def _extremes(op: str, part: Rectangle) -> Scalar:
+    """Finds each repeat's extreme and its lane, and gives the number of repeats that have one."""
+    (src, values, indices), shape = part.accesses, (part.rows, part.count)
+    element, extreme = ops.operand(0, src.dtype), ops.operand(1, src.dtype)
+    reduce(op, shape, element, src, dst=values, where=part.where)
+    reduce("min", shape, index_if(element, extreme, ops.position()), src, broadcast(values, *values.strides),
+           dst=indices, where=part.where)
+    return ops.select(part.count > 0, part.rows, 0)
+
+
+def _write_extremes(order: ReduceOrder, rows: Scalar, dst: Access, values: Access, indices: Access) -> None:
+    """Each repeat's output is one unsigned integer."""
+    bits = dst.dtype.bits
+    value, index = ops.bitcast(ops.operand(0, dst.dtype), integer(bits, signed=False)), ops.operand(1, int32)
+    if order is ReduceOrder.ORDER_ONLY_INDEX:
+        output = ops.cast(index, uint32)
+    elif order is ReduceOrder.ORDER_ONLY_VALUE:
+        output = value
+    else:
+        low, high = (ops.cast(slot, integer(2 * bits, signed=False)) for slot in (value, index))
+        output = low | high << bits if order is ReduceOrder.ORDER_VALUE_INDEX else high | low << bits
+    emit(Map((rows, 1), dst._replace(dtype=output.dtype), output, (values, indices)))
+
+
+def _by_group(op: str, call: _Call, group: int) -> None:
+    """Reduces each run of `group` lanes that has an active one."""
+    dtype = call.dtype
+    size, per_block = dtype.itemsize, BLOCK_BYTES // dtype.itemsize
+    selection, dst, src = call.resolve(8 * BLOCK_BYTES // group)
+    block_bytes, groups = src.group_stride if src.group else BLOCK_BYTES, per_block // group
+    inner = (groups,) if groups > 1 else ()
+    lane = ops.position(-2 - len(inner)) * per_block + ops.position()
+    if inner:
+        lane += ops.position(-2) * group
+    for part in rectangles(selection, [dst, src]):
+        target, source = part.accesses
+        target = target._replace(strides=(*target.strides, groups * size, *[size] * len(inner)))
+        source = source._replace(strides=(*source.strides, block_bytes, *[group * size] * len(inner)), group=0,
+                                 group_stride=0)
+        where = ops.substitute(part.where, {ops.position(): lane})
+        if (part.count % per_block == 0) is not True:
+            where = ops.and_(where, lane < ops.splat(part.count, int32))
+        reduce(op, (part.rows, -(-part.count // per_block), *inner, group), ops.operand(0, dtype), source, dst=target,
+               where=where)
+
+
+def _by_block(op: str, call: _Call) -> None:
+    _by_group(op, call, BLOCK_BYTES // call.dtype.itemsize)
+
+
+def _op(reduce_type: Any) -> str:
+    return checks.member(reduce_type, ReduceType, "reduce_type").name.lower()
+
+
+@instruction("V", FLOATS)
+def WholeReduceSum(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
+                   src_blk_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True) -> None:
+    """dst[r * dst_rep_stride] = the sum of repeat r, as a tree over adjacent lanes that rounds at every node."""
+    _by_repeat("sum", _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask))
+
+
+@instruction("V", FLOATS)
+def RepeatReduceSum(dst: LocalTensor, src: LocalTensor, repeat_time: Scalar, mask: Any, dst_blk_stride: Scalar,
+                    src_blk_stride: Scalar, dst_rep_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True
+                    ) -> None:
+    """`WholeReduceSum` with its arguments in another order. `dst_blk_stride` is unused."""
+    WholeReduceSum(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
+
+
+def _whole_extreme(name: str, op: str, adjective: str) -> Callable[..., None]:
+    def body(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
+             src_blk_stride: Scalar, src_rep_stride: Scalar, order: ReduceOrder = ReduceOrder.ORDER_VALUE_INDEX,
+             is_set_mask: bool = True) -> None:
+        call = _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
+        _by_repeat(op, call, order)
+    return define(body, name, FLOATS, (
+        f"For each repeat, its {adjective} element and that element's first lane, as `order` says. A lane is raw "
+        "unsigned bits in an element's slot, or a uint32 when alone. `dst_rep_stride` counts one repeat's outputs."))
+
+
+def _block_reduce(name: str, op: str, result: str) -> Callable[..., None]:
+    def body(dst: LocalTensor, src: LocalTensor, repeat: Scalar, mask: Any, dst_rep_stride: Scalar,
+             src_blk_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True) -> None:
+        _by_block(op, _Call(dst, src, mask, repeat, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask))
+    return define(body, name, FLOATS, (
+        f"dst[8 * r * dst_rep_stride + b] = the {result} of block b of repeat r, if the block has an active lane."))
+
+
+WholeReduceMax = _whole_extreme("WholeReduceMax", "max", "greatest")
+WholeReduceMin = _whole_extreme("WholeReduceMin", "min", "least")
+BlockReduceSum = _block_reduce("BlockReduceSum", "sum", "sum")
+BlockReduceMax = _block_reduce("BlockReduceMax", "max", "maximum")
+BlockReduceMin = _block_reduce("BlockReduceMin", "min", "minimum")
+
+
+@instruction("V", FLOATS)
+def PairReduceSum(dst: LocalTensor, src: LocalTensor, repeat_time: Scalar, mask: Any, dst_rep_stride: Scalar,
+                  src_blk_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True) -> None:
+    """Adds each pair of adjacent lanes that has an active one. `dst_rep_stride` counts half repeats."""
+    _by_group("sum", _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask), 2)
+
+
+@instruction("V", FLOATS)
+def ReduceRepeat(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
+                 src_blk_stride: Scalar, src_rep_stride: Scalar, order: ReduceOrder = ReduceOrder.ORDER_VALUE_INDEX, *,
+                 reduce_type: ReduceType, is_set_mask: bool = True) -> None:
+    """The newer name of `WholeReduceSum`, `WholeReduceMax` and `WholeReduceMin`. A sum ignores `order`."""
+    call = _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
+    _by_repeat(_op(reduce_type), call, order)
+
+
+@instruction("V", FLOATS)
+def ReduceDataBlock(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
+                    src_blk_stride: Scalar, src_rep_stride: Scalar, *, reduce_type: ReduceType,
+                    is_set_mask: bool = True) -> None:
+    """The newer name of `BlockReduceSum`, `BlockReduceMax` and `BlockReduceMin`, with the mask first."""
+    call = _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
+    _by_block(_op(reduce_type), call)
+
+
+@instruction("V", FLOATS)
+def ReducePairElem(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
+                   src_blk_stride: Scalar, src_rep_stride: Scalar, *, reduce_type: ReduceType = ReduceType.SUM,
+                   is_set_mask: bool = True) -> None:
+    """The newer name of `PairReduceSum`, with the mask first."""
+    if _op(reduce_type) != "sum":
+        raise CompileError("ReducePairElem has only SUM: split the pairs with GatherMask, then use Max or Min")
+    PairReduceSum(dst, src, repeat_time, mask, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
