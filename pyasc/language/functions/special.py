@@ -53,7 +53,7 @@ def _rising(a: Scalar) -> tuple[Scalar, Scalar]:
 def _near_zero(x: Scalar, zero: float, series: Sequence[float], elsewhere: Scalar) -> Scalar:
     """Keeps the relative error small where the general formula cancels."""
     distance = x - zero
-    return select(abs(distance) < 2.0**-7, distance * polynomial(distance, series), elsewhere)
+    return select(abs(distance) < 2.0**-7, fma(distance, polynomial(distance, series), 0), elsewhere)
 
 
 @LaneFunction
