@@ -15,7 +15,7 @@ from ...ir.statements import (
     Wait, parts, walk,
 )
 from ..abi import ENTRY, Core, Status
-from ..llvm.builder import I32, I64, PTR, VOID, Operand, Value, Variable
+from ..llvm.builder import I1, I32, I64, PTR, VOID, Operand, Value, Variable
 from ..passes.scalar_loops import MAX_UNPOLLED_TRIPS, defined_in, is_scalar_loop
 from . import staged
 from .context import Context, Unit
@@ -142,7 +142,8 @@ class BlockWriter(Context):
             self._body(loop.body)
             index.set(fn.binary("add nsw", index.get(), 1))
             if not is_brief:
-                with self.if_(fn.load(I64, self._limit, 8, "monotonic") < self.scalar(self._program.block_index), False):
+                is_called = fn.load(I64, self._limit, 8, "monotonic") < self.scalar(self._program.block_index)
+                with self.if_(is_called, False), self.if_(fn.call(I1, self.field(Core.POLL, PTR), self.core)):
                     self.leave(Status.CANCELLED)
 
     # Scalars
