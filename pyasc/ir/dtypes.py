@@ -84,7 +84,7 @@ def find(value: object) -> DType | None:
     if isinstance(value, type):
         if value in (bool, int, float):
             return {bool: bool_, int: int64, float: float64}[value]
-        is_concrete = issubclass(value, np.generic) and not value.__subclasses__()
+        is_concrete = issubclass(value, np.generic) and value in np.sctypeDict.values()
         return _BY_NAME.get(np.dtype(value).name) if is_concrete else None
     if type(value).__module__ == "torch" and type(value).__name__ == "dtype":
         return _BY_NAME.get(str(value).removeprefix("torch."))
