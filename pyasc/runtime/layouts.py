@@ -4,26 +4,20 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .arrays import capsule_address
-from .native.structs import TENSOR_IMPL_WORD, NumpyArray
+from .native.structs import NumpyArray, TorchLayout
 
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
-_TENSOR_IMPL_WORDS = 24
-
-
-class TorchLayout(NamedTuple):
-    """DLPack's function that describes a tensor, and the one thing it leaves out: the flag of lazy negation."""
-
-    describe: int
-    flags_word: int
-    negated: int
+_MOST_WORDS = 24
 
 
 class _Exchange(ctypes.Structure):
+    """DLPack's table of C functions, up to the one that describes a tensor without allocating."""
+
     _fields_ = [("major", ctypes.c_uint32), ("minor", ctypes.c_uint32), ("_others", ctypes.c_void_p * 4),
                 ("describe", ctypes.c_void_p)]
 
@@ -49,20 +43,27 @@ def arrays_are_as_expected() -> bool:
                 and [_word(seen.shape, 0), _word(seen.shape, 1)] == [3, 5])
 
 
+def _find(addresses: list[int], values: list[int]) -> int:
+    """The first word at which each of these objects has its value."""
+    for index in range(_MOST_WORDS):
+        if [_word(address, index) for address in addresses] == values:
+            return index
+    raise ValueError("no such word")
+
+
 @functools.cache
 def torch_layout(torch: Any) -> TorchLayout | None:
     try:
         table = _Exchange.from_address(capsule_address(torch.Tensor.__dlpack_c_exchange_api__))
-        plain = torch.empty(1, device="cpu")
-        probes = [plain, torch._neg_view(plain)]
-        flags = [torch._C._dispatch_keys(probe).raw_repr() for probe in probes]
-        cores = [probe._cdata for probe in probes]
+        tensors = [torch.empty(123, device="cpu"), torch._neg_view(torch.empty(321, device="cpu"))]
+        storages = [tensor.untyped_storage() for tensor in tensors]
+        tensor_cores, storage_cores = ([part._cdata for part in parts] for parts in (tensors, storages))
+        flags = [torch._C._dispatch_keys(tensor).raw_repr() for tensor in tensors]
+        layout = TorchLayout(
+            describe=table.describe, core=_find(list(map(id, tensors)), tensor_cores),
+            flags=_find(tensor_cores, flags), negated=flags[1] & ~flags[0], storage=_find(tensor_cores, storage_cores),
+            start=_find(storage_cores, [storage.data_ptr() for storage in storages]),
+            nbytes=_find(storage_cores, [storage.nbytes() for storage in storages]))
     except (AttributeError, RuntimeError, TypeError, ValueError):
         return None
-    if table.major != 1 or not table.describe or flags[0] == flags[1]:
-        return None
-    if cores == [_word(id(probe), TENSOR_IMPL_WORD) for probe in probes]:
-        for index in range(_TENSOR_IMPL_WORDS):
-            if [_word(core, index) for core in cores] == flags:
-                return TorchLayout(table.describe, index, flags[1] & ~flags[0])
-    return None
+    return layout if table.major == 1 and layout.describe and layout.negated else None

@@ -9,11 +9,12 @@ import functools
 import importlib
 import io
 import linecache
+import marshal
 import pickle
 import sys
 import uuid
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -23,6 +24,7 @@ from ..jit.tracer import source
 from .kernel import Kernel
 
 _PROCESS = uuid.uuid4().hex
+_PYTHON = "{}.{}".format(*sys.version_info)
 
 
 class _Parcel(NamedTuple):
@@ -33,6 +35,7 @@ class _Parcel(NamedTuple):
     shared: bytes
     class_files: dict[str, str | None]
     sender: str
+    python: str
     texts: dict[str, str]
 
 
@@ -63,6 +66,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return object.__new__, (type(value),), value.__getstate__()
         if hasattr(type(value), "_reduce_in_parcel"):
             return value._reduce_in_parcel()
+        if isinstance(value, CodeType):  # cloudpickle would drop its file name
+            return marshal.loads, (marshal.dumps(value),)
         reduction = super().reducer_override(value)
         if reduction is not NotImplemented and source.is_traced(value):
             self.functions.append(value)
@@ -101,7 +106,7 @@ def reduce_by_value(value: Any, home: str) -> tuple[Any, ...]:
         whole, shared = _Pickler(value), _Pickler(value, (home, "__main__"))
     files = {name: getattr(sys.modules[name], "__file__", None) for name in shared.named_modules}
     texts = {function.__code__.co_filename: source.remember(function) for function in whole.functions}
-    return _unpack, (_Parcel(whole.data, shared.data if files else b"", files, _PROCESS, texts),)
+    return _unpack, (_Parcel(whole.data, shared.data if files else b"", files, _PROCESS, _PYTHON, texts),)
 
 
 def _has_module(name: str, file: str | None) -> bool:
@@ -133,6 +138,8 @@ def _load(data: bytes) -> Kernel:
 
 
 def _unpack(parcel: _Parcel) -> Kernel:
+    if parcel.python != _PYTHON:
+        raise pickle.UnpicklingError(f"this kernel was pickled by Python {parcel.python}, and only that can load it")
     has_classes = parcel.sender == _PROCESS or all(_has_module(*entry) for entry in parcel.class_files.items())
     with cache.lock, _sources(parcel.texts):
         if parcel.shared and has_classes:

@@ -136,8 +136,7 @@ class _Writer:
             self._step(place, Expect.NUMPY, cls, self.address(value.dtype), dtype.itemsize << 32 | flags)
         elif torch and cls in (torch.Tensor, torch.nn.Parameter) and (layout := layouts.torch_layout(torch)):
             code = _DLPACK_BFLOAT if dtype.name == "bfloat16" else _DLPACK_CODES[dtype.kind]
-            tensor = self._step(place, Expect.EXCHANGE, cls, layout.describe, 1 << 16 | dtype.bits << 8 | code)
-            self._step(_Place(Fetch.AGAIN, tensor), Expect.UNFLAGGED, cls, layout.flags_word, layout.negated)
+            tensor = self._step(place, Expect.TORCH, cls, ctypes.addressof(layout), 1 << 16 | dtype.bits << 8 | code)
             if is_written:
                 self._same(self._field(tensor, "requires_grad"), False)
         else:

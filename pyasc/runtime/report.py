@@ -35,14 +35,14 @@ def _records(buffer: Buffer) -> Iterator[tuple[int, int, bytes]]:
 
 
 def _output(variant: Variant, job: Job) -> Iterator[str]:
-    from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH, format_record
+    from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH, block_cut, format_record, launch_cut
 
     # How far the blocks above a fault got is a matter of timing, unless they all ran until they had to wait.
     last = job.fault_block if job.outcome == Outcome.FAULTED and not _is_deadlock(job) else job.instances - 1
     total = 0
     for block in range(last + 1):
         if total > MAX_BYTES_PER_LAUNCH or block >= job.instances - job.dropped_outputs:
-            yield f"\n[pyasc: output cut from block {block} on: a launch may print {MAX_BYTES_PER_LAUNCH} bytes]\n"
+            yield launch_cut(block)
             return
         buffer, size = job.outputs[block], 0
         for _, code, data in _records(buffer):
@@ -54,7 +54,7 @@ def _output(variant: Variant, job: Job) -> Iterator[str]:
             yield text
         total += min(size, MAX_BYTES_PER_BLOCK)
         if size > MAX_BYTES_PER_BLOCK or buffer.capacity == OVERFLOWED:
-            yield f"\n[pyasc: output of block {block} cut: a block may print {MAX_BYTES_PER_BLOCK} bytes]\n"
+            yield block_cut(block)
 
 
 def _is_deadlock(job: Job) -> bool:

@@ -23,7 +23,7 @@ from .emit import (
     word,
 )
 from .launch import Call, launch
-from .structs import DLPACK_CPU, MAX_STEPS, TENSOR_IMPL_WORD, DLTensor, Expect, Fetch, NumpyArray, Plan, Step
+from .structs import DLPACK_CPU, MAX_STEPS, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout
 
 _PY_EQ = 2
 
@@ -89,9 +89,9 @@ def bind_numpy(fn: Function, call: Ref, step: Ref, array: Ref) -> None:
 
 
 @routine(I1, Call, Step, PTR)
-def bind_exchanged(fn: Function, call: Ref, step: Ref, value: Value) -> None:
-    tensor, count = local(fn, DLTensor), fn.variable(1)
-    return_if(fn.call(I32, step.value, value, tensor).ne(0), 0)
+def bind_torch(fn: Function, call: Ref, step: Ref, value: Value) -> None:
+    layout, tensor, count = Ref(TorchLayout, step.value), local(fn, DLTensor), fn.variable(1)
+    return_if(fn.call(I32, layout.describe, value, tensor).ne(0), 0)
     return_if(_low_half(tensor.device).ne(DLPACK_CPU) | (tensor.form >> 32).ne(step.number), 0)
     rank = _low_half(tensor.form)
     with fn.range(0, rank) as i:
@@ -100,8 +100,14 @@ def bind_exchanged(fn: Function, call: Ref, step: Ref, value: Value) -> None:
             return_if(word(tensor.strides, rank - 1 - i).ne(count.get()), 0)
         count.set(count.get() * length)
     data, itemsize = tensor.data + tensor.byte_offset, (step.number >> 11) & 31
-    return_if(tensor.data.eq(0) | (fn.cast("ptrtoint", data, I64) & (itemsize - 1)).ne(0), 0)
-    add_array(fn, call, value, data, count.get() * itemsize)
+    address, nbytes = fn.cast("ptrtoint", data, I64), count.get() * itemsize
+    core = word(value, layout.core, PTR)
+    storage = word(core, layout.storage, PTR)
+    return_if(storage.eq(0) | (word(core, layout.flags) & layout.negated).ne(0) | (address & (itemsize - 1)).ne(0), 0)
+    # A storage can be shrunk or freed under its tensors.
+    start = word(storage, layout.start)
+    return_if(start.eq(0) | (address < start) | (address + nbytes > start + word(storage, layout.nbytes)), 0)
+    add_array(fn, call, value, data, nbytes)
     fn.ret(1)
 
 
@@ -110,7 +116,6 @@ def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
     result, end, key = fn.variable(step.holder), fn.label(), fn.cast("ptrtoint", step.key, I64)
     ways = {
         Fetch.ARGUMENT: lambda: word(arguments, key, PTR),
-        Fetch.AGAIN: lambda: word(found, step.parent, PTR),
         Fetch.ITEM: lambda: _item(word(found, step.parent, PTR), key),
         Fetch.ENTRY: lambda: fn.call(PTR, "PyDict_GetItemWithError", step.holder, step.key),
         Fetch.ELEMENT: lambda: hold(fn, call, fn.call(PTR, "PySequence_GetItem", word(found, step.parent, PTR), key)),
@@ -142,9 +147,7 @@ def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
         fn.ret(fn.call(PTR, "PyErr_Occurred").eq(0))
     tests = {
         Expect.NUMPY: lambda: bind_numpy(fn, call, step, value),
-        Expect.EXCHANGE: lambda: bind_exchanged(fn, call, step, value),
-        Expect.UNFLAGGED: lambda: (word(word(value, TENSOR_IMPL_WORD, PTR), fn.cast("ptrtoint", step.value, I64))
-                                   & step.number).eq(0),
+        Expect.TORCH: lambda: bind_torch(fn, call, step, value),
         Expect.SIZED: lambda: fn.call(I64, "PyObject_Size", value).eq(step.number),
         Expect.EQUAL: lambda: equal(fn, value, step.value),
     }

@@ -189,7 +189,6 @@ class Fetch(IntEnum):
 
     ARGUMENT = 0      # number `key` of the call
     OBJECT = auto()   # `holder` itself
-    AGAIN = auto()    # what step `parent` found
     ITEM = auto()     # number `key` of the tuple that step `parent` found
     ELEMENT = auto()  # likewise of a list
     FIELD = auto()    # the attribute `key` of what step `parent` found
@@ -207,8 +206,7 @@ class Expect(IntEnum):
     INTEGER = auto()  # which is an array's size if `number` is 1
     FLOAT = auto()
     NUMPY = auto()    # an array of dtype `value`, with the flags in `number`, whose upper half is the item size
-    EXCHANGE = auto()  # a tensor that the DLPack function `value` describes, with the DLPack dtype `number`
-    UNFLAGGED = auto()  # a torch tensor whose TensorImpl has none of the bits `number` in its word `value`
+    TORCH = auto()    # a tensor with the TorchLayout `value` and the DLPack dtype `number`
 
 
 class Step(Structure):
@@ -253,4 +251,17 @@ class DLTensor(Structure):
 
 
 DLPACK_CPU = 1
-TENSOR_IMPL_WORD = 2  # of a torch tensor's Python object
+
+
+class TorchLayout(Structure):
+    """DLPack's function that describes a tensor, and the numbers of the words that hold what it leaves out."""
+
+    _fields_ = [
+        ("describe", c_void_p),
+        ("core", c_int64),                # in the Python object: the TensorImpl
+        ("flags", c_int64),               # in that: its dispatch keys, and the StorageImpl
+        ("storage", c_int64),
+        ("start", c_int64),               # in the StorageImpl
+        ("nbytes", c_int64),
+        ("negated", c_int64),             # the dispatch key of lazy negation
+    ]
