@@ -4,7 +4,7 @@ A hundred instructions thus compile as a hundred calls and a few loops.
 """
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ...ir import ops
@@ -49,7 +49,7 @@ class _Abstraction:
         self.template = altered(primitive, **changes)
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> tuple[Any, ...]:
         return type(self.template), *[(part.serial,) if isinstance(part, Expr) else part for part in parts(self.template)]
 
     def _parameter(self, value: Scalar) -> Var:

@@ -2,7 +2,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -173,6 +173,10 @@ class Flow(Builder):
     # Branches
 
     def branch(self, condition: Scalar, then: Callable[[], R], otherwise: Callable[[], R]) -> R:
+        if not ops.is_plain(condition):
+            opposite = ops.not_(condition)
+            condition = next((known is condition for known in self._conditions
+                              if known is condition or known is opposite), condition)
         if ops.is_plain(condition):
             return then() if condition else otherwise()
         mark, depth = self.heap.mark(), len(self._conditions)
@@ -191,6 +195,8 @@ class Flow(Builder):
                     if not self._postponed or isinstance(error, LimitError):
                         raise
                     self._postponed[-1].append(self.locate(error))
+                    with suppress(PathEnded):
+                        require(False, "assertion", literal(error.message))
                 finally:
                     self.heap.undo(mark)
         only_checks = all(isinstance(statement, Check) for _, body in arms for statement in body)
@@ -225,13 +231,17 @@ class Flow(Builder):
             return use(value)
 
         def attempt(option: Any) -> R:
+            if option is not None:
+                return use(option)
+            postponed = self._postponed[-1] if self._postponed else []
+            earlier = len(postponed)
             try:
                 return use(option)
             except (CompileError, AttributeError, TypeError) as error:
-                if option is not None:
-                    raise
                 require(False, "assertion", f"a value is None here: {literal(getattr(error, 'message', error))}")
                 raise
+            finally:
+                del postponed[earlier:]
         return self.among(value.tag, value.options, attempt)
 
     def bound(self, value: Any, name: str) -> Any:

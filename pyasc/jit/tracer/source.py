@@ -60,7 +60,7 @@ def _definitions(text: str) -> dict[tuple[str, int], list[tuple[Definition, str]
     def visit(parent: ast.AST, owner: str) -> None:
         for node in ast.iter_child_nodes(parent):
             if isinstance(node, ast.FunctionDef):
-                first = min(part.lineno for part in (node, *node.decorator_list))
+                first = min([node.lineno, *[decorator.lineno for decorator in node.decorator_list]])
                 found.setdefault((node.name, first), []).append((node, owner))
             elif isinstance(node, ast.Lambda):
                 found.setdefault(("<lambda>", node.lineno), []).append((node, owner))
@@ -101,7 +101,7 @@ def _compiles_to(node: Definition, code: CodeType) -> bool:
     if essence(rebuilt) != essence(code):
         return False
     if hasattr(code, "co_positions"):
-        spans = {(line, column, end) for line, _, column, end in code.co_positions() if column is not None}
+        spans = {(line, column, end) for line, _, column, end in code.co_positions() if column is not None and end}
         if spans:
             body = node.body
             assert isinstance(body, ast.expr)

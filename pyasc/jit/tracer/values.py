@@ -137,7 +137,7 @@ class Values(Flow):
 
     def special(self, value: Any, name: str) -> Callable[..., Any] | None:
         """A special method that must be inlined, such as a user's `__add__`."""
-        method = getattr(type(value), f"__{name}__", None)
+        method: Any = getattr(type(value), f"__{name}__", None)
         return (lambda *args, **kwargs: self.inline(method, (value, *args), kwargs)) if _is_inlined(method) else None
 
     # Attributes
@@ -148,11 +148,12 @@ class Values(Flow):
         if isinstance(value, Expr):
             return getattr(value, name) if self.stack[-1].is_library else self.arithmetic.attribute(value, name)
         if not isinstance(value, ModuleType):
+            is_proxy = type(value) is super
             descriptor = (getattr(super(value.__thisclass__, value.__self_class__), name, None)
-                          if type(value) is super else _class_attribute(type(value), name))
-            getter = getattr(descriptor, "fget", None) or getattr(descriptor, "func", None)
+                          if is_proxy else _class_attribute(type(value), name))
+            getter: Any = getattr(descriptor, "fget", None) or getattr(descriptor, "func", None)
             if isinstance(descriptor, property | functools.cached_property) and _is_inlined(getter):
-                return self.inline(getter, (value.__self__ if type(value) is super else value,), {})
+                return self.inline(getter, (value.__self__ if is_proxy else value,), {})
         try:
             result = getattr(value, name)
         except AttributeError:
@@ -260,7 +261,8 @@ class Values(Flow):
         for method, other in ((self.special(a, name), b), (self.special(b, f"r{name}"), a)):
             if method and (result := method(other)) is not NotImplemented:
                 return result
-        if name in ("eq", "ne") and type(a) is type(b) and isinstance(a, tuple | list) and len(a) == len(b):
+        are_alike = any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
+        if name in ("eq", "ne") and are_alike and len(a) == len(b):
             equal = ops.all_of(*[self.truth(self.binary("eq", *pair)) for pair in zip(a, b, strict=True)])
             return equal if name == "eq" else ops.not_(equal)
         result = native(name)(a, b)
