@@ -1,0 +1,159 @@
+"""The host code that all templates share: checking a call, remembering its tiling and launching."""
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import pyasc
+from pyasc import DType, LaunchError
+
+from .. import platforms
+from ..ir import dtypes
+from .stages import Stage
+from .traits import OpTraits
+
+Shape = tuple[int, ...]
+_MAX_PLANS = 1024
+
+
+class Plan(NamedTuple):
+    """How to run on one set of shapes. With no blocks there is nothing to do."""
+
+    num_blocks: int
+    tiling: Any
+    workspace_bytes: int = 0
+
+
+def stage_of(compute: Any, traits: OpTraits) -> Stage:
+    if not isinstance(traits, OpTraits):
+        raise TypeError(f"traits must be a pyasc.templates.OpTraits, not {traits!r}")
+    function = compute() if isinstance(compute, type) else compute
+    if not callable(function):
+        raise TypeError(f"compute must be a function, a functor or a functor's class, not {compute!r}")
+    return Stage(function, traits)
+
+
+def pre_stage(pre: Any, results: Sequence[DType]) -> Stage | None:
+    """The stage that makes the core's inputs, of the dtypes `results`."""
+    stage = _given_stage(pre, results)
+    if stage is not None and stage.traits.outputs != results:
+        raise ValueError(f"pre's outputs are {stage.traits.outputs}, but must be the template's inputs, {results}")
+    return stage
+
+
+def post_stage(post: Any, values: Sequence[DType]) -> Stage | None:
+    """The stage that takes the core's outputs, of the dtypes `values`."""
+    stage = _given_stage(post, values)
+    if stage is not None and stage.traits.inputs[:len(values)] != values:
+        raise ValueError(f"post's inputs are {stage.traits.inputs}, but must start with {values}")
+    return stage
+
+
+def _given_stage(given: Any, types: Sequence[DType]) -> Stage | None:
+    if given is None:
+        return None
+    stage = getattr(given, "_stage", None)
+    return stage if isinstance(stage, Stage) else stage_of(given, OpTraits(types, types))
+
+
+def single_dtype(template: str, traits: OpTraits) -> DType:
+    if not isinstance(traits, OpTraits):
+        raise TypeError(f"traits must be a pyasc.templates.OpTraits, not {traits!r}")
+    if len(traits.inputs) != 1 or traits.inputs != traits.outputs or traits.temps:
+        raise ValueError(f"{template} takes one input and one output of the same dtype, and no temps, not {traits}: "
+                         "give further tensors and casts to pre and post")
+    return traits.inputs[0]
+
+
+def name_of(compute: Callable[..., Any]) -> str:
+    return str(getattr(compute, "__name__", type(compute).__name__))
+
+
+class Template(ABC):
+    """A kernel with its tiling. The kernel's parameters are the tiling, a workspace or None, and the operands."""
+
+    def __init__(self, name: str, tensors: Sequence[DType], kernel: Callable[..., None]) -> None:
+        self.name = kernel.__name__ = name
+        self.kernel = pyasc.kernel(kernel)
+        self._dtypes = tuple(tensors)
+        self._plans: dict[Any, Plan] = {}
+
+    def __repr__(self) -> str:
+        return f"<pyasc.templates.{type(self).__name__} {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The state travels in a kernel's closure, since kernels take the source of their functions along."""
+        state = {**vars(self), "_plans": {}}
+
+        def carrier() -> dict[str, Any]:
+            return state
+
+        return _unpickle, (type(self), pyasc.kernel(carrier))
+
+    def __call__(self, *operands: Any, stream: pyasc.Stream | None = None, **options: Any) -> None:
+        """Runs on `(*inputs, *outputs, *scalars)`, which are contiguous arrays and numbers."""
+        blocks, tiling, nbytes = self._plan_for(operands, options)
+        if blocks:
+            self.kernel[blocks, stream](tiling, np.empty(nbytes, np.uint8) if nbytes else None, *operands)
+
+    def explain(self, *operands: Any, **options: Any) -> str:
+        """Says by source line what is fused for these operands, and why the rest is not. Nothing runs."""
+        _, tiling, nbytes = self._plan_for(operands, options)
+        return self.kernel.explain(tiling, np.empty(nbytes, np.uint8) if nbytes else None, *operands)
+
+    @abstractmethod
+    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
+        """Checks the tensors' shapes and tiles them. It pops the options that it knows."""
+
+    def _plan_for(self, operands: Sequence[Any], options: dict[str, Any]) -> Plan:
+        tensors = operands[:len(self._dtypes)]
+        try:
+            key = (platforms.current, repr(options) if options else "", *[(x.shape, x.dtype) for x in tensors])
+            return self._plans[key]
+        except AttributeError:
+            return self._checked_plan([self._as_array(index, x) for index, x in enumerate(tensors)], options)
+        except KeyError:
+            pass
+        if len(self._plans) >= _MAX_PLANS:
+            self._plans.clear()
+        plan = self._plans[key] = self._checked_plan(tensors, options)
+        return plan
+
+    def _checked_plan(self, tensors: Sequence[Any], options: dict[str, Any]) -> Plan:
+        if len(tensors) < len(self._dtypes):
+            raise self._refusal(f"it takes {len(self._dtypes)} tensors, the inputs and then the outputs, but was "
+                                f"given {len(tensors)}")
+        for index, (tensor, dtype) in enumerate(zip(tensors, self._dtypes)):
+            if dtypes.find(tensor.dtype) is not dtype:
+                raise self._refusal(f"tensor {index} has dtype {tensor.dtype}, but the traits accept only {dtype}")
+        plan = self._plan([tuple(tensor.shape) for tensor in tensors], options)
+        if options:
+            raise self._refusal(f"it has no option '{next(iter(options))}': pass scalars after the outputs")
+        return plan
+
+    def _as_array(self, index: int, value: Any) -> Any:
+        """A view with a shape and a dtype, for a DLPack or buffer object."""
+        if hasattr(value, "shape") and hasattr(value, "dtype"):
+            return value
+        try:
+            return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(memoryview(value))
+        except (TypeError, BufferError, RuntimeError):
+            raise self._refusal(f"operand {index} is a {type(value).__name__}, but the first {len(self._dtypes)} must "
+                                "be arrays: the inputs and then the outputs") from None
+
+    def _common_shape(self, shapes: Sequence[Shape], role: str) -> Shape:
+        if len(set(shapes)) > 1:
+            raise self._refusal(f"{role} must all have one shape, but have {', '.join(map(str, shapes))}")
+        return shapes[0]
+
+    def _refusal(self, message: str) -> LaunchError:
+        return LaunchError(message, kernel=self.name)
+
+
+def _unpickle(cls: type[Template], carrier: Any) -> Template:
+    template = object.__new__(cls)
+    vars(template).update(carrier.__wrapped__())
+    return template
