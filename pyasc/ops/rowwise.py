@@ -1,0 +1,174 @@
+"""Operators that normalize each row of the last axis. A row may be longer than UB: it is then read tile by tile."""
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import pyasc
+from pyasc import Attr, GlobalAddress, Input, LocalTensor, Operator, Output, TensorSpec, TPipe
+from pyasc.templates.stages import DEPTH, SCRATCH_BYTES
+from pyasc.tiling import RowTiling
+
+from .tiles import FLOATS, STREAM_DTYPE, Reader, Writer, even_share, scratch
+
+
+class Folder:
+    """Folds a float32 tile into a scalar."""
+
+    def __init__(self, pipe: TPipe, tile: int) -> None:
+        self.work, self.result = scratch(pipe, pyasc.float32, tile), scratch(pipe, pyasc.float32, 1)
+
+    def sum(self, values: LocalTensor, count: int) -> float:
+        pyasc.ReduceSum(self.result, values, self.work, count)
+        return self.result.GetValue(0)
+
+    def max(self, values: LocalTensor, count: int) -> float:
+        pyasc.ReduceMax(self.result, values, self.work, count)
+        return self.result.GetValue(0)
+
+
+@pyasc.kernel
+def softmax_kernel(x: GlobalAddress, y: GlobalAddress, rows: int, cols: int, tiling: RowTiling) -> None:
+    """For rows that fit in a tile."""
+    pipe, tile = pyasc.TPipe(), tiling.tile_cols
+    scores, out, fold = Reader(pipe, x, tile), Writer(pipe, y, tile), Folder(pipe, tile)
+    first, last = even_share(rows, tiling.rows_per_block)
+    for row in range(first, last):
+        values, result = scores.load(row * cols, cols), out.alloc()
+        pyasc.Adds(result, values, -fold.max(values, cols), cols)
+        scores.free(values)
+        pyasc.Exp(result, result, cols)
+        pyasc.Muls(result, result, 1.0 / fold.sum(result, cols), cols)
+        out.store(result, row * cols, cols)
+
+
+@pyasc.kernel
+def long_softmax_kernel(x: GlobalAddress, y: GlobalAddress, rows: int, cols: int, tiling: RowTiling) -> None:
+    """Reads each row three times: for its maximum, for the sum, and for the result."""
+    pipe, tile = pyasc.TPipe(), tiling.tile_cols
+    scores, out, fold = Reader(pipe, x, tile), Writer(pipe, y, tile), Folder(pipe, tile)
+    powers = scratch(pipe, pyasc.float32, tile)
+
+    def exponentiate(offset: int, count: int, peak: float) -> None:
+        values = scores.load(offset, count)
+        pyasc.Adds(powers, values, -peak, count)
+        scores.free(values)
+        pyasc.Exp(powers, powers, count)
+
+    first, last = even_share(rows, tiling.rows_per_block)
+    for row in range(first, last):
+        start, stop, peak, total = row * cols, (row + 1) * cols, -math.inf, 0.0
+        for offset in range(start, stop, tile):
+            count = min(tile, stop - offset)
+            values = scores.load(offset, count)
+            peak = max(peak, fold.max(values, count))
+            scores.free(values)
+        for offset in range(start, stop, tile):
+            count = min(tile, stop - offset)
+            exponentiate(offset, count, peak)
+            total += fold.sum(powers, count)
+        for offset in range(start, stop, tile):
+            count = min(tile, stop - offset)
+            exponentiate(offset, count, peak)
+            result = out.alloc()
+            pyasc.Muls(result, powers, 1.0 / total, count)
+            out.store(result, offset, count)
+
+
+def normalize(x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress | None, y: GlobalAddress, rows: int,
+              cols: int, tiling: RowTiling, eps: float) -> None:
+    """y = x / sqrt(mean(x^2) + eps) * weight. With a bias, x is centred first and the bias is added last."""
+    pipe, tile = pyasc.TPipe(), tiling.tile_cols
+    data, weights, out = Reader(pipe, x, tile), Reader(pipe, weight, tile), Writer(pipe, y, tile)
+    biases = None if bias is None else Reader(pipe, bias, tile)
+    fold = Folder(pipe, tile)
+
+    def centred(offset: int, count: int, mean: float | None) -> LocalTensor:
+        values = data.load(offset, count)
+        if mean is not None:
+            pyasc.Adds(values, values, -mean, count)
+        return values
+
+    def mean_of(row: int, mean: float | None, squared: bool) -> float:
+        total = 0.0
+        for col in range(0, cols, tile):
+            count = min(tile, cols - col)
+            values = centred(row * cols + col, count, mean)
+            if squared:
+                pyasc.Mul(values, values, values, count)
+            total += fold.sum(values, count)
+            data.free(values)
+        return total / cols
+
+    first, last = even_share(rows, tiling.rows_per_block)
+    for row in range(first, last):
+        mean = None if biases is None else mean_of(row, None, squared=False)
+        spread = mean_of(row, mean, squared=True) + eps
+        scale = 1.0 / math.sqrt(spread) if spread > 0 else math.inf if spread == 0 else math.nan
+        for col in range(0, cols, tile):
+            count = min(tile, cols - col)
+            values, factors, result = centred(row * cols + col, count, mean), weights.load(col, count), out.alloc()
+            pyasc.Muls(result, values, scale, count)
+            pyasc.Mul(result, result, factors, count)
+            data.free(values)
+            weights.free(factors)
+            if biases is not None:
+                shifts = biases.load(col, count)
+                pyasc.Add(result, result, shifts, count)
+                biases.free(shifts)
+            out.store(result, row * cols + col, count)
+
+
+@pyasc.kernel
+def rms_norm_kernel(x: GlobalAddress, weight: GlobalAddress, y: GlobalAddress, rows: int, cols: int, tiling: RowTiling,
+                    eps: float) -> None:
+    normalize(x, weight, None, y, rows, cols, tiling, eps)
+
+
+@pyasc.kernel
+def layer_norm_kernel(x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress, y: GlobalAddress, rows: int,
+                      cols: int, tiling: RowTiling, eps: float) -> None:
+    normalize(x, weight, bias, y, rows, cols, tiling, eps)
+
+
+def _split(x: TensorSpec, streams: int) -> tuple[int, int, RowTiling]:
+    """The rows, the columns and their tiling. One more stream's worth of UB holds the kernel's scratch tiles."""
+    rows, cols = math.prod(x.shape[:-1]), math.prod(x.shape[-1:])
+    return rows, cols, pyasc.tiling.rows(rows, cols, STREAM_DTYPE, streams + 1, DEPTH, reserved=SCRATCH_BYTES + 256)
+
+
+def _tile_softmax(plan: Any, x: TensorSpec, y: TensorSpec) -> None:
+    rows, cols, tiling = _split(x, streams=2)
+    kernel = softmax_kernel if cols <= tiling.tile_cols else long_softmax_kernel
+    plan.launch(kernel, tiling.num_blocks, x, y, rows, cols, tiling)
+
+
+def _tile_rms_norm(plan: Any, x: TensorSpec, weight: TensorSpec, y: TensorSpec, eps: float) -> None:
+    rows, cols, tiling = _split(x, streams=3)
+    plan.launch(rms_norm_kernel, tiling.num_blocks, x, weight, y, rows, cols, tiling, eps)
+
+
+def _tile_layer_norm(plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec, y: TensorSpec, eps: float) -> None:
+    rows, cols, tiling = _split(x, streams=4)
+    plan.launch(layer_norm_kernel, tiling.num_blocks, x, weight, bias, y, rows, cols, tiling, eps)
+
+
+def _infer_norm(x: TensorSpec, *parameters: Any) -> tuple[int, ...]:
+    for name, vector in zip(("weight", "bias"), parameters[:-1]):
+        if vector.shape != x.shape[-1:] and not (x.ndim == 0 and vector.shape == (1,)):
+            raise ValueError(f"{name} must have the shape of a row of x, {x.shape[-1:]}, not {vector.shape}")
+    return x.shape
+
+
+_X, _WEIGHT, _BIAS = (Input(name, set(FLOATS)) for name in ("x", "weight", "bias"))
+
+softmax = Operator("Softmax", inputs=[_X], outputs=[Output("y")], tiling=_tile_softmax,
+                   doc="The softmax over the last axis.")
+
+rms_norm = Operator("RmsNorm", inputs=[_X, _WEIGHT], outputs=[Output("y")], attrs=[Attr("eps", float, 1e-6)],
+                    infer=_infer_norm, tiling=_tile_rms_norm,
+                    doc="x / sqrt(mean(x^2) + eps) * weight over the last axis.")
+
+layer_norm = Operator("LayerNorm", inputs=[_X, _WEIGHT, _BIAS], outputs=[Output("y")], attrs=[Attr("eps", float, 1e-5)],
+                      infer=_infer_norm, tiling=_tile_layer_norm,
+                      doc="(x - mean(x)) / sqrt(var(x) + eps) * weight + bias over the last axis.")
