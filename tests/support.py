@@ -15,9 +15,13 @@ def guarded(shape, dtype):
     return raw[GUARD:-GUARD].view(dtype).reshape(shape)
 
 
+def intact(out):
+    return (out.base[:GUARD] == SENTINEL).all() and (out.base[-GUARD:] == SENTINEL).all()
+
+
 def check(out, expected, rtol=0.0, atol=0.0):
     """Asserts that the `guarded` output has the expected values, and that nothing was written around it."""
-    assert (out.base[:GUARD] == SENTINEL).all() and (out.base[-GUARD:] == SENTINEL).all(), "wrote outside the output"
+    assert intact(out), "wrote outside the output"
     np.testing.assert_allclose(out.astype(np.float64), np.asarray(expected).astype(np.float64), rtol, atol)
 
 
