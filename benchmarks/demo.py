@@ -1,0 +1,35 @@
+"""`make demo`: three Ascend C kernels compile, are checked, and race PyTorch."""
+from __future__ import annotations
+
+import pyasc
+
+from . import kernels
+from .cases import CASES
+from .harness import OURS, Bench, duration, threads
+from .report import describe_machine, table
+from .throughput import SIZES, Workload
+
+KERNELS = {"add": kernels.add_kernel, "fill": kernels.fill_kernel, "swiglu": kernels.swiglu_kernel}
+
+
+def main() -> None:
+    print(f"Kernels from {kernels.__file__}, in float32\non {describe_machine()}\n")
+    bench, rows = Bench(), []
+    for case in (case for case in CASES if case.name in KERNELS):
+        for size, elements in SIZES.items():
+            work = Workload(case, "float32", elements)
+            ours, (peer,) = work.ours(), work.torch(pyasc.get_num_threads())
+            is_new, seconds = not KERNELS[case.name].stats.launches, work.check(ours)
+            if is_new:
+                origin = "compiled" if KERNELS[case.name].stats.compiles else "loaded from the disk cache"
+                print(f"{case.name}: {origin} in {duration(seconds)}, and agrees with PyTorch", flush=True)
+            with threads(pyasc.get_num_threads()):
+                times = bench.time({OURS: ours, "torch": peer})
+            rows.append([f"{case.name}, {size} elements", *map(duration, times.values()),
+                         f"{times['torch'] / times[OURS]:.2f}×"])
+    print("\n" + table(["kernel", "pyasc", "PyTorch", "speedup"], rows))
+    print("\nNext: `make bench` races more kernels and peers, and examples/ has programs to start from.")
+
+
+if __name__ == "__main__":
+    main()
