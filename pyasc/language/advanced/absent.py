@@ -1,7 +1,7 @@
 """High-level instructions of other chips, which are refused with the way to do without them."""
 from __future__ import annotations
 
-from ..vector.absent import _absent as absent
+from ..vector.absent import absent
 
 _ON_FLAGS = "get flags from Compare or CompareScalar, combine them with And, Or and Not, and use Select"
 
