@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from .. import __version__
 from .terminal import UsageError
 
-COMMANDS = ("run", "check", "profile", "info", "cache")
+COMMANDS = ("run", "check", "profile", "new", "info", "cache")
 
 
 def _parser() -> argparse.ArgumentParser:
