@@ -176,3 +176,27 @@ def test_mrg_sort_repeats(engine):
     merged = run(body, x, np.arange(384, dtype=np.uint32), out, out)[3]
     order = [start + place for start in (0, 128, 256) for place in ranking(x[start:start + 128])]
     assert_same(merged.view(np.uint64), records(x[order], order))
+
+
+def test_mrg_sort_fills_a_list_that_outlives_a_loop(engine):
+    def body(dst, a, b, taken, trips):
+        counts, total = [0, 0, 0, 0], 0
+        for trip in range(trips):
+            total += counts[1]
+            pyasc.MrgSort(dst, pyasc.MrgSortSrcList(a, b), [trip + 1, 8, 0, 0], counts, 3, 1, True)
+        taken.SetValue(0, total)
+        taken.SetValue(1, counts[1])
+
+    a, b = (records(np.arange(top, top - 16, -2, np.float32), range(8)).view(np.float32) for top in (20, 21))
+    assert_same(run(body, np.zeros(32, np.float32), a, b, np.zeros(2, np.int32), numbers=[4])[3], [1 + 2 + 3, 4])
+
+
+def test_addresses_first_taken_in_a_loop_and_a_branch_keep_their_type(engine):
+    def body(x, trips):
+        for trip in range(trips):
+            if trip != 1:
+                rows = [x[256 * trip + 16 * i].GetPhyAddr() for i in range(16)]
+                pyasc.TransDataTo5HD(rows, rows, pyasc.TransDataTo5HDParams())
+
+    x = random((3, 16, 16), np.int16, 1)
+    assert_same(run(body, x, numbers=[3])[0], [x[0].T, x[1], x[2].T])

@@ -6,7 +6,7 @@ import math
 from ...ir.dtypes import DType
 from ...ir.evaluate import bits_of
 from ...ir.reordering import Compress, Sort
-from ..llvm.builder import I1, I32, I64, Function, Value, split, vector
+from ..llvm.builder import I1, I32, I64, Function, Value, Variable, split, vector
 from .context import Context
 from .staged import generates
 from .streams import Stream
@@ -48,21 +48,34 @@ def _sort_group(fn: Function, dst: Value, src: Value, count: Value, score: DType
 
 def _merge(fn: Function, dst: Value, src: Value, begin: Value, middle: Value, end: Value, score: DType) -> None:
     """Merges the two sorted runs between these byte offsets."""
-    def key_at(offset: Value) -> Value:
-        return _keys(fn, fn.load(I64, src + offset), score)
+    def is_out_of_order(a: Value, b: Value) -> Value:
+        return _keys(fn, fn.load(I64, src + a), score) < _keys(fn, fn.load(I64, src + b), score)
 
-    left, right = fn.variable(begin), fn.variable(middle)
-    with fn.if_(middle < end), fn.if_(key_at(middle - _RECORD) < key_at(middle)), fn.loop() as (_, done):
+    def take(left: Variable, right: Variable, forwards: bool) -> None:
         a, b = left.get(), right.get()
-        takes_right = key_at(a) < key_at(b)
-        fn.store(fn.load(I64, src + fn.select(takes_right, b, a)), dst + (a + b - middle))
-        step = fn.cast("zext", takes_right, I64) * _RECORD  # arithmetic, since a branch would be mispredicted
-        left.set(a + (_RECORD - step))
-        right.set(b + step)
-        fn.jump_if(left.get().eq(middle) | right.get().eq(end), done, likely=False)
+        takes_right = is_out_of_order(a, b) if forwards else ~is_out_of_order(a, b)
+        place = a + b - middle + (0 if forwards else _RECORD)
+        fn.store(fn.load(I64, src + fn.select(takes_right, b, a)), dst + place)
+        step = _RECORD if forwards else -_RECORD
+        moved = fn.cast("zext", takes_right, I64) * step  # arithmetic, since a branch would be mispredicted
+        left.set(a + step - moved)
+        right.set(b + moved)
+
+    left, right, finished = fn.variable(begin), fn.variable(middle), fn.label()
+    with fn.if_(middle < end), fn.if_(is_out_of_order(middle - _RECORD, middle)):
+        with fn.if_((middle - begin).eq(end - middle)):  # from both ends at once, neither run can be overrun
+            last_left, last_right = fn.variable(middle - _RECORD), fn.variable(end - _RECORD)
+            with fn.range(begin, middle, _RECORD):
+                take(left, right, forwards=True)
+                take(last_left, last_right, forwards=False)
+            fn.jump(finished)
+        with fn.loop() as (_, done):
+            take(left, right, forwards=True)
+            fn.jump_if(left.get().eq(middle) | right.get().eq(end), done, likely=False)
     a, b = left.get(), right.get()
     fn.move(dst + (a + b - middle), src + a, middle - a)
     fn.move(dst + b, src + b, end - b)
+    fn.place(finished)
 
 
 @generates(Sort)

@@ -5,18 +5,18 @@ from ...ir import ops
 from ...ir.dtypes import float16, float32, int16, int32, integer
 from ...ir.expr import Expr, Scalar
 from .elementwise import binary, unary, with_scalar
-from .saturation import add, mul, sub
+from .saturation import add, float_result, mul, sub
 
 FLOATS = (float16, float32)
 NUMBERS = (*FLOATS, int16, int32)
 
 
 def relu(x: Expr) -> Scalar:
-    return ops.select(x <= 0, 0, x)
+    return float_result(ops.select(x <= 0, 0, x))
 
 
 def _leaky_relu(x: Expr, slope: Expr) -> Scalar:
-    return ops.select(ops.bitcast(x, integer(x.dtype.bits)) < 0, x * slope, x)
+    return float_result(ops.select(ops.bitcast(x, integer(x.dtype.bits)) < 0, x * slope, x))
 
 
 def _inverse(value: Expr, like: Expr) -> Scalar:

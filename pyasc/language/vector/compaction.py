@@ -18,7 +18,7 @@ from ..tensors import LocalTensor, in_ub
 from .elementwise import operands
 from .enums import GatherMaskMode
 from .fill import MOVABLE
-from .forms import lanes_per_repeat, leave_raw_mask, strided
+from .forms import block_pitch, lanes_per_repeat, leave_raw_mask, strided
 from .reducing import reduce
 from .scratch import shifted
 
@@ -50,8 +50,7 @@ def _by_pattern(dst: Access, src: Access, pattern: Scalar, repeats: Scalar, lane
         emit(Map(shape, dst, ops.cast(ops.operand(0, src.dtype) >> phase * dtype.bits, word), (src,)))
     else:
         byte = (ops.position() * period + phase) * dtype.itemsize
-        block_stride = src.group_stride if src.group else BLOCK_BYTES
-        offset = ops.position(-2) * src.strides[0] + byte // BLOCK_BYTES * block_stride + byte % BLOCK_BYTES
+        offset = ops.position(-2) * src.strides[0] + byte // BLOCK_BYTES * block_pitch(src) + byte % BLOCK_BYTES
         table = src._replace(dtype=word, strides=(), group=0, group_stride=0)
         emit(Map(shape, dst, ops.lookup(0, offset, word), tables=(table,)))
     return repeats * kept

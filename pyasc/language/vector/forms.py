@@ -71,6 +71,11 @@ def strided(access: Access, block_stride: Scalar, repeat_stride: Scalar) -> Acce
                            group_stride=BLOCK_BYTES * block_stride if group else 0)
 
 
+def block_pitch(access: Access) -> Scalar:
+    """The bytes between the blocks of a `strided` operand."""
+    return access.group_stride if access.group else BLOCK_BYTES
+
+
 def counted(count: Any, lanes: int, resets_mask: bool = True) -> Selection:
     """The count form."""
     if resets_mask:

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, int32, integer, uint32
-from ...ir.expr import Scalar
+from ...ir.expr import Expr, Scalar, same
 from ...ir.memory import Access
 from ...ir.statements import Map
-from ...platforms import BLOCK_BYTES
+from ...platforms import BLOCK_BYTES, REPEAT_BYTES
 from .. import checks
 from ..builder import current, emit, instruction
 from ..tensors import LocalTensor, in_ub
 from .arithmetic import FLOATS
 from .elementwise import define
 from .enums import ReduceOrder, ReduceType
-from .forms import Rectangle, Selection, lanes_per_repeat, masked, rectangles, strided
+from .forms import Rectangle, Selection, block_pitch, lanes_per_repeat, masked, rectangles, strided
 from .reducing import LAST_EXTREME, LAST_INDEX, READS_RESULTS, index_if, reduce
+from .saturation import float_steps
 from .scratch import INDICES, VALUES, broadcast, private
 
 
@@ -95,30 +96,35 @@ def _write_extremes(order: ReduceOrder, rows: Scalar, dst: Access, values: Acces
     emit(Map((rows, 1), dst._replace(dtype=output.dtype), output, (values, indices)))
 
 
-def _by_group(op: str, call: _Call, group: int) -> None:
-    """Reduces each run of `group` lanes that has an active one."""
-    dtype = call.dtype
-    size, per_block = dtype.itemsize, BLOCK_BYTES // dtype.itemsize
-    selection, dst, src = call.resolve(8 * BLOCK_BYTES // group)
-    block_bytes, groups = src.group_stride if src.group else BLOCK_BYTES, per_block // group
-    inner = (groups,) if groups > 1 else ()
-    lane = ops.position(-2 - len(inner)) * per_block + ops.position()
-    if inner:
-        lane += ops.position(-2) * group
-    for part in rectangles(selection, [dst, src]):
-        target, source = part.accesses
-        target = target._replace(strides=(*target.strides, groups * size, *[size] * len(inner)))
-        source = source._replace(strides=(*source.strides, block_bytes, *[group * size] * len(inner)), group=0,
-                                 group_stride=0)
-        where = ops.substitute(part.where, {ops.position(): lane})
-        if (part.count % per_block == 0) is not True:
-            where = ops.and_(where, lane < ops.splat(part.count, int32))
-        reduce(op, (part.rows, -(-part.count // per_block), *inner, group), ops.operand(0, dtype), source, dst=target,
-               where=where)
+def _is_active(part: Rectangle, lane: Expr, group: int) -> Scalar:
+    """Whether a lane takes part, for a primitive that covers whole groups of lanes."""
+    where = ops.substitute(part.where, {ops.position(): lane})
+    return where if same(part.count % group, 0) else ops.and_(where, lane < ops.splat(part.count, int32))
 
 
 def _by_block(op: str, call: _Call) -> None:
-    _by_group(op, call, BLOCK_BYTES // call.dtype.itemsize)
+    dtype = call.dtype
+    per_block = BLOCK_BYTES // dtype.itemsize
+    selection, dst, src = call.resolve(8 * dtype.itemsize)
+    for part in rectangles(selection, [dst, src]):
+        target, source = part.accesses
+        reduce(op, (part.rows, -(-part.count // per_block), per_block), ops.operand(0, dtype),
+               source._replace(strides=(*src.strides, block_pitch(src)), group=0, group_stride=0),
+               dst=target._replace(strides=(*dst.strides, dtype.itemsize)),
+               where=_is_active(part, ops.position(-2) * per_block + ops.position(), per_block))
+
+
+def _add_pairs(call: _Call) -> None:
+    """Each pair is read as one integer of twice the width."""
+    dtype = call.dtype
+    selection, dst, src = call.resolve(REPEAT_BYTES // 2)
+    word, pair = (integer(bits, signed=False) for bits in (dtype.bits, 2 * dtype.bits))
+    halves = [ops.bitcast(ops.cast(ops.operand(0, pair) >> shift, word), dtype) for shift in (0, dtype.bits)]
+    for part in rectangles(selection, [dst, src._replace(dtype=pair, group=src.group // 2)]):
+        active = [_is_active(part, 2 * ops.position() + place, 2) for place in (0, 1)]
+        first, second = (ops.select(flag, half, 0) for flag, half in zip(active, halves, strict=True))
+        emit(Map((part.rows, (part.count + 1) // 2), part.accesses[0], float_steps(first + second),
+                 (part.accesses[1],), ops.or_(*active)))
 
 
 def _op(reduce_type: Any) -> str:
@@ -170,7 +176,7 @@ BlockReduceMin = _block_reduce("BlockReduceMin", "min", "minimum")
 def PairReduceSum(dst: LocalTensor, src: LocalTensor, repeat_time: Scalar, mask: Any, dst_rep_stride: Scalar,
                   src_blk_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True) -> None:
     """Adds each pair of adjacent lanes that has an active one. `dst_rep_stride` counts half repeats."""
-    _by_group("sum", _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask), 2)
+    _add_pairs(_Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask))
 
 
 @instruction("V", FLOATS)

@@ -1,7 +1,6 @@
 """Sorts. They work on 8-byte records: a half or float32 score in the first four bytes, and a uint32 index after it."""
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from ...ir.expr import Expr, Scalar
 from ...ir.memory import Access
 from ...ir.statements import Copy, Map
 from .. import checks
-from ..builder import Register, Struct, current, emit, inline, instruction, require
+from ..builder import Register, Struct, emit, inline, instruction, require
 from ..scalars import array
 from ..tensors import LocalTensor, in_ub
 from .arithmetic import FLOATS
@@ -186,6 +185,13 @@ def _counts(suspends: Scalar, lists: Any, lengths: Any, valid: Any, dtype: DType
     return lengths
 
 
+@inline
+def _fill(target: Any, values: tuple[Scalar, ...]) -> None:
+    """Kernel code, so that the tracer sees the user's list change."""
+    for number, value in enumerate(values):
+        target[number] = value
+
+
 @instruction("V", FLOATS)
 def MrgSort(dst: LocalTensor, sort_list: MrgSortSrcList, params: Any = None, sorted_num: Any = None,
             valid_bit: Scalar = None, repeat_time: Scalar = None, is_exhausted_suspension: bool = False, *,
@@ -214,8 +220,7 @@ def MrgSort(dst: LocalTensor, sort_list: MrgSortSrcList, params: Any = None, sor
     taken = (*[ops.select(repeats > 0, count, 0) for count in counts], *[0] * (_LISTS - len(counts)))
     _TAKEN.set(taken)
     if isinstance(sorted_num, list | array) and len(sorted_num) == _LISTS:
-        for number, count in enumerate(taken):
-            current().call(operator.setitem, sorted_num, number, count)
+        _fill(sorted_num, taken)
 
 
 @instruction()
