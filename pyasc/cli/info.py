@@ -41,7 +41,8 @@ def run(options: argparse.Namespace) -> int:
         "CPU": f"{target.cpu} ({target.triple})",
         "Vector width": f"{8 * target.vector_bytes} bits" + ", with FMA" * target.has_fma,
         "Threads": threads,
-        "Platform": f"{chip.name}: {chip.aiv_cores} vector cores, {chip.aic_cores} cube cores, {chip.ub_size} bytes of UB",
+        "Platform": f"{chip.name}: {chip.aiv_cores} vector cores, {chip.aic_cores} cube cores, "
+                    f"{chip.ub_size} bytes of UB",
         "Cache": describe(*usage),
         "Libraries": ", ".join(f"{library} {version or 'not installed'}" for library, version in libraries.items()),
     }

@@ -20,6 +20,14 @@ SPECIFIER = re.compile(r"%([-+ #0]*\d{0,3}(?:\.\d{0,3})?)(?:hh|h|ll|l|z)?([diuxX
 MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH = 1 << 20, 16 << 20
 
 
+def block_cut(block: int) -> str:
+    return f"\n[pyasc: output of block {block} cut: a block may print {MAX_BYTES_PER_BLOCK} bytes]\n"
+
+
+def launch_cut(block: int) -> str:
+    return f"\n[pyasc: output cut from block {block} on: a launch may print {MAX_BYTES_PER_LAUNCH} bytes]\n"
+
+
 def format_print(template: str, values: Sequence[Any]) -> str:
     remaining = iter(values)
 

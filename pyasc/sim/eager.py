@@ -1,14 +1,16 @@
 """Runs a kernel as the plain Python that it is, so that debuggers and coverage see it."""
 from __future__ import annotations
 
+import ast
 import bdb
+import functools
 import inspect
-import math
 import sys
+import textwrap
 import traceback
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 from ..errors import CompileError, Error, Frame, KernelError
@@ -18,14 +20,14 @@ from ..ir.evaluate import to_python
 from ..ir.expr import Scalar
 from ..ir.memory import Access
 from ..ir.signature import ScalarType
-from ..ir.statements import Map, Site, Statement, Store
+from ..ir.statements import Site, Statement
 from ..language.builder import CUBE_ONLY, MIX, Builder, Mutable, is_library
 from ..language.parameters import materialize
 from ..language.tensors import EXACT_ADDRESSES
 from ..language.vector.reducing import READS_RESULTS
 from ..platforms import UB_BYTES
 from . import numbers
-from .machine.core import Core, nodes_of
+from .machine.core import Core
 
 R = TypeVar("R")
 
@@ -38,7 +40,7 @@ class PythonDiffers(Exception):
 
 
 class StartOver(Exception):
-    """The kernel has declared a feature, such as a Matmul's two cores a block, that it should have had from its start."""
+    """The kernel has declared a feature, such as a Matmul's two cores a block, that it needed from its start."""
 
 
 class Features:
@@ -53,6 +55,28 @@ class Features:
         return 2 if MIX in self.assumed and CUBE_ONLY not in self.assumed else 1
 
 
+@functools.lru_cache(maxsize=256)
+def _untraceable_lines(code: CodeType, file: str) -> set[int]:
+    """`file` is part of the key, as equal code objects may come from different files."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+    except (OSError, SyntaxError):
+        return set()
+    return {code.co_firstlineno + node.lineno - 1 for node in ast.walk(tree)
+            if isinstance(node, ast.Try | ast.Yield | ast.YieldFrom | ast.Global | ast.Match)}
+
+
+def refuse_untraceable(function: Callable[..., Any], trace: Callable[[], object]) -> None:
+    """Python runs some syntax that the tracer refuses. If the kernel's own body has any, the tracer has its say."""
+    code = getattr(function, "__code__", None)
+    if code and (lines := _untraceable_lines(code, code.co_filename)):
+        try:
+            trace()
+        except CompileError as error:
+            if error.file == code.co_filename and error.line in lines:
+                raise
+
+
 def _user_frames(stack: Iterable[tuple[FrameType, int]]) -> tuple[Frame, ...]:
     return tuple([Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in stack
                   if not is_library(frame.f_code.co_filename)])
@@ -65,7 +89,6 @@ class Eager(Builder):
         self._core = core
         self._features = features
         self._blamed: tuple[tuple[Frame, ...] | None, int] = None, 0  # an instruction with an unwritten scalar operand
-        self._float_blame = 0
         self._arrays: dict[int, tuple[tuple[Frame, ...], Callable[[], Any]]] = {}  # by number, oldest first
 
     def run(self, function: Callable[..., Any]) -> None:
@@ -120,8 +143,6 @@ class Eager(Builder):
         core = self._core
         site = statement.site = self.site or Site(self.frames())
         core.scalar_blame = self._blamed[1] if site.frames is self._blamed[0] else 0
-        if self._float_blame and isinstance(statement, Map | Store) and _has_nan_scalar(statement):
-            core.scalar_blame = self._float_blame  # `math` drops the mark, but unwritten floats stay NaN
         value = core.run(statement)
         if result is None:
             return None
@@ -130,10 +151,8 @@ class Eager(Builder):
         return ops.const(to_python(value, result), result)
 
     def loaded(self, value: Scalar) -> Scalar:
-        if blame := self._core.result_blame:
-            self._float_blame = blame if value != value else self._float_blame
-            return numbers.unwritten(value, blame, self._used)
-        return numbers.Float(value) if isinstance(value, float) else value
+        value, blame = numbers.Float(value) if isinstance(value, float) else value, self._core.result_blame
+        return numbers.unwritten(value, blame, self._used) if blame else value
 
     def _used(self, blame: int) -> None:
         if self.site:
@@ -171,9 +190,3 @@ class Eager(Builder):
             self._features.assumed.add(feature)
             if feature in self._features.denied:
                 raise StartOver
-
-
-def _has_nan_scalar(statement: Map | Store) -> bool:
-    value = ops.lift(statement.value)
-    scalars = [node.args[0] for node in nodes_of(value) if node.op == "splat"] if value.lanes else [value]
-    return any(scalar.op == "const" and math.isnan(scalar.attr) for scalar in scalars)

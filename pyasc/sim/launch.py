@@ -1,7 +1,7 @@
 """One simulated launch: what its blocks share."""
 from __future__ import annotations
 
-import sys
+import io
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,9 +10,8 @@ import numpy as np
 
 from ..errors import Error, Frame, KernelWarning, LaunchError
 from ..ir.memory import SHARED
-from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH
-from ..ir.signature import Options, Signature
-from ..ir.signature import words as word_names
+from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH, block_cut, launch_cut
+from ..ir.signature import Options, Signature, words as word_names
 from .checks.launch import LaunchChecks
 from .machine import families  # noqa: F401
 from .machine.core import Core
@@ -21,28 +20,28 @@ from .turns import Turns
 
 
 class Output:
-    """What `printf` and `DumpTensor` wrote, by block."""
+    """What `printf` and `DumpTensor` wrote, by block, and cut as compiled code cuts it."""
 
     def __init__(self) -> None:
-        self._texts: dict[int, list[str]] = {}
-        self._volumes: dict[int, int] = {}
+        self._texts: dict[int, io.StringIO] = {}
         self._total = 0
-        self._cut: set[int] = set()
 
-    def add(self, block: int, text: str, nbytes: int) -> None:
-        nbytes = max(nbytes, 16)
-        self._volumes[block] = self._volumes.get(block, 0) + nbytes
-        if self._volumes[block] > MAX_BYTES_PER_BLOCK or self._total + nbytes > MAX_BYTES_PER_LAUNCH:
-            self._cut.add(block)
-        else:
-            self._total += nbytes
-            self._texts.setdefault(block, []).append(text)
+    def add(self, block: int, text: Callable[[], str]) -> None:
+        if block in self._texts or self._total <= 2 * MAX_BYTES_PER_LAUNCH:
+            written = self._texts.setdefault(block, io.StringIO())
+            if (room := MAX_BYTES_PER_BLOCK + 1 - written.tell()) > 0:
+                self._total += written.write(text()[:room])
 
     def show(self) -> None:
-        if self._texts:
-            sys.stdout.write("".join(text for block in sorted(self._texts) for text in self._texts[block]))
-        if self._cut:
-            sys.stdout.write("\n[pyasc: the kernel printed too much, and its output was cut]\n")
+        total, texts = 0, []
+        for block in sorted(self._texts):
+            text = self._texts[block].getvalue()
+            texts += [text[:MAX_BYTES_PER_BLOCK], block_cut(block) * (len(text) > MAX_BYTES_PER_BLOCK)]
+            total += min(len(text), MAX_BYTES_PER_BLOCK)
+            if total > MAX_BYTES_PER_LAUNCH:
+                texts.append(launch_cut(block + 1))
+                break
+        print(*texts, sep="", end="")
 
 
 class Launch:

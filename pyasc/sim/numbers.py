@@ -1,23 +1,23 @@
 """The scalars of an eager kernel, where plain Python numbers would not do."""
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
-_BITWISE = ("and", "or", "xor", "lshift", "rshift")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "pos", "abs")
+_BITWISE = ("and", "or", "xor", "lshift", "rshift", "invert")
 
 
 def _operators(cls: type, names: tuple[str, ...], apply: Callable[..., Any]) -> None:
     for name in names:
         function = getattr(operator, f"__{name}__")
-        setattr(cls, f"__{name}__", lambda a, b, function=function: apply(function, a, b))
-        setattr(cls, f"__r{name}__", lambda a, b, function=function: apply(function, b, a))
-    for name in ("neg", "pos", "abs", *["invert"] * issubclass(cls, int)):
-        setattr(cls, f"__{name}__", lambda a, function=getattr(operator, name): apply(function, a))
+        setattr(cls, f"__{name}__", lambda *operands, function=function: apply(function, *operands))
+        if hasattr(int, f"__r{name}__"):
+            setattr(cls, f"__r{name}__", lambda a, b, function=function: apply(function, b, a))
 
 
 class Float(float):
@@ -33,43 +33,57 @@ def _ieee(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 class Unwritten:
-    """A number read from unwritten bytes, or computed from one. `used(blame)` is told when anything depends on it."""
+    """A number read from unwritten bytes, or computed from one. `used(blame)` is told when anything depends on it.
 
+    Its subclasses are NumPy scalars, so that it passes for a number, but no int or float, whose value `range` and
+    `math` would take without asking.
+    """
+
+    value: Any
     blame: int
     used: Callable[[int], None]
 
-    def plain(self) -> Any:
-        return Float(float.__float__(self)) if isinstance(self, float) else int.__int__(self)  # type: ignore[arg-type]
-
     def use(self) -> Any:
         self.used(self.blame)
-        return self.plain()
+        return self.value
+
+    def __repr__(self) -> str:
+        return f"{self.value} (unwritten)"
+
+    __str__ = __repr__
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
 
 
-class _UnwrittenInt(Unwritten, int):
+class _UnwrittenInt(Unwritten, np.int64):  # type: ignore[misc]
     pass
 
 
-class _UnwrittenFloat(Unwritten, float):
+class _UnwrittenFloat(Unwritten, np.float32):  # type: ignore[misc]
     pass
 
 
 def unwritten(value: Any, blame: int, used: Callable[[int], None]) -> Any:
-    number = _UnwrittenFloat(value) if isinstance(value, float) else _UnwrittenInt(value)
-    number.blame, number.used = blame, used
+    number = _UnwrittenFloat(0) if isinstance(value, float) else _UnwrittenInt(0)
+    number.value, number.blame, number.used = value, blame, used
     return number
 
 
 def _carry(function: Callable[..., Any], *operands: Any) -> Any:
-    if not all(isinstance(operand, int | float) for operand in operands):
+    if not all(isinstance(operand, int | float | Unwritten) for operand in operands):
         return NotImplemented
     source = next(operand for operand in operands if isinstance(operand, Unwritten))
-    return unwritten(function(*[x.plain() if isinstance(x, Unwritten) else x for x in operands]), source.blame,
+    return unwritten(function(*[x.value if isinstance(x, Unwritten) else x for x in operands]), source.blame,
                      source.used)
 
 
+def _decide(function: Callable[..., Any], *operands: Any) -> Any:
+    return function(*[x.use() if isinstance(x, Unwritten) else x for x in operands])
+
+
 _operators(Float, _ARITHMETIC, _ieee)
-_operators(_UnwrittenFloat, _ARITHMETIC, _carry)
-_operators(_UnwrittenInt, _ARITHMETIC + _BITWISE, _carry)
-for _name in ("lt", "le", "gt", "ge", "eq", "ne", "bool", "int", "float"):
-    setattr(Unwritten, f"__{_name}__", lambda a, *b, name=f"__{_name}__": getattr(a.use(), name)(*b))
+_operators(Unwritten, _ARITHMETIC + _BITWISE, _carry)
+_operators(Unwritten, ("lt", "le", "gt", "ge", "eq", "ne", "index"), _decide)
+for _function in (bool, int, float, round, divmod, math.floor, math.ceil, math.trunc):
+    setattr(Unwritten, f"__{_function.__name__}__", lambda *operands, f=_function: _decide(f, *operands))

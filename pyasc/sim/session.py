@@ -14,7 +14,7 @@ from .. import _switches
 from ..errors import CompileError
 from ..ir.program import Program
 from ..ir.signature import Options, Signature
-from .eager import Eager, Features, PythonDiffers, StartOver
+from .eager import Eager, Features, PythonDiffers, StartOver, refuse_untraceable
 from .findings import Finding, Findings, format_report
 from .interpreter import Interpreter
 from .launch import Launch
@@ -22,6 +22,7 @@ from .machine.core import Core
 
 if TYPE_CHECKING:
     from .timeline.estimate import Timeline
+    from .timeline.recording import Recording
 
 _active: ContextVar[Simulation | None] = ContextVar("pyasc_simulation", default=None)
 _process_wide: list[Simulation] = []
@@ -37,7 +38,7 @@ class Simulation:
         self.launches = 0
         self._interpret, self._keeps_timeline, self._progress = interpret, timeline, progress
         self._found = Findings()
-        self._recordings: list[Any] = []
+        self._recordings: list[Recording] = []
         self._timeline: Timeline | None = None
         self._tokens: list[Token[Simulation | None]] = []
         self._lock = threading.Lock()
@@ -77,6 +78,7 @@ class Simulation:
                words: Sequence[Any], trace: Callable[[], Program]) -> None:
         """For the runtime: runs one launch now. `words` has a number for each scalar, and for each array a flat uint8
         view and then its size."""
+        refuse_untraceable(function, trace)
         program = trace() if self._interpret or options.c_scalars else None
         features = Features()
 

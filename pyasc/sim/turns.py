@@ -81,8 +81,7 @@ class Turns:
                     self.limit, self._failure = index, failure
             except BaseException as interrupt:
                 self.limit, self._failure = -1, interrupt
-                if self._waiting:
-                    self._finished.set()  # the baton may be with a block that runs for long
+                self._finished.set()  # at once: the baton may be with a block that runs for long
         self._pass_baton()
 
     def _pass_baton(self) -> None:

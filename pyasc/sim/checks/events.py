@@ -106,5 +106,5 @@ class Events:
     def finish(self) -> None:
         for (event, flag), (_, site) in self._raised.items():
             if isinstance(flag, int):
-                self._report("flag-unpaired", f"Flag {flag} of {event} is still set when the kernel ends, and would let "
-                             f"a later kernel's wait through early. Add WaitFlag(HardEvent.{event}, {flag}).", site)
+                self._report("flag-unpaired", f"Flag {flag} of {event} is still set when the kernel ends, and would "
+                             f"let a later kernel's wait through early. Add WaitFlag(HardEvent.{event}, {flag}).", site)

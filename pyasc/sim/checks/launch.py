@@ -112,9 +112,10 @@ class LaunchChecks:
             gap = written if gap is None and begin > base + written else gap
             written += end - begin
         if 0 < written < size:
-            self.report("output-unwritten", f"'{argument.name}' is never read, and {size - written} of its {size} bytes "
-                        f"are never written, starting at byte {written if gap is None else gap}. Check the block count "
-                        "and the last tile's length.", allocation.first_write.block, allocation.first_write.site)
+            self.report("output-unwritten", (
+                f"'{argument.name}' is never read, and {size - written} of its {size} bytes are never written, "
+                f"starting at byte {written if gap is None else gap}. Check the block count and the last tile's "
+                "length."), allocation.first_write.block, allocation.first_write.site)
 
 
 def subject(site: Site) -> str:

@@ -95,8 +95,8 @@ class Monitor:
         return not freed
 
     def _reached_reserved(self, end: int) -> None:
-        self._report("ub-reserved", f"Buffers reach UB byte {end}. The top 8 KiB, from byte {RESERVED_FROM}, are scratch "
-                     "for Select, AddDeqRelu and some high-level instructions, which overwrite them on a device.",
+        self._report("ub-reserved", f"Buffers reach UB byte {end}. The top 8 KiB, from byte {RESERVED_FROM}, are "
+                     "scratch for Select, AddDeqRelu and some high-level instructions, which overwrite them.",
                      self._site)
 
     def _touched_argument(self, argument: Argument, region: Region, record: Record) -> None:
@@ -111,9 +111,9 @@ class Monitor:
                 self._launch.stored_unwritten(allocation, region, record)
         last = min(region.end, argument.data.size) - 1
         if last >= min(2**32, 2**31 * region.dtype.itemsize):
-            self._report("index-overflow", f"{subject(record.site)} reaches element {last // region.dtype.itemsize} of "
-                         f"'{argument.name}', at byte {last}. In C++, such an offset needs 64-bit variables throughout.",
-                         record.site)
+            self._report("index-overflow", (
+                f"{subject(record.site)} reaches element {last // region.dtype.itemsize} of '{argument.name}', at byte "
+                f"{last}. In C++, such an offset needs 64-bit variables throughout."), record.site)
 
     def first_reader(self, region: Region) -> int:
         """The blame for the present instruction, which is the first to read these unwritten bytes."""
@@ -128,7 +128,8 @@ class Monitor:
 
     def note(self, kind: str, values: tuple[Any, ...]) -> None:
         events, buffers, site = self._events, self._buffers, self._site
-        match kind, *values:
+        words: Any = (kind, *values)
+        match words:
             case "set_flag" | "wait_flag", event, flag:
                 getattr(events, kind)(site, event, flag)
             case "enque" | "deque", event, buffer, _, _:
@@ -171,11 +172,11 @@ class Monitor:
                 self._launch.tolerates_twins = True
 
     def _counter(self, region: Region) -> Counter:
-        memory = region.memory
+        memory, address = region.memory, region.begin
         if isinstance(memory, Argument):
             self._launch.allocation(memory).is_read = True
-        place = (memory.allocation, memory.base + region.begin) if isinstance(memory, Argument) else (memory, region.begin)
-        return self._launch.counters.setdefault(place, Counter())
+            memory, address = memory.allocation, memory.base + address
+        return self._launch.counters.setdefault((memory, address), Counter())
 
     def signal(self, region: Region) -> None:
         """Releases the scalar unit's work, and that of the pipe which this instruction has put a barrier on."""

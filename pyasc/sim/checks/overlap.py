@@ -31,7 +31,8 @@ def _lanes(region: Region, lanes_per_repeat: int) -> tuple[Array, Array]:
     shape, per_row = region.shape, -(-region.shape[-1] // lanes_per_repeat)
     rows = np.arange(np.prod(shape[:-1], dtype=int)).reshape(*shape[:-1], 1)
     chosen = np.broadcast_to(True if region.where is None else region.where, shape)
-    return (8 * region.begin + region.bit_offsets)[chosen], (rows * per_row + np.arange(shape[-1]) // lanes_per_repeat)[chosen]
+    repeats = rows * per_row + np.arange(shape[-1]) // lanes_per_repeat
+    return (8 * region.begin + region.bit_offsets)[chosen], repeats[chosen]
 
 
 def _broken_rule(statement: Map | Copy, dst: Region, src: Region) -> str | None:

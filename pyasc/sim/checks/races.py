@@ -77,7 +77,8 @@ class Races:
         if not self.auto_sync or any(record.site.instruction.startswith("asc_") for record in (old, new)):
             return False
         scalar = old if old.pipe == S else new
-        return old.pipe == new.pipe == V or (scalar.pipe == S and (scalar.kind == READ or region.memory.space is not GM))
+        stores_to_gm = scalar.kind != READ and region.memory.space is GM
+        return old.pipe == new.pipe == V or (scalar.pipe == S and not stores_to_gm)
 
     def _check_lines(self, region: Region, shadow: Shadow, runs: Runs, new: Record) -> None:
         lines = [(begin // CACHE_LINE * CACHE_LINE, -(-end // CACHE_LINE) * CACHE_LINE) for begin, end in runs]
@@ -104,8 +105,8 @@ class Races:
 
     @staticmethod
     def _between_cores(where: str, old: Record, new: Record) -> str:
-        remedy = ("Put SyncAll() between the two" if READ in (old.kind, new.kind) or old.kind != new.kind else
-                  "Give each block its own range (DataCopyPad stores an exact length), or use SetAtomicAdd or SyncAll()")
+        remedy = ("Put SyncAll() between the two" if old.kind != new.kind else
+                  "Give each block its own range (DataCopyPad stores an exact length), or use atomics or SyncAll()")
         return (f"{subject(new.site)} in block {new.block} {_VERBS[new.kind]} {where}, which {subject(old.site)} in "
                 f"block {old.block} {_VERBS[old.kind]}, and nothing orders the two cores. {remedy}.")
 

@@ -2,7 +2,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -38,12 +37,9 @@ class Region:
         self.dtype = access.dtype
         self._storage = _UNSIGNED[access.dtype.itemsize]
         self._inside = begin >= 0 and end <= memory.data.size
+        self._is_strided = access.group <= 1 and access.dtype.bits >= 8  # so a NumPy view can stand for it
         self._strides = tuple(min(max(stride, 0), MAX_STRIDE) if length > 1 else 0
                               for length, stride in zip(shape, access.strides, strict=False))
-
-    @property
-    def nbytes(self) -> int:
-        return int(self.access.nbytes(self.shape[-1])) * math.prod(self.shape[:-1])
 
     @functools.cached_property
     def bit_offsets(self) -> Array:
@@ -137,7 +133,7 @@ class Region:
             self._put(memory.unwritten, self._storage.type(0), key, where)
 
     def _view(self, plane: Array) -> Array:
-        if not self._inside or self.access.group > 1 or self.dtype.bits < 8 or "bit_offsets" in vars(self):
+        if not (self._inside and self._is_strided):
             return None
         step = min(self.access.group_stride, MAX_STRIDE) if self.access.group else self._storage.itemsize
         return np.ndarray(self.shape, self._storage, plane, self.begin, (*self._strides, step))
@@ -187,5 +183,5 @@ class Scattered(Region):
         address = access.span.address
         super().__init__(memory, access._replace(strides=(), group=1), offsets.shape, written, address + low,
                          address + high + access.dtype.itemsize)
-        self._inside &= bool(chosen.size)
+        self._inside, self._is_strided = self._inside and bool(chosen.size), False
         self.where, self.bit_offsets = where, 8 * (np.clip(offsets, low, max(low, high)) - low)

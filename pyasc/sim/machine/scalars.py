@@ -53,15 +53,15 @@ def _note(statement: Note, core: Core) -> None:
 
 @execute.register
 def _print(statement: Print, core: Core) -> None:
-    core.launch.output.add(core.index, format_print(statement.template, statement.values), 8 * len(statement.values))
+    core.launch.output.add(core.index, lambda: format_print(statement.template, statement.values))
 
 
 @execute.register
 @tracks_unwritten
 def _dump(statement: Dump, core: Core, src: Region) -> None:
     core.touched.clear()  # looking at a tensor is no hazard
-    text = format_dump(statement, statement.label, statement.src.span.address, statement.layout, src.read())
-    core.launch.output.add(core.index, text, src.nbytes)
+    core.launch.output.add(core.index, lambda: format_dump(statement, statement.label, statement.src.span.address,
+                                                           statement.layout, src.read()))
 
 
 @execute.register
