@@ -1,0 +1,94 @@
+"""The estimate of device time, its trace and its picture."""
+import json
+from collections import defaultdict
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from pieces import N, buffers, ramp
+from ub_kernels import load
+
+import pyasc
+from benchmarks.simulator import CASES, estimate, tiled_add
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_the_published_add_times(case):
+    assert estimate(case, tiles=3) == pytest.approx(case.microseconds, rel=0.25)
+
+
+def timeline(blocks=1, tiles=8, tile=4096, depth=1):
+    x = np.ones(blocks * tiles * tile, np.float16)
+    with pyasc.simulate() as sim:
+        tiled_add[blocks](x, x.copy(), x.copy(), tiles, tile, depth)
+    return sim.timeline
+
+
+def tracks_of(timeline, tmp_path):
+    timeline.save(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    names = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
+    tracks = defaultdict(list)
+    for event in events:
+        if event["ph"] == "X" and event["pid"]:
+            tracks[event["pid"] - 1, names[event["tid"]]].append((event["ts"], event["ts"] + event["dur"]))
+    return tracks
+
+
+def overlap(first, second):
+    return sum(max(0, min(a[1], b[1]) - max(a[0], b[0])) for a in first for b in second)
+
+
+def test_double_buffering_shows_as_overlap(tmp_path):
+    single, double = timeline(depth=1), timeline(depth=2)
+    assert double.microseconds < single.microseconds and double.busy["MTE2"] > single.busy["MTE2"]
+    assert (single.ub_peak, double.ub_peak) == (3 * 8192, 6 * 8192)
+    before, after = tracks_of(single, tmp_path), tracks_of(double, tmp_path)
+    assert overlap(before[0, "V"], before[0, "MTE2"]) < 1e-9
+    assert overlap(after[0, "V"], after[0, "MTE2"]) > 0.8 * overlap(after[0, "V"], after[0, "V"])
+
+
+def test_more_blocks_than_cores_take_turns(tmp_path):
+    tracks = tracks_of(timeline(blocks=100, tiles=1, tile=256), tmp_path)
+    assert {core for core, _ in tracks} == set(range(48))
+    assert sum(len(spans) for (_, pipe), spans in tracks.items() if pipe == "V") == 100
+    for spans in tracks.values():
+        assert all(before[1] <= after[0] + 1e-9 for before, after in zip(spans, spans[1:]))
+
+
+def test_a_barrier_waits_for_the_slowest_core(simulated, tmp_path):
+    def lopsided(x):
+        (a,) = buffers(1)
+        for _ in range(1 + 30 * pyasc.GetBlockIdx()):
+            load(a, x, N)
+        pyasc.SyncAll()
+        pyasc.Abs(a, a, N)
+
+    tracks = tracks_of(simulated(lopsided, ramp(), blocks=2).timeline, tmp_path)
+    assert len(tracks[1, "MTE2"]) == 31 and tracks[0, "V"][0][0] >= tracks[1, "MTE2"][-1][1]
+
+
+def test_the_summary():
+    estimated = timeline(blocks=48, tiles=4, tile=16384, depth=2)
+    (kernel,) = estimated.to_dict()["kernels"]
+    assert (kernel["bounding_pipe"], kernel["gm_bytes"]) == ("MTE2", 3 * 48 * 4 * 32768)
+    assert kernel["load_balance"] > 0.99 and [buffer["start"] for buffer in kernel["ub_map"]] == [0, 65536, 131072]
+    assert all(text in estimated.summary() for text in ("estimated", "GM bandwidth is the limit", "DataCopyPad"))
+
+
+def test_pictures(tmp_path):
+    pytest.importorskip("matplotlib")
+    estimated = timeline(blocks=2, tiles=20, tile=256)
+    estimated.save(tmp_path / "t.png")
+    estimated.save(tmp_path / "t.svg")
+    assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
+    assert ElementTree.parse(tmp_path / "t.svg").getroot().tag.endswith("svg")
+
+
+def test_nothing_launched_and_nothing_done(tmp_path):
+    with pyasc.simulate() as sim:
+        assert sim.timeline.microseconds == 0 and sim.timeline.busy == {"S": 0, "V": 0, "MTE2": 0, "MTE3": 0}
+        pyasc.kernel(lambda: None)[3]()
+    assert sim.timeline.microseconds > 0 and "estimated" in sim.timeline.summary()
+    pytest.importorskip("matplotlib")
+    sim.timeline.save(tmp_path / "idle.png")
