@@ -108,6 +108,10 @@ class Builder(ABC):
         """Told before an attribute of a `Mutable` is set."""
 
 
+def vector_cores_per_block(builder: Builder) -> int:
+    return 2 if builder.has(MIX) and not builder.has(CUBE_ONLY) else 1
+
+
 def active() -> Builder | None:
     return _current.get()
 

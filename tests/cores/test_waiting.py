@@ -5,6 +5,7 @@ from ub_kernels import at, fails, load, scratch, store
 
 import pyasc
 from pyasc import PIPE_MTE3, float32, int32
+from pyasc.language.builder import MIX, current
 
 pytestmark = pytest.mark.usefixtures("engine", "threads")
 
@@ -95,6 +96,21 @@ def test_flags_between_the_two_cores_of_a_pair():
     rows = np.arange(6, dtype=np.int32).repeat(8)
     swap[6](rows, 15)
     assert rows[::8].tolist() == [1, 0, 3, 2, 4, 5]
+
+
+def test_two_vector_cores_a_block_all_meet():
+    def mixed(out):
+        current().needs(MIX)
+        core = pyasc.GetBlockIdx()
+        pyasc.InitOutput(at(out)[16 * core], 1, 10 * pyasc.c.block_idx() + pyasc.GetSubBlockIdx())
+        pyasc.SyncAll(False)
+        cores = pyasc.GetBlockNum() * pyasc.GetTaskRatio()
+        pyasc.InitOutput(at(out)[16 * core + 8], 1, out[16 * (cores - 1 - core)])
+
+    out = np.zeros((48, 16), np.int32)
+    pyasc.kernel(mixed)[24](out)
+    assert out[::-1, 8].tolist() == [10 * block + sub for block in range(24) for sub in (0, 1)]
+    fails("barrier-deadlock", mixed, np.zeros((50, 16), np.int32), blocks=25)
 
 
 def test_ordered_sections_make_float_atomics_reproducible():

@@ -13,6 +13,7 @@ from ...ir.dtypes import float64, int64
 from ...ir.expr import Scalar, Var
 from ...ir.program import Program
 from ...ir.signature import Options, ScalarType, Signature, words
+from ...language.builder import vector_cores_per_block
 from ...language.parameters import materialize
 from ...platforms import MAX_BLOCKS
 from ..watch import Watch
@@ -80,7 +81,7 @@ def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -
     with contextlib.suppress(PathEnded):
         tracer.inline(function, args, kwargs)
     program = Program(function.__name__, tracer.options, variables, names, tracer.block_index, tracer.block_count,
-                      tracer.body)
+                      tracer.body, vector_cores_per_block(tracer))
     for number, statement in enumerate(program.statements()):
         statement.number = number
     return program
