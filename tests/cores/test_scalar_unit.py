@@ -78,7 +78,7 @@ def test_scalar_conversions():
         modes = (RoundMode.CAST_RINT, RoundMode.CAST_ROUND, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL)
         bits = pyasc.GetScalarBitcodeValue(value)
         put(out, *[pyasc.ScalarCast(value, pyasc.int32, mode) for mode in modes],
-            pyasc.ScalarCast(value, pyasc.half, RoundMode.CAST_ODD), pyasc.ToFloat(pyasc.ToBfloat16(value)), bits,
+            pyasc.Cast(value, pyasc.half, RoundMode.CAST_ODD), pyasc.ToFloat(pyasc.ToBfloat16(value)), bits,
             pyasc.GetScalarBitcodeValue(bits, pyasc.uint32, pyasc.float32))
 
     out = np.zeros(8)

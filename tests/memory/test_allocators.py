@@ -40,6 +40,19 @@ def test_buffers_are_adjacent_and_go_round():
     assert numbers(addresses, 10, 33) == [64, 128, 64, 16, 36, 3, 192, 196352 - 192, TPosition.VECCALC, 0]
 
 
+def test_a_queue_needs_buffers_again_after_a_reset():
+    def phases(rounds, again):
+        pipe, que = pyasc.TPipe(), TQue(TPosition.VECIN, 1)
+        for i in range(rounds):
+            if i == 0 or again:
+                pipe.InitBuffer(que, 2, 64 * 1024)
+            que.FreeTensor(que.AllocTensor(float32))
+            pipe.Reset()
+
+    pyasc.kernel(phases)[1](100, True)
+    fails("queue-misuse", phases, 2, False, match="Reset")
+
+
 def test_queue_queries_and_tags():
     def queries(out, count):
         pipe, que = pyasc.TPipe(), TQue(TPosition.VECIN, 2)
@@ -196,3 +209,20 @@ def test_descriptors():
 
     assert numbers(described, 8, 1) == [56, 512, 32, 128, 16, 10, 64, 20]
     fails("index-out-of-range", described, np.zeros(8, np.int64), 2)
+
+
+def test_a_helper_with_its_own_pipe_may_run_in_a_loop_or_a_branch():
+    def helper(src, dst):
+        pipe, in_queue, out_queue = pyasc.TPipe(), TQue(TPosition.VECIN, 1), TQue(TPosition.VECOUT, 1)
+        pipe.InitBuffer(in_queue, 2, 40 * 1024)
+        pyasc.GetTPipePtr().InitBuffer(out_queue, 2, 40 * 1024)
+        doubled(in_queue, out_queue, src, dst)
+        pipe.Destroy()
+
+    def tiles(x, y, count):
+        if count > 1:
+            helper(x, y)
+        for i in range(1, count):
+            helper(x + 64 * i, y + 64 * i)
+
+    np.testing.assert_array_equal(result(tiles, 4), 2 * X)

@@ -130,7 +130,8 @@ def test_slices(dense):
     ("field-overflow", ((0, 47, 0, 3, 48), (0, 2, 0, 1, 3))),
     ("field-overflow", ((0, 47, 0, 2, 48), (0, 1, 0, 1, 2))),
     ("ub-misaligned", ((0, 47, 0, 3, 49), (0, 1, 0, 1, 2))),
-    ("ub-out-of-bounds", ((0, 47, 0, 3, 2**31), (2**31, 2**31 + 1, 0, 1, 2**31 + 2))),
+    ("ub-out-of-bounds", ((0, 47, 0, 3, 2**31), (0, 1, 0, 1, 2))),
+    ("field-overflow", ((0, 47, 0, 3, 2**31), (2**31, 2**31 + 1, 0, 1, 2**31 + 2))),
 ])
 def test_bad_slices(fault_id, dst_axes):
     refused(fault_id, into_ub, sliced, dst_axes, SPARSE)

@@ -101,6 +101,14 @@ def test_tensor_lists():
     assert caught.value.id == "gm-out-of-bounds"
 
 
+def test_a_list_of_torch_tensors_on_a_stream():
+    torch = pytest.importorskip("torch")
+    xs, ys = [torch.ones(3, 2), torch.ones(5)], [torch.zeros(3, 2), torch.zeros(5)]
+    with pyasc.Stream() as stream:
+        negate_each[1, stream](pyasc.TensorList(xs), pyasc.TensorList(ys), np.zeros(8, np.int64))
+    assert [y.sum().item() for y in ys] == [-6, -5]
+
+
 def test_tensor_list_mistakes():
     mixed = pyasc.TensorList([np.zeros(4, np.float32), np.zeros(4, np.int8)])
     fails("index-out-of-range", lambda xs, i: pyasc.ListTensorDesc(xs).GetDataPtr(i, pyasc.int8), mixed, 2)

@@ -23,6 +23,7 @@ MAX_BUFFERS, MAX_POOL_BUFFERS = 64, 16
 PIPE = Register("pipe", None)
 DECLARED_TOP = Register("declared_top", 0)  # the end of the arrays that were declared with a run-time place
 _NEXT_BUFFER = Register("next_buffer", 0)  # numbers every buffer, so that a queue can tell its own tensors
+_FIRST_LIVE = Register("first_live_buffer", 0)  # those before it went with a TPipe.Reset
 
 
 class Buffers(Mutable):
@@ -50,6 +51,10 @@ class Buffers(Mutable):
     def _require_buffers(self) -> None:
         require(self._count > 0, "queue-misuse",
                 f"this {type(self).__name__} has no memory: call pipe.InitBuffer on it first")
+
+    def _require_live(self) -> None:
+        require(self._first - _FIRST_LIVE.get() >= 0, "queue-misuse",
+                "pipe.Reset() took this queue's buffers: call InitBuffer on it again", device_goes_on=True)
 
     def _span(self, slot: Scalar) -> Span:
         lower, size = self._start + slot * self._size, self._size
@@ -227,6 +232,7 @@ class TPipe(Allocator):
     def Reset(self) -> None:
         """Waits for freed buffers, then starts allocating from the bottom of UB again. Contents stay."""
         note("reset")
+        _FIRST_LIVE.set(_NEXT_BUFFER.get())
         self.Init()
 
     @instruction()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...errors import CompileError
 from ...ir import ops
-from ...ir.dtypes import integer, uint8
+from ...ir.dtypes import integer
 from ...ir.expr import Scalar, same
 from ...ir.memory import GM, UB, Access
 from ...ir.statements import Map
@@ -142,7 +142,8 @@ def _axes(name: str, slices: Any, rank: int, size: int, shape: ShapeInfo) -> tup
         if axis < rank - 1:
             require(end < extent, "field-overflow", f"{name}[{axis}] ends at {{}}, but its shape_value is {{}}", end,
                     extent, device_goes_on=True)
-            require(extent <= 2**48 // ops.maximum(pitch, 1), "field-overflow", f"the shape of {name} is too large")
+        require(ops.maximum(extent, end) < 2**48 // ops.maximum(pitch, 1), "field-overflow",
+                f"the array that {name} describes is too large")
         pitch *= extent
     return axes, run
 
@@ -171,8 +172,7 @@ def _run_at(access: Access, axes: list[_Axis], index: Scalar) -> Access:
     span = access.span
     for axis in axes:
         runs = ops.maximum(axis.runs, 1)
-        place = ops.minimum(axis.start + index % runs * axis.step, 2**56 // ops.maximum(axis.pitch, 1))
-        span, index = advance(span, place * axis.pitch * access.dtype.itemsize, uint8), index // runs
+        span, index = advance(span, (axis.start + index % runs * axis.step) * axis.pitch, access.dtype), index // runs
     if span.space is UB:
         require(span.address % BLOCK_BYTES == 0, "ub-misaligned",
                 "a run of this slice starts {} bytes past a 32-byte boundary in UB", span.address % BLOCK_BYTES)

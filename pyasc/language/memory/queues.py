@@ -82,6 +82,7 @@ class TQueBind(Buffers):
         """Takes a free buffer, whose contents are unspecified. In place, it binds the tensor given for `dtype`."""
         dtype = dtype if tensor is None else tensor
         self._require_buffers()
+        self._require_live()
         slot = ops.trailing_zeros(~self._taken)
         require(slot < self._count, "queue-misuse", "all {} buffers of this queue are in use: FreeTensor one first, "
                 "or give InitBuffer more", self._count)

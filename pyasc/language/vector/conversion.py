@@ -10,6 +10,7 @@ from ...ir import ops
 from ...ir.dtypes import DType, bfloat16, float16, float32, int4, int8, int16, int32, int64, uint8
 from ...ir.expr import Expr, Scalar
 from .. import checks, state
+from ..bits import ScalarCast
 from ..builder import instruction, require
 from ..enums import RoundMode
 from ..tensors import LocalTensor, in_ub
@@ -84,10 +85,12 @@ def _require_whole_bytes(selection: Selection) -> None:
 
 @instruction("V", tuple(CASTS))
 def Cast(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, count: Any = None, repeat_times: Scalar = None,
-         repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+         repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> Any:
     """Converts src to dst's type. Integer results clamp, with NaN as 0; float32 to float32 rounds to a whole number;
     int32 to half multiplies by the `SetDeqScale` value. A pair or a mode that the chip lacks is refused, with the way
-    around it."""
+    around it. `Cast(scalar, dtype, round_mode)` is the newer name of `ScalarCast`."""
+    if ops.is_scalar(dst):
+        return ScalarCast(dst, src, round_mode)
     accesses, mode = [in_ub(dst, "dst"), in_ub(src, "src")], checks.member(round_mode, RoundMode, "round_mode")
     _check_table(src.dtype, dst.dtype, mode)
     selection, accesses = Tail(count, mask, repeat_times, repeat_params, is_set_mask).resolve(accesses)
