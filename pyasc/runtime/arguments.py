@@ -33,19 +33,24 @@ class Parameters:
         self._signature = inspect.signature(function, follow_wrapped=False)
         self.constants = {name for name, parameter in self._signature.parameters.items()
                           if marks_constant(parameter.annotation, function.__globals__)}
-        self.variadic = {name for name, parameter in self._signature.parameters.items()
-                         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)}
+        by_kind = {parameter.kind: name for name, parameter in self._signature.parameters.items()}
+        self.variadic = by_kind.get(inspect.Parameter.VAR_POSITIONAL)
+        self._extra_keywords = by_kind.get(inspect.Parameter.VAR_KEYWORD)
         self.names = list(self._signature.parameters)
-        self._is_plain = all(parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
-                             for parameter in self._signature.parameters.values())
+        self._is_plain = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in by_kind)
 
     def match(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The value of each parameter, in order. Raises TypeError as a call would."""
+        """The value of each parameter, in order, and then of any extra keyword. Raises TypeError as a call would."""
         if self._is_plain and not kwargs and len(args) == len(self.names):
             return dict(zip(self.names, args, strict=True))
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return dict(bound.arguments)
+        values = dict(bound.arguments)
+        for name, value in values.pop(self._extra_keywords or "", {}).items():
+            if name in values:
+                raise TypeError(f"the keyword '{name}' is also the name of a parameter")
+            values[name] = value
+        return values
 
 
 class Binding:
@@ -57,7 +62,7 @@ class Binding:
         self.classes: list[type] = []
         self.leaves: list[tuple[str, Memory | bool | int | float]] = []
         self.arguments = {name: self._bind(name, value, name in constants, 0) for name, value in values.items()}
-        self.key = tuple(self._key)
+        self.key = (*values, *self._key)
 
     def _refuse(self, path: str, problem: str) -> LaunchError:
         return LaunchError(f"argument '{path}' {problem}", kernel=self._kernel)

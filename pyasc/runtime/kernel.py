@@ -96,7 +96,8 @@ class Kernel:
 
     def inspect(self, stage: str, /, *args: Any, **kwargs: Any) -> str:
         """The text of "ir", "optimized", "llvm" or "asm" for these arguments. Nothing runs."""
-        return self._trace(self._bind(args, kwargs)).inspect(stage, target.host())
+        with cache.lock:
+            return self._trace(self._bind(args, kwargs)).inspect(stage, target.host())
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """Says by source line what is fused for these arguments, and why the rest is not. Nothing runs."""
@@ -138,7 +139,8 @@ class Kernel:
 
     def _trace(self, binding: Binding) -> Variant:
         compiled = self._known(binding)
-        return compiled.variant if compiled else Variant(self.__wrapped__, binding.signature, self.options)
+        with cache.lock:
+            return compiled.variant if compiled else Variant(self.__wrapped__, binding.signature, self.options)
 
     def _compile(self, binding: Binding) -> Compiled:
         """The variant for these arguments, ready to launch."""

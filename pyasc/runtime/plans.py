@@ -186,9 +186,9 @@ def make_plan(compiled: Compiled, shape: CallShape, binding: Binding, parameters
     try:
         for name, argument in binding.arguments.items():
             source = sources[name]
-            if name not in parameters.variadic:
+            if name != parameters.variadic:
                 writer.argument(source if isinstance(source, _Place) else writer.fixed(source), argument)
-            elif isinstance(argument.kind, Record) and isinstance(source, tuple):
+            elif isinstance(argument.kind, Record):
                 for place, part in zip(source, argument.content.values(), strict=True):
                     writer.argument(place, part)
             else:

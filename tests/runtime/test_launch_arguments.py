@@ -162,13 +162,16 @@ def test_keywords_and_defaults():
 
 def test_variadic_parameters():
     @pyasc.kernel
-    def total(result, *terms, scale=1):
-        gm(result).SetValue(0, sum(terms) * scale)
+    def total(result, *terms, scale=1, **extra):
+        gm(result).SetValue(0, sum(terms) * scale + extra.get("plus", 0) - extra.get("minus", 0))
 
     y = ints(1)
     for terms in [(1, 2), (3, 4), (1, 2, 3), ()]:
         total[1](y, *terms, scale=2)
         assert y[0] == 2 * sum(terms)
+    for name, expected in [("plus", 6), ("minus", -4)] * 2:
+        total[1](y, 1, **{name: 5})
+        assert y[0] == expected
 
 
 class Inner(NamedTuple):

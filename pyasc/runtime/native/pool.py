@@ -5,7 +5,8 @@ while the gate is open takes its own share, and everyone steals from the others'
 workers that came in, so a worker that has no CPU to run on delays nobody.
 
 PyTorch's OpenMP threads spin for milliseconds after each call, and would starve ours. Where they exist, the main
-thread seats them in place of our workers.
+thread seats them in place of our workers. OpenMP does wait for every thread, so when that keeps stalling on a busy
+machine, we go back to our own for a while.
 """
 from __future__ import annotations
 
@@ -34,15 +35,16 @@ from .structs import Job, Scratch, Seat
 
 SPIN = 100 * MICROSECOND
 _OPENMP_SPIN = 2 * MILLISECOND
+_OPENMP_STALL, _LONGEST_AVOIDANCE = MILLISECOND, 200 * MILLISECOND
 _OPEN, _AWAITED = 1 << 32, 1 << 33
 _INSIDE = _OPEN - 1
 _CHUNKS_PER_SHARE = 32
 
 
 class _Lead(ctypes.Structure):
-    """The caller's core, and the pace that it measured."""
+    """The caller's core, the pace that it measured, and how long its part took."""
 
-    _fields_ = [("core", ctypes.c_void_p), ("nanoseconds_per_block", ctypes.c_double)]
+    _fields_ = [("core", ctypes.c_void_p), ("nanoseconds_per_block", ctypes.c_double), ("elapsed", ctypes.c_int64)]
 
 
 @routine(I64, Job, PTR, I64)
@@ -97,9 +99,24 @@ def lead(fn: Function, caller: Ref) -> None:
 def openmp_member(fn: Function, caller: Ref) -> None:
     index = fn.cast("sext", fn.call(I32, the_settings(fn).omp_thread_number), I64)
     with fn.if_else(index.eq(0)) as otherwise:
+        start = now(fn)
         lead(fn, caller)
+        caller.elapsed = now(fn) - start
         otherwise()
         join(fn, index, the_pool(fn).seats[index].guest_scratch)
+
+
+def _run_on_openmp(caller: Ref) -> None:
+    fn = caller.fn
+    # The whole team, since OpenMP ends the threads that a smaller one leaves out.
+    start, default = now(fn), fn.value(0, I32)
+    fn.call(VOID, the_settings(fn).omp_parallel, openmp_member.address(fn), caller, default, default)
+    end = now(fn)
+    stall = end - start - caller.elapsed
+    with fn.if_(stall > _OPENMP_STALL):
+        pool = the_pool(fn)
+        is_repeated = end - pool.avoid_openmp_until < 4 * stall
+        pool.avoid_openmp_until = end + fn.select(is_repeated, fn.minimum(16 * stall, _LONGEST_AVOIDANCE), 0)
 
 
 @routine(I1, Seat, PTR, I64, I1)
@@ -148,18 +165,19 @@ def hire(fn: Function, team: Value) -> None:
     fn.ret(team)
 
 
-@routine(I1, Job)
-def borrows_openmp(fn: Function, job: Ref) -> None:
+@routine(I1, Job, I64)
+def borrows_openmp(fn: Function, job: Ref, time: Value) -> None:
     """Each calling thread would get a team of its own, so only the main thread borrows."""
     settings = the_settings(fn)
     return_if(settings.omp_parallel.eq(0) | job.thread_state.eq(0), 0)
+    return_if(time < the_pool(fn).avoid_openmp_until, 0)
     fn.ret(fn.cast("sext", fn.call(I32, settings.omp_max_threads), I64) >= settings.threads)
 
 
 def are_awake(job: Ref, time: Value) -> Value:
     """Whether jobs have been coming so closely that helpers are, or ought to be, spinning."""
     fn = job.fn
-    return time - the_pool(fn).acquire("last_busy") < fn.select(borrows_openmp(fn, job), _OPENMP_SPIN, SPIN)
+    return time - the_pool(fn).acquire("last_busy") < fn.select(borrows_openmp(fn, job, time), _OPENMP_SPIN, SPIN)
 
 
 @routine(F64, Job, PTR, I64, I64, I1)
@@ -168,7 +186,7 @@ def share(fn: Function, job: Ref, core: Value, first: Value, wanted: Value, ling
     The caller owns the pool."""
     pool, caller = the_pool(fn), local(fn, _Lead)
     caller.core, caller.nanoseconds_per_block = core, 0.0
-    borrowing, size = borrows_openmp(fn, job), fn.variable(wanted)
+    borrowing, size = borrows_openmp(fn, job, now(fn)), fn.variable(wanted)
     with fn.if_(~borrowing):
         size.set(hire(fn, wanted))
     team, count = size.get(), job.instances - first
@@ -180,9 +198,7 @@ def share(fn: Function, job: Ref, core: Value, first: Value, wanted: Value, ling
     pool.release("linger", fn.cast("zext", linger, I64))
     pool.release("gate", _OPEN)
     with fn.if_else(borrowing) as otherwise:
-        # The whole team, since OpenMP ends the threads that a smaller one leaves out.
-        default = fn.value(0, I32)
-        fn.call(VOID, the_settings(fn).omp_parallel, openmp_member.address(fn), caller, default, default)
+        _run_on_openmp(caller)
         otherwise()
         pool.update("add", "generation", 1)
         with fn.range(1, team) as index:

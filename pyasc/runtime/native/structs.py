@@ -122,7 +122,8 @@ class Pool(Structure):
         ("owned", c_int64),
         ("workers", c_int64),
         ("all_left", c_void_p),           # a lock that the caller waits on
-        ("_padding", c_int64 * 10),
+        ("avoid_openmp_until", c_int64),
+        ("_padding", c_int64 * 9),
         ("generation", c_int64),          # counts the jobs; spinning workers watch it
         ("gate", c_int64),                # how many workers are in the job, and the flags of `pool.py`
         ("job", POINTER(Job)),
