@@ -30,9 +30,7 @@ class _Refusal(OperatorError, RuntimeError):
 
 def _schema_type(kind: Any) -> str:
     item = attributes.item_type(kind)
-    if item is int:
-        return "SymInt[1]"  # the size lets a caller pass a lone integer, and does not limit the length
-    return _schema_type(item).replace("[1]", "[]") + "[]" if item else _SCHEMA_TYPES[kind]
+    return _schema_type(item) + "[]" if item else _SCHEMA_TYPES[kind]
 
 
 def _literal(value: Any) -> str | None:
@@ -50,7 +48,10 @@ def _attr_argument(attr: Attr) -> tuple[str, str | None]:
     members = attributes.alternatives(attr.type)
     kinds = [kind for kind in members if kind is not type(None)]
     kind = next(filter(attributes.item_type, kinds), kinds[0])
-    schema_type = _schema_type(kind) + "?" * (len(kinds) < len(members))
+    # A schema's list either holds symbolic sizes or takes a lone integer. Shapes need the first and have no default,
+    # while axes and strides need the second and usually have one. The "1" does not limit the length.
+    takes_lone = kind == list[int] and (attr.default is not REQUIRED or len(members) > 1)
+    schema_type = ("int[1]" if takes_lone else _schema_type(kind)) + "?" * (len(kinds) < len(members))
     if attr.default is REQUIRED or attr.default is None:
         return schema_type, None if attr.default is REQUIRED else "None"
     try:
@@ -60,20 +61,19 @@ def _attr_argument(attr: Attr) -> tuple[str, str | None]:
     return (schema_type, literal) if literal else (schema_type.rstrip("?") + "?", "None")
 
 
-class _Overload:
-    """One schema of an operator. In the `numbers` overload, its scalar inputs are numbers rather than tensors."""
+class _Definition:
+    """An operator's schema, and its real and fake implementations."""
 
-    def __init__(self, op: Operator, numbers: bool) -> None:
-        self._op, self._prototype, self._numbers = op, op._prototype, numbers
+    def __init__(self, op: Operator) -> None:
+        self._op, self._prototype = op, op._prototype
         self._mutated = [port.name for port in op.outputs if port.name in op._prototype.positions]
         self._arguments = [*map(self._input_argument, op.inputs), *map(_attr_argument, op.attrs)]
         self._stand_ins = [(index, default) for index, default in enumerate(self._prototype.parameters.values())
                            if self._arguments[index][1] == "None" and default is not None]
 
     def _input_argument(self, port: Input) -> tuple[str, str | None]:
-        kind = "Scalar" if port.scalar and self._numbers else "Tensor"
         alias = f"(a{self._mutated.index(port.name)}!)" if port.name in self._mutated else ""
-        return kind + alias + "[]" * port.dynamic + "?" * port.optional, "None" if port.optional else None
+        return "Tensor" + alias + "[]" * port.dynamic + "?" * port.optional, "None" if port.optional else None
 
     def _schema(self) -> str:
         last_required = max((n for n, (_, default) in enumerate(self._arguments) if default is None), default=-1)
@@ -113,9 +113,9 @@ class _Overload:
             return self._invoke(self._op.infer, args, lambda spec: torch.empty(
                 spec.shape, dtype=getattr(torch, spec.dtype.name), device=device))
 
-        takes_tensors = any(kind.startswith("Tensor") for kind, _ in self._arguments)
+        always_has_tensor = any(not port.optional for port in self._op.inputs)
         custom = torch.library.custom_op(name, run, mutates_args=self._mutated, schema=self._schema(),
-                                         device_types="cpu" if takes_tensors else None)
+                                         device_types="cpu" if always_has_tensor else None)
         custom.register_fake(fake)
         return custom
 
@@ -138,17 +138,16 @@ class _Backward:
             raise TypeError(f"backward must be a function or a pyasc.Operator, not {function!r}")
         self._op, self.function = op, function
         self._names = [*op._prototype.parameters, *(port.name for port in op.outputs)]
-        self._wanted = list(inspect.signature(function).parameters)[len(op.outputs):]
-        if isinstance(function, Operator):
-            self._wanted = list(function._prototype.parameters)[len(op.outputs):]
+        parameters = (function._prototype if isinstance(function, Operator) else inspect.signature(function)).parameters
+        self._wanted = list(parameters)[len(op.outputs):]
         if unknown := [name for name in self._wanted if name not in self._names]:
             raise ValueError(f"the backward function of {op.name} takes the gradient of each output, and then any of "
                              f"{', '.join(self._names)}, by name; {unknown[0]!r} is none of those")
 
-    def attach(self, custom: Any, overload: _Overload) -> None:
+    def attach(self, custom: Any, definition: _Definition) -> None:
         def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
             outputs = output if len(self._op.outputs) > 1 else [output]
-            values = dict(zip(self._names, [*overload.restore_defaults(inputs), *outputs]))
+            values = dict(zip(self._names, [*definition.restore_defaults(inputs), *outputs]))
             leaves, ctx.structure = torch.utils._pytree.tree_flatten({name: values[name] for name in self._wanted})
             ctx.save_for_backward(*(leaf if isinstance(leaf, torch.Tensor) else None for leaf in leaves))
             ctx.others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
@@ -195,9 +194,8 @@ def register(op: Operator, name: str, *, backward: Callable[..., Any] | None = N
     adapter = None if backward is None else _Backward(op, backward)
     if adapter and isinstance(backward, Operator):
         adapter.function = register(backward, f"{name}_backward")
-    for numbers in [False, True] if any(port.scalar for port in op.inputs) else [False]:
-        overload = _Overload(op, numbers)
-        custom = overload.define(name + ".Scalar" * numbers)
-        if adapter:
-            adapter.attach(custom, overload)
+    definition = _Definition(op)
+    custom = definition.define(name)
+    if adapter:
+        adapter.attach(custom, definition)
     return getattr(getattr(torch.ops, parts[0]), parts[1])

@@ -1,0 +1,154 @@
+"""Saving and loading graphs."""
+import hashlib
+import json
+import os
+import pathlib
+import random
+import struct
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from json_samples import damaged, mutated
+from numpy.testing import assert_allclose, assert_array_equal
+from sample_operators import add_n, multiples, scale_shift, step
+
+import pyasc
+
+HERE = pathlib.Path(__file__).parent
+ROUNDS = int(os.environ.get("PYASC_FUZZ_ROUNDS", "400"))
+X = np.linspace(-2, 2, 24, dtype=np.float32).reshape(3, 8)
+
+
+def build():
+    graph = pyasc.Graph("样本")
+    graph.metadata["epoch"] = 3
+    x = graph.input("x", X.shape, X.dtype)
+    total = graph.node(add_n, graph.node(multiples, graph.node(scale_shift, x, X[::-1], 0.5), 2))
+    graph.output(graph.node(step, total, 1.0, "down"), graph.node(scale_shift, x, scale=-np.inf))
+    return graph
+
+
+def split(data):
+    """Reads a model file as its documentation says."""
+    header_size = struct.unpack_from("<Q", data, 16)[0]
+    return json.loads(data[64:64 + header_size]), data[64 + header_size:]
+
+
+def join(header, blobs, version=1):
+    text = json.dumps(header).encode()
+    digest = hashlib.sha256(text + blobs).digest()
+    return b"\x89PYASC\r\n" + struct.pack("<QQQ", version, len(text), len(blobs)) + digest + text + blobs
+
+
+@pytest.fixture
+def path(tmp_path):
+    build().save(tmp_path / "model.pyasc", native_code=False)
+    return tmp_path / "model.pyasc"
+
+
+def test_round_trip(path):
+    graph = pyasc.Graph.load(path)
+    assert str(graph) == str(build()) and graph.metadata == {"epoch": 3}
+    assert_array_equal(graph(X), build()(X))
+
+
+def test_the_first_format_version_still_opens():
+    graph = pyasc.Graph.load(HERE / "version1.pyasc")
+    weight = np.arange(1, 9, dtype=np.float32)
+    total, sevens = graph(X)
+    assert_allclose(total, (X + X / np.sqrt((X * X).mean(1, keepdims=True) + 1e-5) * weight).sum(1), 1e-5, 1e-5)
+    assert_array_equal(sevens, np.full((3, 8), 7, np.float16), strict=True)
+
+
+RUN = """
+import sys, numpy as np, pyasc, sample_operators as samples
+graph = pyasc.Graph.load(sys.argv[1], native_code=sys.argv[2] == "trusted")
+print(graph(np.ones((3, 8), np.float32))[0].sum(), samples.step_kernel.stats.compiles, "numba" in sys.modules)
+"""
+
+
+@pytest.mark.parametrize(("trust", "environment", "compiled"), [
+    ("trusted", {}, "0 False"), ("untrusted", {}, "1 True"),
+    ("trusted", {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, "1 True")], ids=["same", "untrusted", "other"])
+def test_a_new_process_compiles_only_if_it_cannot_use_the_code(tmp_path, trust, environment, compiled):
+    launches = sys.modules["sample_operators"].step_kernel.stats.launches
+    build().save(tmp_path / "model.pyasc")
+    assert sys.modules["sample_operators"].step_kernel.stats.launches == launches
+    result = subprocess.run([sys.executable, "-c", RUN, tmp_path / "model.pyasc", trust], text=True, timeout=120,
+                            env={**os.environ, **environment, "PYASC_CACHE_DIR": str(tmp_path / "empty"),
+                                 "PYTHONPATH": os.pathsep.join([str(HERE), *sys.path])}, capture_output=True)
+    total, _, rest = result.stdout.strip().partition(" ")
+    assert rest == compiled, result.stderr
+    assert float(total) == pytest.approx(12, abs=1e-4)
+
+
+def test_built_in_operators_are_not_mistaken_for_the_users(tmp_path):
+    def named_add(value):
+        return pyasc.Operator("Add", inputs=[pyasc.Input("x")], outputs=[pyasc.Output("y")],
+                              tiling=lambda plan, x, y: plan.host(lambda y: y.fill(value), y))
+
+    graph, ours = pyasc.Graph(), named_add(1)
+    result = graph.node(ours, graph.input("x", X.shape, X.dtype))
+    graph.output(graph.node(pyasc.ops.add, result, result))
+    graph.save(tmp_path / "m", native_code=False)
+    later = named_add(5)
+    assert pyasc.Graph.load(tmp_path / "m")(X)[0, 0] == 10
+    assert pyasc.Graph.load(tmp_path / "m", operators=[ours])(X)[0, 0] == 2
+    graph.node(later, result)
+    with pytest.raises(pyasc.OperatorError, match="two different operators are named Add"):
+        graph.save(tmp_path / "m")
+
+
+def test_a_failed_save_keeps_the_old_file(path):
+    before, graph = path.read_bytes(), build()
+    graph.metadata["callback"] = print
+    with pytest.raises(pyasc.OperatorError, match="metadata must be JSON"):
+        graph.save(path, native_code=False)
+    (path.parent / "folder").mkdir()
+    with pytest.raises(OSError, match="folder"):
+        build().save(path.parent / "folder", native_code=False)
+    assert path.read_bytes() == before and len(list(path.parent.iterdir())) == 2
+
+
+@pytest.mark.parametrize(("change", "message"), [
+    (lambda data: b"", "not a pyasc model file"), (lambda data: b"PK\3\4" + data, "not a pyasc model file"),
+    (lambda data: data[:20], "truncated"), (lambda data: data[:-1], "truncated"), (lambda data: data + b"!", "damaged"),
+    (lambda data: data[:-1] + b"!", "damaged"), (lambda data: join(*split(data), version=2), "version 2.*upgrade")])
+def test_bad_files(path, change, message):
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(pyasc.FileFormatError, match=message):
+        pyasc.Graph.load(path)
+
+
+@pytest.mark.parametrize(("member", "value", "message"), [
+    ("op", "this", r"nodes\[2\]: there is no operator 'this' in this process"), ("results", 2, "has 1 outputs here"),
+    ("arguments", {"x": {"value": 2}}, r"nodes\[2\].arguments.x: value 2 is not defined by an earlier node"),
+    ("arguments", {}, "x is required")])
+def test_bad_nodes(path, member, value, message):
+    header, blobs = split(path.read_bytes())
+    header["nodes"][2][member] = value
+    path.write_bytes(join(header, blobs))
+    with pytest.raises(pyasc.FileFormatError, match=message):
+        pyasc.Graph.load(path)
+    assert "this" not in sys.modules
+
+
+def test_fuzzed_files_load_or_are_refused(tmp_path):
+    rng, path, loaded = random.Random(0), tmp_path / "fuzzed", 0
+    original = (HERE / "version1.pyasc").read_bytes()
+    header, blobs = split(original)
+    for index in range(ROUNDS):
+        path.write_bytes(join(mutated(header, rng), blobs) if index % 8 else damaged(original, rng))
+        try:
+            graph = pyasc.Graph.load(path, native_code=False)
+        except pyasc.FileFormatError as error:
+            assert str(path) in str(error)
+            continue
+        loaded += 1
+        try:
+            assert str(graph) and graph.memory_size(X) >= 0
+        except pyasc.OperatorError as error:
+            assert error.status
+    assert 0 < loaded < ROUNDS / 2
