@@ -44,6 +44,11 @@ def _bit_count(count: Callable[[int, int], int]) -> Callable[[Any], Any]:
     return lambda a: np.vectorize(lambda x: count(int(x), 8 * a.dtype.itemsize), otypes=[a.dtype])(_unsigned(a))
 
 
+BIT_COUNTS: dict[str, Callable[[int, int], int]] = {
+    "popcount": lambda x, bits: x.bit_count(),
+    "leading_zeros": lambda x, bits: bits - x.bit_length(),
+    "trailing_zeros": lambda x, bits: (x & -x).bit_length() - 1 if x else bits,
+}
 _OPS: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "abs": np.abs,
     "floordiv": np.floor_divide, "mod": np.remainder, "sqrt": np.sqrt, "fma": _fma,
@@ -52,9 +57,7 @@ _OPS: dict[str, Callable[..., Any]] = {
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.logical_not,
     "shl": np.left_shift, "shr": np.right_shift,  # NumPy, too, shifts everything out past the width
     "lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal, "select": np.where,
-    "popcount": _bit_count(lambda x, bits: x.bit_count()),
-    "leading_zeros": _bit_count(lambda x, bits: bits - x.bit_length()),
-    "trailing_zeros": _bit_count(lambda x, bits: (x & -x).bit_length() - 1 if x else bits),
+    **{op: _bit_count(count) for op, count in BIT_COUNTS.items()},
     "splat": lambda a: a,
 }
 _NUMPY_NAMES = {"pow": "power", **{f"a{name}": f"arc{name}" for name in

@@ -15,7 +15,7 @@ import numpy as np
 
 from . import linear
 from .dtypes import DType, bool_, float32, float64, int8, int32, int64, uint32, uint64
-from .evaluate import apply, to_python
+from .evaluate import BIT_COUNTS, apply, to_python
 from .expr import Expr, Scalar, node, plain, postorder
 from .linear import bounds_of
 
@@ -298,7 +298,11 @@ def exact_div(a: Scalar, power_of_two: int) -> Scalar:
 
 
 def _bit_count(op: str) -> Callable[[Scalar], Scalar]:
-    return lambda a: _compute(op, lift(a), bounds=(0, lift(a).dtype.bits))
+    def count(a: Scalar) -> Scalar:
+        if type(a) is int:  # every simulated AllocTensor comes here
+            return BIT_COUNTS[op](a % 2**64, 64)
+        return _compute(op, lift(a), bounds=(0, lift(a).dtype.bits))
+    return count
 
 
 popcount, leading_zeros, trailing_zeros = map(_bit_count, ("popcount", "leading_zeros", "trailing_zeros"))
