@@ -32,6 +32,16 @@ def test_quant_rounds_every_step_to_half(engine, dtype):
     np.testing.assert_array_equal(no_counts, by_channel)
 
 
+def test_quant_in_place(engine):
+    def body(x, y, scales):
+        pyasc.AscendQuant(x.ReinterpretCast(pyasc.int8), x, 1.7, 0.9)
+        pyasc.AscendQuant(y.ReinterpretCast(pyasc.int8), y, scales, 0.9)
+
+    x, scales = random((9, 96), np.float16, 0, 30), random(96, np.float16, 1)
+    for out, scale in zip(run(body, x, x, scales), (1.7, scales)):
+        np.testing.assert_array_equal(out.view(np.int8).ravel()[:x.size], quantized(x, scale, 0.9).ravel())
+
+
 @pytest.mark.parametrize("dtype, scale_type, pitch", [(np.float32, np.float32, 24), (bfloat16, bfloat16, 32),
                                                       (np.float16, np.uint64, 32)])
 def test_dequant_pads_rows_for_its_own_dtype(engine, dtype, scale_type, pitch):

@@ -14,6 +14,7 @@ from ...platforms import BLOCK_BYTES, UB_BYTES
 from .. import checks
 from ..builder import emit, instruction_name, require
 from ..scalars import array
+from ..vector.scratch import broadcast
 from .lanes import rounding_once, widened
 
 MAX_LENGTH = 2 * UB_BYTES  # more elements than any tensor has
@@ -71,7 +72,7 @@ def rows(access: Access, pitch: Scalar) -> Access:
 
 def column(access: Access, pitch: Scalar = 1) -> Access:
     """One element for each row, the same in every lane."""
-    return rows(access, pitch)._replace(group=1, group_stride=0)
+    return broadcast(access, access.nbytes(pitch))
 
 
 def spaced(access: Access, pitch: Scalar) -> Access:
