@@ -3,10 +3,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from ..errors import CompileError
 from ..ir import ops
@@ -19,6 +18,9 @@ from ..platforms import BLOCK_BYTES, UB_BYTES
 from . import checks, tags
 from .builder import UNSET, Mutable, Register, active, current, emit, instruction, instruction_name, require
 from .enums import UB_POSITIONS, CacheMode, CacheRwMode, DataFormat, TPosition
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 EXACT_ADDRESSES = "exact addresses"  # the feature of a kernel that looks at where its queue buffers are
 NO_BUFFER = -1
