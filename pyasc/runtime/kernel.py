@@ -58,7 +58,7 @@ class Kernel:
         self._variants: dict[Hashable, Compiled] = {}
         self._code: dict[str, cache.Loaded] = {}
         self._plans: list[Plan] = []
-        self._launch: Callable[..., None] = self._launch_slowly
+        self._launch: Callable[..., None] = self._launch_early
         self._compiles = self._disk_hits = 0
         self._launches = ctypes.c_int64()
 
@@ -139,7 +139,7 @@ class Kernel:
 
     def _trace(self, binding: Binding) -> Variant:
         compiled = self._known(binding)
-        with cache.lock:
+        with cache.lock, _switches.launches_through_python():  # so that a launch in kernel code is refused
             return compiled.variant if compiled else Variant(self.__wrapped__, binding.signature, self.options)
 
     def _compile(self, binding: Binding) -> Compiled:
@@ -151,7 +151,7 @@ class Kernel:
             return self._known(binding) or self._add_variant(binding)
 
     def _add_variant(self, binding: Binding) -> Compiled:
-        platform, variant = platforms.current, Variant(self.__wrapped__, binding.signature, self.options)
+        platform, variant = platforms.current, self._trace(binding)
         key = cache.key(f"{self.options}\n{variant.identity()}")
         if key not in self._code:
             try:
@@ -166,6 +166,11 @@ class Kernel:
         self._plans[:] = [plan for plan in self._plans if plan.compiled is not stale]
         _remember(self._variants, (binding.key, platform), compiled)
         return compiled
+
+    def _launch_early(self, subscript: Any, /, *args: Any, **kwargs: Any) -> None:
+        """What `k[blocks]` holds before the first launch. Whoever keeps it gets the native binder once there is one."""
+        launch = self._launch
+        (self._launch_slowly if launch == self._launch_early else launch)(subscript, *args, **kwargs)
 
     def _launch_slowly(self, subscript: Any, /, *args: Any, **kwargs: Any) -> None:
         if builder.active() is not None:
@@ -222,7 +227,7 @@ class Kernel:
 
 
 def _simulation() -> Simulation | None:
-    if not _switches.simulations.value:
+    if not _switches.simulations.value or not (_switches.ALWAYS_SIMULATE or "pyasc.sim.session" in sys.modules):
         return None
     from ..sim.session import current
     return current()

@@ -148,6 +148,21 @@ def test_a_call_without_a_block_count():
         shift(ints(1), ints(1))
 
 
+def test_a_kernel_cannot_launch_another(capsys):
+    @pyasc.kernel
+    def hello():
+        print("hello")
+
+    @pyasc.kernel
+    def outer():
+        hello[1]()
+
+    hello[1]()
+    with pytest.raises(pyasc.CompileError, match="cannot launch another"):
+        outer[1]()
+    assert capsys.readouterr().out == "hello\n"
+
+
 def test_keywords_and_defaults():
     x, y = ints(1, 10), ints(1)
     for _ in range(2):
@@ -290,6 +305,12 @@ def test_a_warm_launch_runs_no_python_and_leaks_nothing():
     assert python_calls(lambda: gather[1, None, stream](y, tiling=tiling)) == ["__getitem__"]
     stream.synchronize()
     assert list(map(sys.getrefcount, watched)) == before
+
+
+def test_a_subscript_kept_from_before_the_first_launch_gets_warm_too():
+    launch, x, y = fresh(shift)[1], ints(1), ints(1)
+    launch(x, y)
+    assert python_calls(lambda: launch(x, y)) == ["_launch_early"]
 
 
 def test_inspect_and_explain_run_nothing():
