@@ -17,9 +17,8 @@ def rehearse() -> Iterator[dict[str, bytes]]:
     """Gives all the code that this thread's launches in here need, the launcher's included."""
     code = {library.cache_key(): library.launcher().object_code}
     token = collected.set(code)
-    _switches.simulation_started()  # keeps launches off the native warm path
     try:
-        yield code
+        with _switches.launches_through_python():
+            yield code
     finally:
-        _switches.simulation_ended()
         collected.reset(token)

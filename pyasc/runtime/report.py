@@ -6,12 +6,14 @@ import struct
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import Error, Frame, KernelWarning, LaunchError
 from ..ir import faults
 from ..jit.variant import Variant
 from .native.structs import OVERFLOWED, RECORD_HEADER_BYTES, Buffer, Job, Outcome
+
+_shown: dict[Any, Any] = {}  # lets the default filter show a warning once, as it does for Python code
 
 
 class Notice(NamedTuple):
@@ -21,7 +23,7 @@ class Notice(NamedTuple):
     frame: Frame
 
     def issue(self) -> None:
-        warnings.warn_explicit(self.warning, KernelWarning, self.frame.file, self.frame.line)
+        warnings.warn_explicit(self.warning, KernelWarning, self.frame.file, self.frame.line, registry=_shown)
 
 
 def _records(buffer: Buffer) -> Iterator[tuple[int, int, bytes]]:
