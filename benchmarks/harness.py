@@ -16,7 +16,7 @@ import pyasc
 OURS = "pyasc"
 BATCH_SECONDS = 0.006
 IDLE_SECONDS = 0.012  # longer than OpenMP's workers spin
-HOPELESS = 3  # a peer this many times slower than another peer is timed only once
+HOPELESS = 3  # a peer this many times slower than another peer sits out the later rounds
 
 Call = Callable[[], Any]
 
@@ -52,6 +52,14 @@ def batch(call: Call, count: int = 1) -> float:
     for _ in itertools.repeat(None, count):
         call()
     return (time.perf_counter() - start) / count
+
+
+def _is_hopeless(name: Any, samples: Mapping[Any, list[float]]) -> bool:
+    """One slow sample may be noise, unless it is a long one."""
+    times = samples[name]
+    if name == OURS or not times or (len(times) == 1 and times[0] < 0.1):
+        return False
+    return min(times) > HOPELESS * min(min(rival) for other, rival in samples.items() if other != OURS and rival)
 
 
 @contextlib.contextmanager
@@ -102,8 +110,7 @@ class Bench:
         try:
             for _ in range(self.rounds):
                 for name, call in calls.items():
-                    rivals = [min(times) for other, times in samples.items() if other != OURS and times]
-                    if first_times and name != OURS and samples[name] and min(samples[name]) > HOPELESS * min(rivals):
+                    if first_times and _is_hopeless(name, samples):
                         continue
                     if pyasc.get_num_threads() > 1:
                         time.sleep(IDLE_SECONDS)
