@@ -27,7 +27,7 @@ _COPY_STAGES = {bits.itemsize: (bits, None, copy_stage(bits)) for bits in (pyasc
 @pyasc.kernel
 def reduce_sum_kernel(x: GlobalAddress, y: GlobalAddress, workspace: GlobalAddress, tiling: ReduceTiling) -> None:
     dtype, pre, post = _SUM_STAGES[x.dtype]
-    Reducer(tiling, SUM, dtype, pre, post, (x,), (y,), ()).run(workspace)
+    Reducer(tiling, SUM, dtype, pre, post, (x,), (y,), (), workspace).run()
 
 
 @pyasc.kernel
@@ -45,8 +45,10 @@ def _infer_sum(x: TensorSpec, axis: tuple[int, ...] | None, keepdims: bool) -> t
 
 
 def _tile_sum(plan: Any, x: TensorSpec, y: TensorSpec, axis: tuple[int, ...] | None, keepdims: bool) -> None:
-    blocks, tiling, nbytes = plan_reduce(x.shape, _axes(x, axis), *_SUM_STAGES[x.dtype])
-    plan.launch(reduce_sum_kernel, blocks, x, y, plan.workspace(nbytes) if nbytes else None, tiling)
+    launches, nbytes = plan_reduce(x.shape, _axes(x, axis), *_SUM_STAGES[x.dtype])
+    workspace = plan.workspace(nbytes) if nbytes else None
+    for blocks, tiling in launches:
+        plan.launch(reduce_sum_kernel, blocks, x, y, workspace, tiling)
 
 
 def _infer_broadcast(x: TensorSpec, shape: tuple[int, ...]) -> tuple[int, ...]:

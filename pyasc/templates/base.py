@@ -20,10 +20,9 @@ _MAX_PLANS = 1024
 
 
 class Plan(NamedTuple):
-    """How to run on one set of shapes. With no blocks there is nothing to do."""
+    """How to run on one set of shapes: a block count and a tiling for each launch. No blocks mean no work."""
 
-    num_blocks: int
-    tiling: Any
+    launches: Sequence[tuple[int, Any]]
     workspace_bytes: int = 0
 
 
@@ -85,24 +84,25 @@ class Template(ABC):
         return f"<pyasc.templates.{type(self).__name__} {self.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The state travels in a kernel's closure, since kernels take the source of their functions along."""
-        state = {**vars(self), "_plans": {}}
+        from ..runtime.pickling import reduce_by_value
+        return reduce_by_value(self, home="__main__")
 
-        def carrier() -> dict[str, Any]:
-            return state
-
-        return _unpickle, (type(self), pyasc.kernel(carrier))
+    def _reduce_in_parcel(self) -> tuple[Any, ...]:
+        return object.__new__, (type(self),), {**vars(self), "_plans": {}}
 
     def __call__(self, *operands: Any, stream: pyasc.Stream | None = None, **options: Any) -> None:
         """Runs on `(*inputs, *outputs, *scalars)`, which are contiguous arrays and numbers."""
-        blocks, tiling, nbytes = self._plan_for(operands, options)
-        if blocks:
-            self.kernel[blocks, stream](tiling, np.empty(nbytes, np.uint8) if nbytes else None, *operands)
+        launches, nbytes = self._plan_for(operands, options)
+        workspace = np.empty(nbytes, np.uint8) if nbytes else None
+        for blocks, tiling in launches:
+            if blocks:
+                self.kernel[blocks, stream](tiling, workspace, *operands)
 
     def explain(self, *operands: Any, **options: Any) -> str:
         """Says by source line what is fused for these operands, and why the rest is not. Nothing runs."""
-        _, tiling, nbytes = self._plan_for(operands, options)
-        return self.kernel.explain(tiling, np.empty(nbytes, np.uint8) if nbytes else None, *operands)
+        launches, nbytes = self._plan_for(operands, options)
+        workspace = np.empty(nbytes, np.uint8) if nbytes else None
+        return "\n\n".join(self.kernel.explain(tiling, workspace, *operands) for _, tiling in launches)
 
     @abstractmethod
     def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
@@ -151,9 +151,3 @@ class Template(ABC):
 
     def _refusal(self, message: str) -> LaunchError:
         return LaunchError(message, kernel=self.name)
-
-
-def _unpickle(cls: type[Template], carrier: Any) -> Template:
-    template = object.__new__(cls)
-    vars(template).update(carrier.__wrapped__())
-    return template

@@ -96,4 +96,4 @@ class Broadcast(Template):
             grid = plan_broadcast(shape, target, *self._stages)
         except ValueError as error:
             raise self._refusal(str(error)) from None
-        return Plan(grid.num_blocks, grid)
+        return Plan([(grid.num_blocks, grid)])

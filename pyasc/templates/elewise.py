@@ -42,4 +42,4 @@ class EleWise(Template):
             raise self._refusal(f"the tensors must all have as many elements, but have the shapes "
                                 f"{', '.join(map(str, shapes))}: use the Broadcast template to stretch one")
         tiling = pyasc.tiling.elewise(total, self.traits, **self._hyper)
-        return Plan(tiling.block_num if total else 0, tiling)
+        return Plan([(tiling.block_num if total else 0, tiling)])

@@ -161,4 +161,4 @@ class Pool(Template):
             raise self._refusal(f"the tensors must be 2-D, (height, width), but have shape {shape}")
         tiles = pyasc.ceildiv(shape[0], self._layout.height) * pyasc.ceildiv(shape[1], self._layout.width)
         blocks = min(tiles, pyasc.get_platform().aiv_cores)
-        return Plan(blocks, PoolTiling(shape[0], shape[1], *divmod(tiles, max(1, blocks))))
+        return Plan([(blocks, PoolTiling(shape[0], shape[1], *divmod(tiles, max(1, blocks))))])

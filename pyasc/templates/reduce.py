@@ -11,10 +11,10 @@ from pyasc import DType, GlobalAddress, LocalTensor
 
 from .base import Plan, Shape, Template, post_stage, pre_stage, single_dtype
 from .grid import MIN_ELEMENTS_PER_CORE, Axis, Grid, cut, locate, merged, offset_of, share
-from .stages import Run, Sink, Source, Stage, Temps, copy_stage, tile_length
+from .stages import DEPTH, Run, Sink, Source, Stage, Temps, copy_stage, tile_length
 from .traits import OpTraits
 
-_MIN_ELEMENTS_PER_PART = 64 * 1024  # sharing one output among cores costs a barrier
+_MIN_ELEMENTS_PER_PART = 32 * 1024  # sharing one output among cores costs a second launch
 
 
 class Reduction(NamedTuple):
@@ -36,21 +36,21 @@ PRODUCT = Reduction(pyasc.Mul, 1)
 
 
 class ReduceTiling(NamedTuple):
-    """An item's result is merged from `steps` partial ones, which `parts` cores share if the items are few.
+    """An item's result is merged from `steps` partial ones. A step is one position of the `reduced` axes. If the last
+    axis is reduced, it is `inner`, and a step covers only one of its `inner_pieces` tiles.
 
-    A step is one position of the `reduced` axes. If the last axis is reduced, it is `inner`, and a step covers only
-    one of its `inner_pieces` tiles.
+    If the items are few, `parts` cores share the steps of each, and a second launch merges their `outputs` results.
     """
 
     grid: Grid
     tile: int
     steps: int
-    steps_per_part: int
-    parts: int | None
-    outputs: int
     inner: int | None
     inner_pieces: int
     reduced: tuple[Axis, ...]
+    outputs: int
+    parts: int | None = None
+    from_workspace: pyasc.ConstExpr[bool] | bool = False
 
 
 def normalize_axes(axis: Any, rank: int) -> tuple[int, ...]:
@@ -74,6 +74,21 @@ def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
 
 
 def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | None, post: Stage) -> Plan:
+    # On top of the source and the sink: three temporaries, and the queue that stands in for either at the workspace.
+    tile = tile_length(Source.bytes_per_element(pre, [dtype]) + Sink.bytes_per_element(post, 1)
+                       + (DEPTH + 3) * dtype.itemsize)
+    tiling = _tile(shape, axes, tile)
+    blocks = tiling.grid.num_blocks
+    cores = min(pyasc.get_platform().aiv_cores, math.prod(shape) // _MIN_ELEMENTS_PER_PART)
+    parts = min(tiling.steps, cores // max(1, blocks))
+    if parts < 2:
+        return Plan([(blocks, tiling)])
+    merging = _tile((parts, tiling.outputs), (0,), tile)._replace(from_workspace=True)
+    return Plan([(blocks * parts, tiling._replace(parts=parts)), (merging.grid.num_blocks, merging)],
+                parts * tiling.outputs * dtype.itemsize)
+
+
+def _tile(shape: Shape, axes: Sequence[int], tile: int) -> ReduceTiling:
     groups = merged(shape, (index in axes for index in range(len(shape))))
     kept: list[Axis] = []
     reduced: list[Axis] = []
@@ -81,72 +96,47 @@ def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | No
         (reduced if is_reduced else kept).append(Axis(extent, math.prod(size for size, _ in groups[index + 1:])))
     inner = reduced.pop().extent if groups and groups[-1][1] else None
 
-    # Besides the source and the sink: three temporaries, and a queue of one buffer each way for partial results.
-    tile = tile_length(Source.bytes_per_element(pre, [dtype]) + Sink.bytes_per_element(post, 1) + 5 * dtype.itemsize)
-    cores, elements = pyasc.get_platform().aiv_cores, math.prod(shape)
-    outputs = math.prod(axis.extent for axis in kept)
-    width = tile
+    elements, outputs, width = math.prod(shape), math.prod(axis.extent for axis in kept), tile
     if inner is not None and elements:
-        width = min(tile, max(pyasc.ceildiv(outputs, cores), MIN_ELEMENTS_PER_CORE * outputs // elements))
-    grid = cut(kept, width, elements)
-
+        share_of_outputs = pyasc.ceildiv(outputs, pyasc.get_platform().aiv_cores)
+        width = min(tile, max(share_of_outputs, MIN_ELEMENTS_PER_CORE * outputs // elements))
     pieces = 1 if inner is None else pyasc.ceildiv(inner, tile)
     steps = pieces * math.prod(axis.extent for axis in reduced)
-    parts = min(steps, min(cores, elements // _MIN_ELEMENTS_PER_PART) // max(1, grid.num_blocks))
-    tiling = ReduceTiling(grid, tile, steps, steps, None, outputs, inner, pieces, tuple(reduced))
-    if parts < 2:
-        return Plan(grid.num_blocks, tiling)
-    steps_per_part = pyasc.ceildiv(steps, parts)
-    parts = pyasc.ceildiv(steps, steps_per_part)
-    tiling = tiling._replace(steps_per_part=steps_per_part, parts=parts)
-    return Plan(grid.num_blocks * parts, tiling, parts * outputs * dtype.itemsize)
+    return ReduceTiling(cut(kept, width, elements), tile, steps, inner, pieces, tuple(reduced), outputs)
 
 
 class Reducer:
     """Device code. `others` are post's further inputs and the outputs."""
 
     def __init__(self, tiling: ReduceTiling, reduction: Reduction, dtype: DType, pre: Stage | None, post: Stage,
-                 inputs: Sequence[GlobalAddress], others: Sequence[GlobalAddress], scalars: Sequence[Any]) -> None:
+                 inputs: Sequence[GlobalAddress], others: Sequence[GlobalAddress], scalars: Sequence[Any],
+                 workspace: GlobalAddress) -> None:
         self.tiling, self.reduction, self.dtype = tiling, reduction, dtype
-        self.pipe = pyasc.TPipe()
-        self.source = Source(self.pipe, pre, inputs, scalars, tiling.tile)
-        self.sink = Sink(self.pipe, post, others, scalars, tiling.tile)
-        self.temps = Temps(self.pipe, (dtype, dtype, dtype), tiling.tile)
+        self.block, self.first_step, self.last_step = pyasc.GetBlockIdx(), 0, tiling.steps
+        if tiling.parts is not None:
+            self.block, part = divmod(self.block, tiling.parts)
+            self.first_step, self.last_step = [tiling.steps * edge // tiling.parts for edge in (part, part + 1)]
+            post, others = copy_stage(dtype), (workspace.astype(dtype) + part * tiling.outputs,)
+        if tiling.from_workspace:
+            pre, inputs = None, (workspace.astype(dtype),)
+        pipe = pyasc.TPipe()
+        self.source = Source(pipe, pre, inputs, scalars, tiling.tile)
+        self.sink = Sink(pipe, post, others, scalars, tiling.tile)
+        self.temps = Temps(pipe, (dtype, dtype, dtype), tiling.tile)
 
-    def run(self, workspace: GlobalAddress) -> None:
+    def run(self) -> None:
         tiling = self.tiling
-        if tiling.parts is None:
-            self._reduce_share(pyasc.GetBlockIdx(), 0, self.sink)
-            return
-        block, part = divmod(pyasc.GetBlockIdx(), tiling.parts)
-        partials = workspace.astype(self.dtype)
-        self._reduce_share(block, part, Sink(self.pipe, copy_stage(self.dtype), (partials + part * tiling.outputs,), (),
-                                             tiling.tile, depth=1))
-        source = Source(self.pipe, None, (partials,), (), tiling.tile, depth=1)
-        pyasc.SyncAll()
-        if part == 0:
-            self._merge_parts(block, source)
-
-    def _reduce_share(self, block: int, part: int, sink: Sink) -> None:
-        tiling = self.tiling
-        first, last = share(tiling.grid, block)
+        first, last = share(tiling.grid, self.block)
         for item in range(first, last):
             src, dst, count = locate(tiling.grid, item)
             total = self._identity(count)
-            for step in range(part * tiling.steps_per_part, min((part + 1) * tiling.steps_per_part, tiling.steps)):
+            for step in range(self.first_step, self.last_step):
                 if tiling.inner is None:
-                    self._merge(total, self.source, Run(src + offset_of(step, tiling.reduced), count))
+                    buffer, (values,) = self.source.read(Run(src + offset_of(step, tiling.reduced), count))
+                    self.reduction.merge(total, total, values, count)
+                    self.source.free(buffer)
                 else:
                     self._merge_rows(total, src, step, tiling.inner)
-            sink.write(Run(dst, count), total)
-
-    def _merge_parts(self, block: int, partials: Source) -> None:
-        first, last = share(self.tiling.grid, block)
-        for item in range(first, last):
-            _, dst, count = locate(self.tiling.grid, item)
-            total = self._identity(count)
-            for part in range(self.tiling.parts or 0):
-                self._merge(total, partials, Run(part * self.tiling.outputs + dst, count))
             self.sink.write(Run(dst, count), total)
 
     def _identity(self, count: int) -> LocalTensor:
@@ -155,11 +145,6 @@ class Reducer:
             identity = int(max(self.dtype.limits[0], min(identity, self.dtype.limits[1])))
         pyasc.Duplicate(total, identity, count)
         return total
-
-    def _merge(self, total: LocalTensor, source: Source, region: Run) -> None:
-        buffer, (values,) = source.read(region)
-        self.reduction.merge(total, total, values, region.count)
-        source.free(buffer)
 
     def _merge_rows(self, total: LocalTensor, src: int, step: int, inner: int) -> None:
         """Folds one tile of the last axis for each element of `total`."""
@@ -209,7 +194,7 @@ class Reduce(Template):
 
         def kernel(tiling: ReduceTiling, workspace: GlobalAddress, *operands: Any) -> None:
             Reducer(tiling, reduction, dtype, first, last, operands[:len(inputs)], operands[len(inputs):len(tensors)],
-                    operands[len(tensors):]).run(workspace)
+                    operands[len(tensors):], workspace).run()
 
         super().__init__("reduce", tensors, kernel)
 

@@ -118,9 +118,9 @@ class Source:
     """Loads tiles of the `addresses`, and puts them through `stage` if there is one."""
 
     def __init__(self, pipe: TPipe, stage: Stage | None, addresses: Sequence[GlobalAddress], scalars: Sequence[Any],
-                 tile: int, depth: int = DEPTH) -> None:
+                 tile: int) -> None:
         self.stage, self.scalars = stage, scalars
-        self.ports = Ports(pipe, TPosition.VECIN, addresses, tile, depth)
+        self.ports = Ports(pipe, TPosition.VECIN, addresses, tile, DEPTH)
         self.temps = Temps(pipe, () if stage is None else stage.traits.outputs + stage.traits.temps, tile)
 
     @staticmethod
