@@ -45,10 +45,10 @@ if __name__ == "__main__":
                                 outputs=[pyasc.Output("y")], attrs=[pyasc.Attr("slope", float, 0.01)], tiling=tile)
     x = da.random.default_rng(0).standard_normal((2000, 1000), dtype=np.float32, chunks=(500, 1000))
     # Each worker takes one CPU, so its launches should not spread over the others.
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
-                      scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, env={"PYASC_NUM_THREADS": "1"}) as cluster:
-        with Client(cluster):
-            y = x.map_blocks(leaky_relu, slope=0.25)
-            error = abs(y - da.where(x > 0, x, x * 0.25)).max().compute()
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, env={"PYASC_NUM_THREADS": "1"}, host="127.0.0.1",
+                           dashboard_address="127.0.0.1:0")
+    with cluster, Client(cluster):
+        y = x.map_blocks(leaky_relu, slope=0.25)
+        error = abs(y - da.where(x > 0, x, x * 0.25)).max().compute()
     print(f"{y.npartitions} blocks on 2 workers, greatest error {error}")
     assert error == 0

@@ -1,8 +1,10 @@
 """Makes an `Operator` a PyTorch operator."""
 from __future__ import annotations
 
+import functools
 import inspect
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +24,7 @@ from .ir.dtypes import DType
 __all__ = ["register"]
 
 _SCHEMA_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str", DType: "ScalarType"}
+_libraries: dict[str, torch.library.Library] = {}  # a registration lasts as long as its library
 
 
 class _Refusal(OperatorError, RuntimeError):
@@ -88,39 +91,61 @@ class _Definition:
                 args = (*args[:index], default, *args[index + 1:])
         return args
 
-    def _invoke(self, function: Callable[..., Any], args: Sequence[Any], convert: Callable[[Any], Any] | None) -> Any:
-        """Calls the operator or its inference. An output that is updated in place is not returned, as torch demands."""
+    def _invoke(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         try:
-            results = function(*self.restore_defaults(args))
+            return function(*self.restore_defaults(args))
         except OperatorError as error:
             raise _Refusal(error.message, error.status) from error.__cause__
+
+    def _returned(self, results: Any, convert: Callable[[Any], Any]) -> Any:
+        """As torch demands, an output that is updated in place is left out."""
         outputs = self._op.outputs
-        fresh = [each(convert, group) if convert else group
+        fresh = [list(map(convert, group)) if port.dynamic else convert(group)
                  for port, group in zip(outputs, results if len(outputs) > 1 else [results])
                  if port.name not in self._mutated]
-        fresh = [list(group) if isinstance(group, tuple) else group for group in fresh]
         return tuple(fresh) if len(fresh) > 1 else fresh[0] if fresh else None
 
-    def define(self, name: str) -> Any:
-        def run(*args: Any) -> Any:
-            # An operator without a tensor to go by returns NumPy arrays.
-            has_tensor = any(isinstance(arg, torch.Tensor) for arg in args)
-            return self._invoke(self._op, args, None if has_tensor else _as_tensor)
+    def _run(self, *args: Any) -> Any:
+        results = self._invoke(self._op, args)
+        if not self._mutated and type(results) is torch.Tensor:
+            return results
+        for name in self._mutated:
+            for tensor in _tensors([args[self._prototype.positions[name]]]):
+                torch.autograd.graph.increment_version(tensor)
+        return self._returned(results, _as_tensor)
 
-        def fake(*args: Any) -> Any:
-            tensors = (item for arg in args for item in (arg if isinstance(arg, (list, tuple)) else [arg]))
-            device = next((item.device for item in tensors if isinstance(item, torch.Tensor)), "cpu")
-            return self._invoke(self._op.infer, args, lambda spec: torch.empty(
-                spec.shape, dtype=getattr(torch, spec.dtype.name), device=device))
+    def _fake(self, *args: Any) -> Any:
+        device = next((tensor.device for tensor in _tensors(args)), "cpu")
+        return self._returned(self._invoke(self._op.infer, args), lambda spec: torch.empty(
+            spec.shape, dtype=getattr(torch, spec.dtype.name), device=device))
 
+    def define(self, name: str) -> torch.library.Library:
+        """Uses a plain library, since `custom_op` imports the whole compiler at the first call and slows the others."""
+        if name in _libraries:
+            _libraries.pop(name)._destroy()
+        namespace, _, bare = name.partition("::")
+        library = torch.library.Library(namespace, "FRAGMENT")
+        library.define(bare + self._schema(), tags=(torch.Tag.pt2_compliant_tag,))
         always_has_tensor = any(not port.optional for port in self._op.inputs)
-        custom = torch.library.custom_op(name, run, mutates_args=self._mutated, schema=self._schema(),
-                                         device_types="cpu" if always_has_tensor else None)
-        custom.register_fake(fake)
-        return custom
+        library.impl(bare, _hidden_from_dynamo(self._run), "CPU" if always_has_tensor else "CompositeExplicitAutograd")
+        torch.library.register_fake(name, lambda *args: self._fake(*args), lib=library)
+        _libraries[name] = library
+        return library
+
+
+def _hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
+    """After a graph break, `torch.compile` would otherwise try to trace the launch itself."""
+    disabled = functools.cache(lambda: torch.compiler.disable(function))
+    return lambda *args: (disabled() if "torch._dynamo" in sys.modules else function)(*args)
+
+
+def _tensors(args: Sequence[Any]) -> list[Any]:
+    items = (item for arg in args for item in (arg if isinstance(arg, (list, tuple)) else [arg]))
+    return [item for item in items if isinstance(item, torch.Tensor)]
 
 
 def _as_tensor(array: Any) -> Any:
+    """An operator that was given no tensor to go by returns NumPy arrays."""
     if isinstance(array, torch.Tensor):
         return array
     if array.dtype.name == "bfloat16":
@@ -128,12 +153,14 @@ def _as_tensor(array: Any) -> Any:
     return torch.from_numpy(array)
 
 
+def _no_gradients(*gradients: Any) -> None:
+    pass
+
+
 class _Backward:
     """Adapts a backward function to autograd, and saves only the tensors that it names."""
 
     def __init__(self, op: Operator, function: Callable[..., Any]) -> None:
-        if len(op._prototype.fresh_outputs) < len(op.outputs):
-            raise ValueError(f"{op.name} works in place, and PyTorch allows no backward function for such an operator")
         if not callable(function):
             raise TypeError(f"backward must be a function or a pyasc.Operator, not {function!r}")
         self._op, self.function = op, function
@@ -144,7 +171,7 @@ class _Backward:
             raise ValueError(f"the backward function of {op.name} takes the gradient of each output, and then any of "
                              f"{', '.join(self._names)}, by name; {unknown[0]!r} is none of those")
 
-    def attach(self, custom: Any, definition: _Definition) -> None:
+    def attach(self, name: str, library: torch.library.Library, definition: _Definition) -> None:
         def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
             outputs = output if len(self._op.outputs) > 1 else [output]
             values = dict(zip(self._names, [*definition.restore_defaults(inputs), *outputs]))
@@ -152,7 +179,7 @@ class _Backward:
             ctx.save_for_backward(*(leaf if isinstance(leaf, torch.Tensor) else None for leaf in leaves))
             ctx.others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
 
-        custom.register_autograd(self._backward, setup_context=setup_context)
+        torch.library.register_autograd(name, self._backward, setup_context=setup_context, lib=library)
 
     def _backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         leaves = [other if saved is None else saved for saved, other in zip(ctx.saved_tensors, ctx.others)]
@@ -171,8 +198,8 @@ class _Backward:
         if not any(flatten([each(bool, needed)])):
             return [None] * len(needed) if isinstance(needed, (list, tuple)) else None
         if result is None:
-            raise RuntimeError(f"{name} requires grad, but the backward function of {self._op.name} gave no gradient "
-                               f"for it: return one (zeros will do), or pass {name}.detach()")
+            raise RuntimeError(f"{name} requires grad, but {self._op.name} has no gradient for it: register it with a "
+                               f"backward= function that returns one, or pass {name}.detach()")
         return list(result) if isinstance(result, tuple) else result
 
 
@@ -191,11 +218,14 @@ def register(op: Operator, name: str, *, backward: Callable[..., Any] | None = N
     parts = str(name).split("::")
     if len(parts) != 2 or not all(part.isascii() and part.isidentifier() for part in parts):
         raise ValueError(f"the name must look like 'my_ops::{op.__name__}', not {name!r}")
-    adapter = None if backward is None else _Backward(op, backward)
+    is_functional = op._prototype.fresh_outputs == op.outputs
+    if backward is not None and not is_functional:
+        raise ValueError(f"{op.name} works in place, and PyTorch allows no backward function for such an operator")
+    adapter = _Backward(op, _no_gradients if backward is None else backward) if is_functional else None
     if adapter and isinstance(backward, Operator):
         adapter.function = register(backward, f"{name}_backward")
     definition = _Definition(op)
-    custom = definition.define(name)
+    library = definition.define(name)
     if adapter:
-        adapter.attach(custom, definition)
+        adapter.attach(name, library, definition)
     return getattr(getattr(torch.ops, parts[0]), parts[1])

@@ -27,11 +27,11 @@ class GraphValue:
 
     @property
     def shape(self) -> tuple[int, ...] | None:
-        return self._spec and self._spec.shape
+        return self._spec.shape if self._spec else None
 
     @property
     def dtype(self) -> Any:
-        return self._spec and self._spec.dtype
+        return self._spec.dtype if self._spec else None
 
     def __repr__(self) -> str:
         return f"%{self._index}"

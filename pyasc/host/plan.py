@@ -94,8 +94,6 @@ class Plan:
 
     def launch(self, kernel: Any, blocks: int, /, *args: Any, **kwargs: Any) -> None:
         """Adds `kernel[blocks](*args, **kwargs)`. A tiling key is an argument for a `pyasc.ConstExpr` parameter."""
-        launch = kernel[blocks]
-
         def function(*args: Any, stream: Any, **kwargs: Any) -> None:
             kernel[blocks, stream](*args, **kwargs)
 
@@ -103,7 +101,7 @@ class Plan:
             pick = self._picker(args, kwargs, shapes_matter=False)
             if pick is None:
                 return self._general(function, args, kwargs, _same)
-            return lambda tensors, stream: (launch if stream is None else kernel[blocks, stream])(*pick(tensors + args))
+            return lambda tensors, stream: kernel[blocks if stream is None else (blocks, stream)](*pick(tensors + args))
 
         self._steps.append(build)
 

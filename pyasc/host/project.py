@@ -95,9 +95,9 @@ class _Skeleton:
         self.function = _unused(prototype.label, ["bool", "compute", "dataclasses", "float", "int", "list", "min",
                                                   "pyasc", "range", "str", "sum", "zip"])
         self._locals: dict[str, str] = {}
-        for item in (*prototype.inputs, *prototype.outputs, *prototype.attrs):
+        for name in (*prototype.parameters, *(port.name for port in prototype.fresh_outputs)):
             taken = [*_LOCALS, f"{self.function}_kernel", *self._locals.values()]
-            self._locals.setdefault(item.name, _unused(item.name, taken))
+            self._locals[name] = _unused(name, taken)
         required = [port for port in prototype.inputs if not port.optional]
         self._sources = [port for port in required if not port.dynamic] or required[:1]
 

@@ -30,6 +30,7 @@ def is_name(name: object) -> bool:
 class _Port:
     name: str
     dtypes: Any = None
+    dynamic: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         given = self.dtypes
@@ -66,7 +67,6 @@ class Input(_Port):
 
     _: dataclasses.KW_ONLY
     optional: bool = False
-    dynamic: bool = False
     scalar: bool = False
 
 
@@ -80,7 +80,6 @@ class Output(_Port):
 
     _: dataclasses.KW_ONLY
     like: str | None = None
-    dynamic: bool = False
 
 
 class Prototype:

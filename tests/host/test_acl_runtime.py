@@ -63,8 +63,8 @@ def test_platform_queries():
     chip.reserve_local_memory(pyasc.ReservedSize.RESERVED_SIZE_32K)
     chip.reserve_local_memory(pyasc.ReservedSize.RESERVED_SIZE_8K)
     assert chip.get_core_mem_size(CoreMemType.UB) == 196352 - 8192
-    assert [chip.calc_tsch_num_blocks(*counts) for counts in [(7, 0, 4), (7, 4, 8), (9, 4, 8), (9, 4, 4)]] == [7, 4, 0, 9]
+    assert [*map(chip.calc_tsch_num_blocks, [7, 7, 9, 9], [0, 4, 4, 4], [4, 8, 8, 4])] == [7, 4, 0, 9]
     with pytest.raises(ValueError, match="HBM is not supported"):
         chip.get_core_mem_size(CoreMemType.HBM)
     a3 = pyasc.PlatformAscendCManager.get_instance("Ascend910_9362")
-    assert (a3.get_core_num_aiv(), a3.get_soc_version(), a3.get_cur_npu_arch()) == (40, pyasc.SocVersion.ASCEND910B, 2201)
+    assert (a3.get_core_num_aiv(), a3.get_soc_version().name, a3.get_cur_npu_arch()) == (40, "ASCEND910B", 2201)

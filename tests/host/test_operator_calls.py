@@ -2,6 +2,7 @@
 import array
 import gc
 import inspect
+import sys
 import tracemalloc
 import weakref
 
@@ -74,6 +75,17 @@ def test_contiguous_tensors_are_not_copied():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 4
+
+
+def test_a_repeated_call_neither_validates_nor_binds_in_python():
+    x, out, entered = np.ones(77, np.float32), np.ones(77, np.float32), []
+    for profiler in (None, None, lambda frame, event, _: entered.append(event == "call")):
+        sys.setprofile(profiler)
+        pyasc.ops.add(x, x)
+        pyasc.ops.add(x, x, out=out)
+        pyasc.ops.fill_v2(out, 2.0)
+        sys.setprofile(None)
+    assert 3 <= sum(entered) <= 20
 
 
 def test_no_tensor_outlives_its_call():

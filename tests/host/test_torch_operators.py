@@ -79,8 +79,16 @@ def test_backward_may_be_an_operator():
     x = leaf()
     scale(x, scale=3).sum().backward()
     assert (x.grad == 3).all() and ops.scale_backward(torch.ones(1), 2.0) == 2
-    with pytest.raises(RuntimeError, match="shift requires grad, but the backward function of ScaleShift gave no"):
+    with pytest.raises(RuntimeError, match="shift requires grad, but ScaleShift has no gradient"):
         scale(x, leaf()).sum().backward()
+
+
+def test_without_a_backward_function_only_the_backward_pass_fails():
+    doubled, _ = ops.two(leaf())
+    with pytest.raises(RuntimeError, match="register it with a backward="):
+        doubled.sum().backward()
+    with pytest.raises(RuntimeError, match="grad"):
+        ops.step(leaf(), torch.ones(1))
 
 
 def test_every_attribute_type_and_default():
