@@ -44,6 +44,7 @@ class Options(NamedTuple):
     c_scalars: bool = False
     auto_sync: bool = True
     fuse: bool = True
+    exact_addresses: bool = False  # queues go round their buffers as on the device, which the simulator must see
 
 
 def words(signature: Signature, prefix: str = "") -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .. import _switches, platforms
 from ..errors import CompileError, KernelError, LaunchError
+from ..ir.program import Program
 from ..ir.signature import Options
 from ..jit import abi, cache
 from ..jit.llvm import target
@@ -211,6 +212,10 @@ class Kernel:
             del self._plans[MAX_PLANS:]
             self._launch = launcher().dispatcher(self._plans, self)
 
+    def _trace_for_simulator(self, binding: Binding) -> Program:
+        with cache.lock:
+            return Variant(self.__wrapped__, binding.signature, self.options._replace(exact_addresses=True)).program
+
     def _simulate(self, simulation: Simulation, blocks: int, stream: Stream | None, binding: Binding) -> None:
         if stream is not None:
             stream._drain()
@@ -219,7 +224,7 @@ class Kernel:
             return
         try:
             simulation.launch(self.__wrapped__, binding.signature, self.options, blocks, binding.simulated_words(),
-                              lambda: self._trace(binding).program)
+                              lambda: self._trace_for_simulator(binding))
         except KernelError as error:
             if stream is None:
                 raise

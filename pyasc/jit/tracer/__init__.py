@@ -15,6 +15,7 @@ from ...ir.program import Program
 from ...ir.signature import Options, ScalarType, Signature, words
 from ...language.builder import vector_cores_per_block
 from ...language.parameters import materialize
+from ...language.tensors import EXACT_ADDRESSES
 from ...platforms import MAX_BLOCKS
 from ..watch import Watch
 from .arithmetic import Arithmetic
@@ -41,7 +42,7 @@ def _room_to_recurse() -> Iterator[None]:
 
 def trace(function: Callable[..., Any], signature: Signature, options: Options) -> tuple[Program, Watch]:
     """The kernel's IR, and the host values that it depends on."""
-    features: set[str] = set()
+    features = {EXACT_ADDRESSES} if options.exact_addresses else set()
     with _room_to_recurse():
         while True:
             tracer = Tracer(options, features, Arithmetic())
