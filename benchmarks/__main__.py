@@ -14,6 +14,7 @@ SUITES = {
     "launching": "the cost of a launch, of a stream and of an Operator, and the use of several threads",
     "forms": "templates, operators, prefetching, hand-placed flags and scalar loops against the plain form",
     "compiling": "compile times, and a new process's time to its first result",
+    "simulator": "a checked run under the simulator, against a budget of 2,000 NumPy adds",
 }
 PEERS = ("torch", "torch.compile", "numpy", "numexpr", "numba")
 

@@ -2,7 +2,6 @@
 
     python -m benchmarks.simulator
 """
-import time
 import tracemalloc
 from typing import NamedTuple
 
@@ -12,9 +11,12 @@ import pyasc
 from pyasc import TPosition
 
 from . import kernels
+from .harness import OURS, Bench
+from .report import table
 
 PUBLISHED_ELEMENTS = 8192 * 8192
 SIZES = (1 << 20, 3 << 20, 10 << 20)
+BUDGET = 2000
 
 
 class Case(NamedTuple):
@@ -51,29 +53,20 @@ def tiled_add(x, y, z, tiles, tile, buffers):
 
 
 def estimate(case, tiles=16):
-    """The case's estimated microseconds: extended to its full size from two runs, of `tiles` and twice as many a core."""
-    def run(count):
+    """The case's estimated microseconds: extended to full size from runs of `tiles`, and twice as many, a core."""
+    def microseconds(count):
         x = np.ones(case.cores * count * case.tile, np.float16)
         with pyasc.simulate() as sim:
             tiled_add[case.cores](x, x.copy(), np.empty_like(x), count, case.tile, case.buffers)
         assert not sim.findings, sim.report()
         return sim.timeline.microseconds
 
-    short, long = run(tiles), run(2 * tiles)
+    short, long = microseconds(tiles), microseconds(2 * tiles)
     return short + (long - short) * (PUBLISHED_ELEMENTS / case.cores / case.tile / tiles - 1)
 
 
-def _best_seconds(function, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def checked_add(size):
-    """The cost of the textbook float32 Add on 48 blocks under the simulator, with every check on."""
+def adds(size):
+    """The textbook float32 Add on 48 blocks under the simulator, with every check on, and NumPy's."""
     x, y = np.random.default_rng(0).standard_normal((2, size), np.float32)
     z = np.empty_like(x)
 
@@ -82,27 +75,41 @@ def checked_add(size):
             kernels.add(x, y, z)
         assert not sim.findings, sim.report()
 
-    seconds = _best_seconds(simulated, 3)
-    np.testing.assert_array_equal(z, x + y)
-    numpy_seconds = _best_seconds(lambda: np.add(x, y, out=z), 20)
-    tracemalloc.start()
     simulated()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return {"elements": size, "seconds": seconds, "times_numpy": seconds / numpy_seconds, "peak_bytes": peak,
-            "bytes_per_gm_byte": peak / (3 * x.nbytes)}
+    np.testing.assert_array_equal(z, x + y)
+    return simulated, lambda: np.add(x, y, out=z)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def run(bench):
+    """The peer is the budget: what 2,000 of NumPy's adds take."""
+    for size in SIZES:
+        if bench.wants(name := f"checked add, float32, {size >> 20}Mi"):
+            simulated, plain = adds(size)
+            times = bench.time({OURS: simulated, "numpy": plain})
+            bench.record(name, times[OURS], {f"{BUDGET:,} NumPy adds": BUDGET * times["numpy"]}, 1.0,
+                         peak_bytes=peak_bytes(simulated), gm_bytes=12 * size)
 
 
 def main():
-    print("| Elements | Simulated, s | Times NumPy's add | Peak memory, MiB | Bytes per GM byte |\n|---|---|---|---|---|")
-    for cost in map(checked_add, SIZES):
-        print(f"| {cost['elements'] >> 20} Mi | {cost['seconds']:.2f} | {cost['times_numpy']:.0f} | "
-              f"{cost['peak_bytes'] / 2**20:.1f} | {cost['bytes_per_gm_byte']:.2f} |")
-    print("\n| Case | Cores | Tile | Published, µs | Estimated, µs | Error | Used to |\n|---|---|---|---|---|---|---|")
-    for case in CASES:
-        estimated = estimate(case)
-        print(f"| {case.name} | {case.cores} | {case.tile} | {case.microseconds} | {estimated:.1f} | "
-              f"{estimated / case.microseconds - 1:+.1%} | {'fit' if case.used_to_fit else 'check'} |")
+    bench = Bench(rounds=3)
+    run(bench)
+    print(table(["Case", "Seconds", "Times NumPy's add", "Peak memory, MiB", "Bytes per GM byte"], [
+        [result.name, f"{result.seconds:.2f}", f"{BUDGET / result.speedup:.0f}",
+         f"{result.details['peak_bytes'] / 2**20:.1f}",
+         f"{result.details['peak_bytes'] / result.details['gm_bytes']:.2f}"] for result in bench.results]))
+    print("\n" + table(["Case", "Cores", "Tile", "Published, µs", "Estimated, µs", "Error", "Used to"], [
+        [case.name, str(case.cores), str(case.tile), str(case.microseconds), f"{estimated:.1f}",
+         f"{estimated / case.microseconds - 1:+.1%}", "fit" if case.used_to_fit else "check"]
+        for case, estimated in zip(CASES, map(estimate, CASES))]))
 
 
 if __name__ == "__main__":

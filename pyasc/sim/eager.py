@@ -5,6 +5,7 @@ import ast
 import bdb
 import functools
 import inspect
+import os
 import sys
 import textwrap
 import traceback
@@ -13,6 +14,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
+import numpy as np
+
+from .. import _lazy
 from ..errors import CompileError, Error, Frame, KernelError
 from ..ir import ops
 from ..ir.dtypes import DType
@@ -30,6 +34,7 @@ from . import numbers
 from .machine.core import Core
 
 R = TypeVar("R")
+_STANDARD_LIBRARY, _NUMPY = (os.path.dirname(inspect.getfile(module)) + os.sep for module in (ast, np))
 
 
 class PythonDiffers(Exception):
@@ -77,9 +82,16 @@ def refuse_untraceable(function: Callable[..., Any], trace: Callable[[], object]
                 raise
 
 
+@functools.cache
+def _is_users(file: str) -> bool:
+    """Whether a file holds kernel code, rather than something that kernel code calls."""
+    is_standard = file.startswith((_STANDARD_LIBRARY, "<frozen ")) and "-packages" not in file
+    return not (is_library(file) or is_standard or file.startswith((_lazy.__file__, _NUMPY)))
+
+
 def _user_frames(stack: Iterable[tuple[FrameType, int]]) -> tuple[Frame, ...]:
     return tuple([Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in stack
-                  if not is_library(frame.f_code.co_filename)])
+                  if _is_users(frame.f_code.co_filename)])
 
 
 class Eager(Builder):

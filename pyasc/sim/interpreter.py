@@ -36,9 +36,7 @@ class Interpreter:
             self._blames.pop(variable, None)
 
     def _number(self, value: Scalar) -> Scalar:
-        if not isinstance(value, Expr):
-            return value
-        return to_python(self._core.variables[value] if value.op == "var" else self._core.evaluate(value), value.dtype)
+        return to_python(self._core.evaluate(value), value.dtype) if isinstance(value, Expr) else value
 
     def _blame(self, source: Any) -> int:
         if not self._blames:

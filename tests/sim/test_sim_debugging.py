@@ -142,6 +142,10 @@ def misspelt(y):
     y[0] = nowhere  # noqa: F821
 
 
+def unknown(y):
+    pyasc.Addd(y)
+
+
 def wrong_call(y):
     pyasc.Add(y)
 
@@ -158,7 +162,7 @@ def generates(y):
 
 
 @pytest.mark.parametrize("function, code", [(misspelt, "nowhere"), (wrong_call, "Add"), (catches, "try"),
-                                            (generates, "yield")])
+                                            (generates, "yield"), (unknown, "Addd")])
 def test_mistakes_in_the_code_are_compile_errors(simulated, function, code):
     with pytest.raises(pyasc.CompileError) as caught:
         simulated(function, zeros())

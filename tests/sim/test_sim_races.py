@@ -31,6 +31,20 @@ def test_a_race_names_both_lines_the_buffer_and_the_event_once(simulated):
     assert code_at(finding) in str(finding) and code_at(finding.related[-1]) in str(finding)
 
 
+def test_the_remedy_is_the_one_event_that_covers_every_conflict(simulated):
+    def reuses(x, y):
+        (a,) = buffers(1)
+        for step in range(2):
+            pyasc.DataCopy(a, at(x), N)
+            sync(HardEvent.MTE2_V)
+            pyasc.Muls(a, a, 2.0, N)
+            sync(HardEvent.V_MTE3)
+            pyasc.DataCopy(at(y + step * N), a, N)
+
+    (finding,) = simulated(reuses, ramp(), zeros(2 * N)).findings
+    assert "SetFlag(HardEvent.MTE3_MTE2" in finding.message
+
+
 def test_a_race_in_the_last_block_only(simulated):
     def hasty(x, y):
         (a,) = buffers(1)
@@ -163,7 +177,6 @@ def test_freed_queue_buffers_hold_event_ids(simulated, count, expected):
         pipe.InitBuffer(que, count, 32)
         for _ in range(20):
             local = que.AllocTensor(pyasc.float32)
-            local.GetPhyAddr()
             que.FreeTensor(local)
 
     assert ids(simulated(many, count)) == expected
@@ -222,8 +235,8 @@ def test_the_shadow_agrees_with_a_history_for_each_byte():
         record = Record(0, rng.randrange(3), number // 7, rng.choice([READ, READ, WRITE]), None)
         shadow.add([(base + begin, base + end)], record)
         for byte in range(begin, end):
-            kept = [old for old in expected[byte] if record.kind == READ and (old.pipe, old.kind) != (record.pipe, READ)]
-            expected[byte] = [*kept, record]
+            kept = [old for old in expected[byte] if (old.pipe, old.kind) != (record.pipe, READ)]
+            expected[byte] = [*kept, record] if record.kind == READ else [record]
         found = [[] for _ in range(size)]
         for first, last, history in shadow.intervals([(base, base + size)]):
             found[first - base:last - base] = [list(history)] * (last - first)

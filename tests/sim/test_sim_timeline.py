@@ -14,12 +14,12 @@ from benchmarks.simulator import CASES, estimate, tiled_add
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_the_published_add_times(case):
-    assert estimate(case, tiles=3) == pytest.approx(case.microseconds, rel=0.25)
+    assert estimate(case, tiles=2) == pytest.approx(case.microseconds, rel=0.25)
 
 
-def timeline(blocks=1, tiles=8, tile=4096, depth=1):
+def timeline(blocks=1, tiles=8, tile=4096, depth=1, interpret=False):
     x = np.ones(blocks * tiles * tile, np.float16)
-    with pyasc.simulate() as sim:
+    with pyasc.simulate(interpret=interpret) as sim:
         tiled_add[blocks](x, x.copy(), x.copy(), tiles, tile, depth)
     return sim.timeline
 
@@ -39,8 +39,9 @@ def overlap(first, second):
     return sum(max(0, min(a[1], b[1]) - max(a[0], b[0])) for a in first for b in second)
 
 
-def test_double_buffering_shows_as_overlap(tmp_path):
-    single, double = timeline(depth=1), timeline(depth=2)
+@pytest.mark.parametrize("interpret", [False, True])
+def test_double_buffering_shows_as_overlap(tmp_path, interpret):
+    single, double = (timeline(depth=depth, interpret=interpret) for depth in (1, 2))
     assert double.microseconds < single.microseconds and double.busy["MTE2"] > single.busy["MTE2"]
     assert (single.ub_peak, double.ub_peak) == (3 * 8192, 6 * 8192)
     before, after = tracks_of(single, tmp_path), tracks_of(double, tmp_path)

@@ -56,11 +56,14 @@ class Clocks:
     def close(self, pipe: int) -> None:
         self._open[pipe] = False
 
-    def release(self, pipe: int) -> Clock:
-        """What a flag set on this pipe stands for."""
-        self.close(pipe)
+    def snapshot(self, pipe: int) -> Clock:
+        """What a flag set on this pipe now would stand for."""
         done = self.done[pipe]
         return (*done[:pipe], self.issued[pipe], *done[pipe + 1:])
+
+    def release(self, pipe: int) -> Clock:
+        self.close(pipe)
+        return self.snapshot(pipe)
 
     def acquire(self, pipe: int, clock: Clock) -> None:
         """When the scalar unit waits, so does all that it issues later."""

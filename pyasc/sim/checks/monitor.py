@@ -17,10 +17,14 @@ from .clocks import ATOMIC, PIPES, READ, WRITE, Clocks, M, Record, S, V, merge
 from .events import Events
 from .launch import Counter, LaunchChecks, Waiter, subject
 from .overlap import forbidden_overlap
-from .races import Races
+from .races import Races, Touch
 
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 _TURN_OFF = {"counter mode": "SetMaskNorm()", "atomic mode": "SetAtomicNone()", "the vector mask": "ResetMask()"}
+
+
+def _kind(region: Region) -> int:
+    return READ if not region.written else ATOMIC if region.atomic else WRITE
 
 
 class Monitor:
@@ -61,17 +65,13 @@ class Monitor:
 
     def accessed(self, statement: Statement, regions: list[Region]) -> None:
         pipe, site, races = self._pipe, self._site, self._races
-        checked = []
-        for region in regions:
-            if isinstance(region.memory, Argument) or (region.memory.space is UB and self._is_live(region)):
-                kind = READ if not region.written else ATOMIC if region.atomic else WRITE
-                shadow, runs = races.locate(region)
-                races.check(region, shadow, runs, Record(self._block, pipe, 0, kind, site))
-                checked.append((region, shadow, runs, kind))
+        touches = [races.touch(region, Record(self._block, pipe, 0, _kind(region), site)) for region in regions
+                   if isinstance(region.memory, Argument) or (region.memory.space is UB and self._is_live(region))]
+        races.check(touches)  # auto-sync may add waits, so only then is the operation started and numbered
         self._recording.work(pipe, self._clocks.start(pipe), site, statement, regions)
-        for region, shadow, runs, kind in checked:
-            record = Record(self._block, pipe, self._clocks.issued[pipe], kind, site)
-            races.remember(shadow, runs, record)
+        for region, shadow, runs, unnumbered in touches:
+            record = Record(self._block, pipe, self._clocks.issued[pipe], unnumbered.kind, site)
+            races.remember(Touch(region, shadow, runs, record))
             if isinstance(region.memory, Argument):
                 self._touched_argument(region.memory, region, record)
         if pipe == V and (broken := forbidden_overlap(statement, regions)):

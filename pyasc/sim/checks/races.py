@@ -1,16 +1,31 @@
 """Conflicting accesses that nothing orders, within a core and between cores."""
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from ...ir.memory import GM
 from ..machine.memory import Argument
 from ..machine.region import Region, Runs
 from .buffers import BufferMap
-from .clocks import ATOMIC, PIPES, READ, WRITE, ZERO, Clocks, Record, S, V
+from .clocks import ATOMIC, PIPES, READ, WRITE, ZERO, Clocks, Record, S, V, later
 from .launch import LaunchChecks, subject
 from .shadow import Shadow
 
 CACHE_LINE = 64
 _VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "atomically updates"}
+
+
+class Touch(NamedTuple):
+    """An operand, and where its history is kept."""
+
+    region: Region
+    shadow: Shadow
+    runs: Runs
+    record: Record
+
+
+Conflict = tuple[Region, int, int, Record, Record]  # the operand, the bytes, the earlier access and the later one
 
 
 class Races:
@@ -20,37 +35,50 @@ class Races:
         self._launch, self._clocks, self._buffers = launch, clocks, buffers
         self.auto_sync = launch.options.auto_sync
         self._ub = Shadow()
-        self._pending: list[tuple[Shadow, Runs, Record]] = []
+        self._pending: list[Touch] = []
 
     def commit(self) -> None:
-        for shadow, runs, record in self._pending:
+        for _, shadow, runs, record in self._pending:
             shadow.add(runs, record)
         self._pending.clear()
 
-    def locate(self, region: Region) -> tuple[Shadow, Runs]:
+    def touch(self, region: Region, record: Record) -> Touch:
         memory = region.memory
         if not isinstance(memory, Argument):
-            return self._ub, region.runs()
-        return self._launch.allocation(memory).shadow, [(begin + memory.base, end + memory.base)
-                                                        for begin, end in region.runs()]
+            return Touch(region, self._ub, region.runs(), record)
+        runs = [(begin + memory.base, end + memory.base) for begin, end in region.runs()]
+        return Touch(region, self._launch.allocation(memory).shadow, runs, record)
 
-    def remember(self, shadow: Shadow, runs: Runs, record: Record) -> None:
-        self._pending.append((shadow, runs, record))
+    def remember(self, touch: Touch) -> None:
+        self._pending.append(touch)
 
-    def check(self, region: Region, shadow: Shadow, runs: Runs, new: Record) -> None:
-        seen: set[int] = set()
+    def check(self, touches: list[Touch]) -> None:
+        """One missing call often leaves several conflicts. Those that auto-sync resolves go first, and then the one
+        with the pipe that has itself waited for most, since its remedy is the likeliest to cover the rest."""
+        def rank(conflict: Conflict) -> tuple[bool, int]:
+            region, _, _, old, new = conflict
+            covered = later(self._clocks.done[new.pipe], self._clocks.snapshot(old.pipe))
+            return self._is_automatic(region, old, new), sum(covered)
+
+        conflicts = [conflict for touch in touches for conflict in self._conflicts(touch)]
         clean = True
-        for begin, end, history in shadow.intervals(runs):
+        for region, begin, end, old, new in sorted(conflicts, key=rank, reverse=True):
+            clean &= self._is_ordered(old, new) or self._resolve(region, begin, end, old, new)
+        for region, shadow, runs, new in touches:
+            if isinstance(region.memory, Argument) and new.kind != READ:
+                allocation = self._launch.allocation(region.memory)
+                allocation.has_scalar_stores |= new.pipe == S
+                if clean and allocation.has_scalar_stores and not region.unchanged:
+                    self._check_lines(region, shadow, runs, new)
+
+    def _conflicts(self, touch: Touch) -> Iterator[Conflict]:
+        seen, new = set(), touch.record
+        for begin, end, history in touch.shadow.intervals(touch.runs):
             if id(history) not in seen:
                 seen.add(id(history))
                 for old in history:
                     if (old.kind != new.kind or new.kind == WRITE) and not self._is_ordered(old, new):
-                        clean &= self._resolve(region, begin, end, old, new)
-        if clean and isinstance(region.memory, Argument) and new.kind != READ and not region.unchanged:
-            allocation = self._launch.allocation(region.memory)
-            allocation.has_scalar_stores |= new.pipe == S
-            if allocation.has_scalar_stores:
-                self._check_lines(region, shadow, runs, new)
+                        yield touch.region, begin, end, old, new
 
     def _is_ordered(self, old: Record, new: Record) -> bool:
         if old.block != new.block:

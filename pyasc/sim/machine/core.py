@@ -113,8 +113,9 @@ class Core:
     def evaluate(self, value: Scalar, known: dict[Expr, Array] | None = None, lookup: Lookup | None = None) -> Array:
         """The NumPy value of a number or an expression. `known` gives its lanes, and gains every node."""
         expr, known = ops.lift(value), {} if known is None else known
-        if self.variables:
-            known.update((node, self.variables[node]) for node in nodes_of(expr) if node.op == "var")
+        if self.variables:  # one that is only set on another path may be copied along, but its value never matters
+            known.update((node, self.variables.get(node, node.dtype.dtype.type(0)))
+                         for node in nodes_of(expr) if node.op == "var")
         return evaluate(expr, known, lookup)
 
     def peek(self, access: Access, count: int | None) -> Array:

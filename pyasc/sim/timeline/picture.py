@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..findings import plural
+from . import costs
 from .estimate import ROLES, Run
 from .schedule import Slice
 
@@ -84,6 +85,9 @@ def _overview(axes: Any, runs: Sequence[Run], pipes: list[str], busy: dict[str, 
             if (pipe, core) in tracks:
                 image[core, :, 3] = _coverage(tracks[pipe, core], edges).clip(0, 1)
         axes.imshow(image, extent=(0, edges[-1], row + 0.42, row - 0.42), aspect="auto", interpolation="antialiased")
+    launch = costs.LAUNCH / 1000
+    for run in runs if launch > 0.06 * edges[-1] else ():
+        axes.text(run.start + launch / 2, (len(pipes) - 1) / 2, "launch", ha="center", va="center", color=COLORS["S"])
     axes.axvspan(*window, fill=False, edgecolor="black", linewidth=0.8, linestyle="--")
     axes.set_yticks(range(len(pipes)), [f"{pipe}: {busy[pipe]:.0%} busy" for pipe in pipes])
     axes.set(xlim=(0, edges[-1]), ylim=(len(pipes) - 0.5, -0.5), xlabel="estimated time (µs)")
