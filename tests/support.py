@@ -1,6 +1,15 @@
 """Test data and checks that many tests share."""
-import numpy as np
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+OPTIONAL_PACKAGES = ("dask", "distributed", "matplotlib", "numexpr", "torch")
 GUARD, SENTINEL = 256, 0x7B
 
 SHAPES = [
@@ -31,3 +40,20 @@ def random(shape, dtype, seed, scale=1.0):
     if np.issubdtype(dtype, np.integer):
         return np.asarray(rng.integers(-100, 100, shape)).astype(dtype)
     return np.asarray(rng.standard_normal(shape) * scale).astype(dtype)
+
+
+def run_python(*args, cwd):
+    """Runs Python on the checkout's pyasc in a new process, which must succeed, and returns what it printed."""
+    done = subprocess.run([sys.executable, *map(str, args)], cwd=cwd, env={**os.environ, "PYTHONPATH": str(ROOT)},
+                          capture_output=True, text=True, timeout=300, stdin=subprocess.DEVNULL)
+    missing = re.search(r"No module named '(\w+)", done.stderr)
+    if done.returncode and missing and missing[1] in OPTIONAL_PACKAGES:
+        pytest.skip(f"{missing[1]} is not installed")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def simulated_and_some_compiled(name, values, compiled):
+    """Parametrizes a test that takes the `engine` fixture. Compiling is what costs, so only some values do it."""
+    runs = [(value, "simulated") for value in values] + [(value, "compiled") for value in compiled]
+    return pytest.mark.parametrize(f"{name}, engine", runs, indirect=["engine"])

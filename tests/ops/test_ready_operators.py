@@ -6,7 +6,7 @@ import pytest
 
 import pyasc
 from pyasc import ops
-from support import SHAPES, check, guarded, random
+from support import SHAPES, check, guarded, random, simulated_and_some_compiled
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -99,7 +99,7 @@ def converted(x, dtype):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("src", CAST_DTYPES)
+@simulated_and_some_compiled("src", CAST_DTYPES, compiled=[np.float32, np.int64])
 def test_cast_between_all_dtypes(src, engine):
     edges = [0, -0.0, 0.5, 1.5, 2.5, 2.5001, -2.5, 126.5, 127.5, -129, 255.5, 256, 2049, 32767.5, -40000, 65520,
              2**24 + 1, 2**31, -2**40, 1e-40, 1e30, np.inf, -np.inf, np.nan]
@@ -110,7 +110,7 @@ def test_cast_between_all_dtypes(src, engine):
         np.testing.assert_array_equal(y.astype(np.float64), converted(x, dst).astype(np.float64), f"to {dst}")
 
 
-@pytest.mark.parametrize("dtype", [*TOLERANCE, np.int32])
+@simulated_and_some_compiled("dtype", [*TOLERANCE, np.int32], compiled=[np.float16])
 def test_reduce_sum(dtype, engine):
     cases = [((8, 2048), 0), ((3, 4, 5), (0, -1)), ((3, 70_001), -1), ((200_003,), None), ((0, 3), 0), ((0, 3), 1),
              ((), None), ((), 0), ((2, 3), ())]
@@ -127,7 +127,7 @@ def test_halves_accumulate_in_float32():
     assert ops.reduce_sum(x, 0).tolist() == ops.reduce_sum(x.T, 1).tolist() == [bfloat16(5000)] * 3
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, np.uint8, bfloat16, np.float32, np.float64])
+@simulated_and_some_compiled("dtype", [np.bool_, np.uint8, bfloat16, np.float32, np.float64], [np.uint8, np.float64])
 def test_broadcast_to_keeps_every_bit(dtype, engine):
     for shape, target in [((), (3,)), ((3, 1), (2, 3, 35)), ((1, 37), (3, 37)), ((1,), (0,)), ((), ())]:
         raw = np.random.default_rng(1).bytes(int(np.prod(shape)) * np.dtype(dtype).itemsize)

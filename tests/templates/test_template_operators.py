@@ -8,7 +8,7 @@ import pytest
 import pyasc
 from pyasc import RoundMode, float16, float32, int32
 from pyasc.templates import MAX, MIN, PRODUCT, SUM, Broadcast, EleWise, OpTraits, Pool, Reduce
-from support import check, guarded, random
+from support import check, guarded, random, simulated_and_some_compiled
 
 UNARY, BINARY = OpTraits(float32, float32), OpTraits((float32, float32), float32)
 
@@ -94,8 +94,9 @@ def test_reduce_long_empty_and_shared_among_cores(shape, axes, engine):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32])
-@pytest.mark.parametrize("reduction, oracle", [(SUM, np.sum), (MAX, np.max), (MIN, np.min), (PRODUCT, np.prod)])
-def test_other_reductions(reduction, oracle, dtype, engine):
+@simulated_and_some_compiled("name", ["sum", "max", "min", "prod"], compiled=["max"])
+def test_other_reductions(name, dtype, engine):
+    reduction, oracle = {"sum": SUM, "max": MAX, "min": MIN, "prod": PRODUCT}[name], getattr(np, name)
     op = Reduce(reduction, OpTraits(dtype, dtype))
     x = np.random.default_rng(1).choice([-1, 1, 1, 1, 2, -3], (5, 37)).astype(dtype)
     for axis in (0, -1):

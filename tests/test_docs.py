@@ -1,0 +1,33 @@
+"""The manual is true: its Python blocks run, one namespace a page, and its links lead somewhere."""
+import re
+
+import pytest
+
+from support import ROOT, run_python
+
+PAGES = {str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
+         for path in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]}
+BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+
+
+def program(text):
+    """The page's Python blocks, each on the lines that it has in the page."""
+    lines = [""] * (text.count("\n") + 1)
+    for block in BLOCK.finditer(text):
+        if block[2] == "python":
+            for number, line in enumerate(block[3].splitlines(), text.count("\n", 0, block.start(3))):
+                lines[number] = line.removeprefix(block[1])
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if program(text).strip()])
+def test_the_python_blocks_run(page, tmp_path):
+    (tmp_path / "page.py").write_text(program(PAGES[page]), encoding="utf-8")
+    run_python("page.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", PAGES[page]))
+    targets = re.findall(r"(?<!\\)\]\((?!\w+:)([^)#\s]+)[^)]*\)", prose)
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
