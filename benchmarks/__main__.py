@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
                         help="only cases whose name has all these words, such as 'add float32 16Mi'; may be repeated")
     parser.add_argument("--peers", type=lambda text: text.split(","), metavar="A,B",
                         help=f"the peers of the throughput suite (default: {','.join(PEERS)})")
-    parser.add_argument("--rounds", type=int, default=7, help="timings of each contender, of which the median counts")
+    parser.add_argument("--rounds", type=int, default=5, help="timings of each contender, of which the median counts")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     parser.add_argument("--load", type=Path, metavar="FILE", help="report saved results instead of running")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="save the tables")

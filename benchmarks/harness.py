@@ -81,7 +81,7 @@ def threads(count: int) -> Iterator[None]:
 class Bench:
     """One run: what was asked for, and the results so far."""
 
-    def __init__(self, filters: Sequence[str] = (), peers: Sequence[str] | None = None, rounds: int = 7) -> None:
+    def __init__(self, filters: Sequence[str] = (), peers: Sequence[str] | None = None, rounds: int = 5) -> None:
         self.filters, self.peers, self.rounds = [words.lower().split() for words in filters], peers, rounds
         self.suite = ""
         self.results: list[Result] = []
@@ -98,7 +98,8 @@ class Bench:
     def say(self, message: str) -> None:
         print(f"[{time.monotonic() - self._start:4.0f} s] {message}", file=sys.stderr, flush=True)
 
-    def time(self, calls: Mapping[Any, Call], first_times: Mapping[Any, float] | None = None) -> dict[Any, float]:
+    def time(self, calls: Mapping[Any, Call], first_times: Mapping[Any, float] | None = None,
+             summary: Callable[[list[float]], float] = statistics.median) -> dict[Any, float]:
         """Each call's median over interleaved rounds, so that a noisy moment hits all alike.
 
         With `first_times`, which says that each has been called and how long that took, hopeless peers drop out.
@@ -123,7 +124,7 @@ class Bench:
                     samples[name].append(latest[name])
         finally:
             gc.enable()
-        return {name: statistics.median(times) for name, times in samples.items()}
+        return {name: summary(times) for name, times in samples.items()}
 
     def race(self, name: str, ours: Call, peers: Mapping[str, Call], target: float | None = None,
              **details: Any) -> Result:

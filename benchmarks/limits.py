@@ -14,8 +14,8 @@ from .harness import Bench
 LINE = 64
 STEP = 2 * LINE  # the bytes of each stream per iteration
 GAP = 9 * LINE  # between streams, so that they fall into different cache sets
-MIN_BYTES_PER_CALL = 32 << 20  # small working sets are passed over repeatedly, which hides the cost of the call
-CHAINS, CHAIN_LENGTH = 12, 200_000
+MIN_BYTES_PER_CALL = 128 << 20  # small working sets are passed over repeatedly, which hides the cost of the call
+CHAINS, CHAIN_LENGTH = 12, 1_000_000
 
 
 @functools.cache
@@ -67,7 +67,7 @@ def bandwidth(bench: Bench, reads: int, writes: int, in_place: bool, stream_byte
     passes = max(1, MIN_BYTES_PER_CALL // moved)
     args = memory.ctypes.data + -memory.ctypes.data % LINE, pitch, share, passes, np.zeros(threads, np.int32)
     times = bench.time({non_temporal: functools.partial(_mover(reads, writes, in_place, non_temporal), *args)
-                        for non_temporal in {False, writes > 0}})
+                        for non_temporal in {False, writes > 0}}, summary=min)
     return moved * passes / min(times.values())
 
 
@@ -103,5 +103,5 @@ def _calculate(seeds, results):
 def arithmetic(bench: Bench, threads: int) -> float:
     """The most float32 multiply-adds per second."""
     seeds, results = np.full((2, threads), 0.5, np.float32)
-    (seconds,) = bench.time({"peak": lambda: _calculate(seeds, results)}).values()
+    (seconds,) = bench.time({"peak": lambda: _calculate(seeds, results)}, summary=min).values()
     return threads * CHAINS * CHAIN_LENGTH * _lanes() / seconds

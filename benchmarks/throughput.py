@@ -102,7 +102,8 @@ class Workload:
                 out.copy_(result)
 
         torch.compiler.reset()  # or the guards of all earlier cases would be tried on every call
-        yield functools.partial(torch.compile(write, fullgraph=True, dynamic=False), *self.tensors)
+        options = {"cpp.dynamic_threads": True}  # one C++ build serves every thread count
+        yield functools.partial(torch.compile(write, fullgraph=True, dynamic=False, options=options), *self.tensors)
 
     def numpy(self, team: int) -> Iterator[Call]:
         case = self.case
@@ -163,7 +164,7 @@ def race(bench: Bench, work: Workload, team: int) -> tuple[float, dict[str, floa
 
 
 def run(bench: Bench) -> None:
-    teams = sorted({1, pyasc.get_num_threads()})
+    teams = sorted({1, pyasc.get_num_threads()}, reverse=True)
     for case in CASES:
         for dtype, (size, elements) in itertools.product(case.dtypes, SIZES.items()):
             work = None
