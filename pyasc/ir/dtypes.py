@@ -32,7 +32,7 @@ class DType:
         import ml_dtypes
         return np.dtype(getattr(ml_dtypes, self.name))
 
-    @property
+    @functools.cached_property
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value of an integer or boolean type."""
         if self.kind == "i":

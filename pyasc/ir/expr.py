@@ -4,6 +4,7 @@ An expression is a *scalar*, or has one value per *lane* of a vector primitive. 
 """
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import weakref
@@ -18,6 +19,7 @@ Scalar: TypeAlias = Any
 
 _LANE_OPS = frozenset({"operand", "position", "lookup", "splat"})
 _serials = itertools.count()
+_retainers: list[list[Expr]] = []
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
 
 
@@ -47,8 +49,10 @@ class Expr:
                  bounds: tuple[int, int] | None) -> None:
         self.op, self.dtype, self.args, self.attr = op, dtype, args, attr
         self.serial = next(_serials)
-        self.lanes: bool = op in _LANE_OPS or any(arg.lanes for arg in args)
-        self.varies: bool = any(arg.varies for arg in args)
+        self.lanes, self.varies = op in _LANE_OPS, False
+        for arg in args:
+            self.lanes |= arg.lanes
+            self.varies |= arg.varies
         self.low, self.high = dtype.limits
         if bounds and self.low <= bounds[0] <= bounds[1] <= self.high:
             self.low, self.high = bounds
@@ -104,7 +108,20 @@ def node(op: str, dtype: DType, args: tuple[Expr, ...] = (), attr: Any = None,
     found = _interned.get(key)
     if found is None:
         found = _interned[key] = Expr(op, dtype, args, attr, bounds)
+        for retained in _retainers:
+            retained.append(found)
     return found
+
+
+@contextlib.contextmanager
+def retaining() -> Iterator[None]:
+    """Keeps new expressions alive, so that their order, and with it a program's text, does not depend on when the
+    garbage collector runs. One thread at a time may use it."""
+    _retainers.append([])
+    try:
+        yield
+    finally:
+        _retainers.pop()
 
 
 def plain(expr: Expr) -> Scalar:

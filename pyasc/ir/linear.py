@@ -33,21 +33,31 @@ def from_terms(terms: Terms, constant: int) -> Scalar:
         return constant
     if factors == (1,) and not constant:
         return atoms[0]
-    ends = [sorted((factor * atom.low, factor * atom.high)) for atom, factor in zip(atoms, factors, strict=True)]
-    bounds = constant + sum(low for low, _ in ends), constant + sum(high for _, high in ends)
-    return node("linear", int64, tuple(atoms), (factors, constant), bounds)
+    return node("linear", int64, tuple(atoms), (factors, constant), sum_bounds(zip(atoms, factors), constant))
+
+
+def sum_bounds(terms: Iterable[tuple[Expr, int]], constant: int) -> tuple[int, int]:
+    """The bounds of the sum, if it did not wrap."""
+    low = high = constant
+    for atom, factor in terms:
+        low += factor * (atom.low if factor > 0 else atom.high)
+        high += factor * (atom.high if factor > 0 else atom.low)
+    return low, high
 
 
 def combine(parts: Iterable[tuple[int, Scalar]]) -> Scalar:
     """The sum of `factor * value` over the parts."""
-    total: Terms = {}
-    constant = 0
+    return from_terms(*add_up(parts, {}, 0))
+
+
+def add_up(parts: Iterable[tuple[int, Scalar]], total: Terms, constant: int) -> tuple[Terms, int]:
+    """Adds the parts to `total`, without building an expression."""
     for factor, value in parts:
         terms, offset = terms_of(value)
         constant += factor * offset
         for atom, multiple in terms.items():
             total[atom] = total.get(atom, 0) + factor * multiple
-    return from_terms(total, constant)
+    return total, constant
 
 
 def bounds_of(value: Scalar) -> tuple[int, int]:

@@ -20,6 +20,7 @@ from .expr import Expr, Scalar, node, plain, postorder
 from .linear import bounds_of
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_EXACT = (Expr, int)
 
 
 def is_scalar(value: object) -> bool:
@@ -40,8 +41,13 @@ def const(value: Any, dtype: DType) -> Expr:
         return node("const", bool_, attr=bool(value), bounds=(bool(value), bool(value)))
     if dtype.kind == "f" or dtype_of(value) is float64:
         return lift(cast(const(value, float64), dtype))
+    return _integer_const(int(value), dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _integer_const(value: int, dtype: DType) -> Expr:
     low = dtype.limits[0]
-    wrapped = (int(value) - low) % (1 << dtype.bits) + low
+    wrapped = (value - low) % (1 << dtype.bits) + low
     return node("const", dtype, attr=wrapped, bounds=(wrapped, wrapped))
 
 
@@ -82,6 +88,8 @@ def common_type(*values: Scalar, keep_bool: bool = True) -> DType:
 
 
 def _unify(*values: Scalar, keep_bool: bool = False) -> list[Expr]:
+    if all(type(value) is int or (isinstance(value, Expr) and value.dtype is int64) for value in values):
+        return [_integer_const(value, int64) if type(value) is int else value for value in values]
     dtype = common_type(*values, keep_bool=keep_bool)
     return [lift(cast(value, dtype)) if isinstance(value, Expr) else const(value, dtype) for value in values]
 
@@ -93,10 +101,18 @@ def _is_index(*values: Expr) -> bool:
 def _binary(on_numbers: Callable[[Any, Any], Any], keep_bool: bool = False
             ) -> Callable[[Callable[[Expr, Expr], Scalar]], Callable[[Scalar, Scalar], Scalar]]:
     def decorate(build: Callable[[Expr, Expr], Scalar]) -> Callable[[Scalar, Scalar], Scalar]:
+        def unified(a: Scalar, b: Scalar) -> Scalar:
+            return build(*_unify(a, b, keep_bool=keep_bool))
+
+        # Instructions repeat each other's checks. Floats stay out, since 0.0 and -0.0 would be one key.
+        remembered = functools.lru_cache(maxsize=1024, typed=True)(unified)
+
         @functools.wraps(build)
         def call(a: Scalar, b: Scalar) -> Scalar:
-            if isinstance(a, Expr) or isinstance(b, Expr):
-                return build(*_unify(a, b, keep_bool=keep_bool))
+            if isinstance(a, Expr):
+                return remembered(a, b) if isinstance(b, _EXACT) else unified(a, b)
+            if isinstance(b, Expr):
+                return remembered(a, b) if isinstance(a, _EXACT) else unified(a, b)
             return on_numbers(a, b)
         return call
     return decorate
@@ -176,9 +192,11 @@ def is_plain(value: Scalar) -> bool:
 
 
 def _extreme(op: str, pick: Callable[[int, int], int], a: Scalar, b: Scalar) -> Scalar:
-    if type(a) is int and type(b) is int:
-        return pick(a, b)
-    a, b = _unify(a, b)
+    return pick(a, b) if type(a) is int and type(b) is int else _extreme_of(op, pick, *_unify(a, b))
+
+
+@functools.lru_cache(maxsize=1024)
+def _extreme_of(op: str, pick: Callable[[int, int], int], a: Expr, b: Expr) -> Scalar:
     if a.dtype.kind != "f" and (a is b or a.high <= b.low or b.high <= a.low):
         return plain(a if (a.high <= b.low) == (pick is min) else b)
     return _compute(op, a, b, bounds=_corners(pick, a, b))

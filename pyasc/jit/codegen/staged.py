@@ -50,7 +50,7 @@ class _Abstraction:
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return type(self.template), *[(part.serial,) if isinstance(part, Expr) else part for part in parts(self.template)]
+        return type(self.template), *parts(self.template)
 
     def _parameter(self, value: Scalar) -> Var:
         key = len(self.parameters), ops.dtype_of(value)

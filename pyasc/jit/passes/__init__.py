@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...ir.program import Program
 from ...ir.verifier import verify
+from .assumptions import Assumptions
 from .cleanup import drop_notes_and_repeated_checks, drop_unused_assignments, forward_stores
 from .explanation import Report
 from .fusion import fuse
@@ -27,7 +28,7 @@ def optimize(program: Program) -> Optimized:
     body = forward_stores(body)
     body = drop_unused_assignments(body)
     if program.options.fuse:
-        body = fuse(body, program, Liveness(body, program.options.strict), report)
+        body = fuse(body, program, Liveness(body, program.options.strict, Assumptions(program)), report)
         body = hoist_bounds_checks(body)
     optimized = dataclasses.replace(program, body=body)
     verify(optimized)

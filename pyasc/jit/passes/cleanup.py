@@ -24,16 +24,22 @@ def drop_notes_and_repeated_checks(body: Body, passed: frozenset[Scalar] = froze
 def forward_stores(body: Body) -> Body:
     """A `GetValue` of the element just stored, such as a reduction's result, takes the value from a register."""
     kept: Body = []
-    last: Store | None = None
     for statement in body:
-        if isinstance(statement, Load) and last and _reads_back(statement, last):
-            assert statement.result is not None
-            kept.append(Assign(((statement.result, last.value),)))
-            continue
-        if not isinstance(statement, Check | Load):
-            last = statement if isinstance(statement, Store) else None
-        kept.append(rewrite(statement, forward_stores))
+        if isinstance(statement, Load) and (forwarded := _after(kept[-1:], statement)):
+            kept[-1:] = forwarded
+        else:
+            kept.append(rewrite(statement, forward_stores))
     return kept
+
+
+def _after(before: Body, load: Load) -> Body | None:
+    """`before` and then the load, if some path through `before` ends by storing what it loads."""
+    last = before[-1] if before else None
+    if isinstance(last, Store) and load.result is not None and _reads_back(load, last):
+        return [*before, Assign(((load.result, last.value),))]
+    if isinstance(last, If) and not last.otherwise and (then := _after(last.then, load)):
+        return [*before[:-1], altered(last, then=then, otherwise=[load])]
+    return None
 
 
 def _reads_back(load: Load, store: Store) -> bool:

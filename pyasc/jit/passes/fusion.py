@@ -14,12 +14,13 @@ _MAX_RUN = 2048
 
 
 def fuse(body: Body, program: Program, liveness: Liveness, report: Report) -> Body:
-    body = [statement for statement in body if not liveness.is_dead_filler(statement)]
+    if liveness.condition is True:  # otherwise the staged path must stay as traced
+        body = [statement for statement in body if not liveness.is_dead_filler(statement)]
     fused: Body = []
     start = 0
     while start < len(body):
         first = body[start]
-        if isinstance(first, Primitive):
+        if isinstance(first, Primitive) and not liveness.is_dead_filler(first):
             loop = _longest_loop(body[start:start + _MAX_RUN], program, liveness, report)
             fused.append(loop or first)
             start += len(loop.staged) if loop else 1
@@ -38,8 +39,9 @@ def _longest_loop(run: Body, program: Program, liveness: Liveness, report: Repor
     end = Refusal("nothing else follows it in the same loop or branch")
     while True:
         group = Group(first.shape[0], program)
+        group.assume(liveness.condition)
         try:
-            length = _grow(group, run)
+            length = _grow(group, run, liveness)
             if length == len(run) and len(group.members) > 1:
                 loop, kept = group.finish(run, lambda region: liveness.is_read_after(run[-1], region))  # noqa: B023
                 if loop.guard is False:
@@ -58,12 +60,12 @@ def _longest_loop(run: Body, program: Program, liveness: Liveness, report: Repor
             return None
 
 
-def _grow(group: Group, run: Body) -> int:
+def _grow(group: Group, run: Body, liveness: Liveness) -> int:
     """Adds the whole run to the group, and returns the length up to its last member."""
     length = 0
     for place, statement in enumerate(run):
         try:
-            if _admit(group, statement):
+            if not liveness.is_dead_filler(statement) and _admit(group, statement):
                 length = place + 1
         except Refusal as refusal:
             raise Refusal(refusal.reason, statement) from None

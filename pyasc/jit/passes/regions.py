@@ -24,12 +24,6 @@ class Region(NamedTuple):
     zones: tuple[Interval, ...]
     exact: bool = False
 
-    @property
-    def key(self) -> tuple[object, ...]:
-        """Compares without building comparisons."""
-        ends = [end for interval in (*self.known, *self.zones) for end in interval]
-        return self.space, self.exact, len(self.known), *[(end.serial,) if isinstance(end, Expr) else end for end in ends]
-
     def in_any_iteration(self) -> Region:
         known = tuple(interval for interval in self.known if not any(map(_varies, interval)))
         return self if len(known) == len(self.known) else Region(self.space, known, self.zones)
@@ -53,6 +47,7 @@ def region_of(access: Access, shape: Shape, in_bounds: bool) -> Region:
     return buffer._replace(known=((start, start + shape[0] * access.dtype.bits), *buffer.known), exact=True)
 
 
+@functools.lru_cache(maxsize=8192)
 def are_disjoint(a: Region, b: Region) -> bool:
     def apart(x: Interval, y: Interval) -> bool:
         return at_most(x[1], y[0]) or at_most(y[1], x[0])
@@ -71,31 +66,28 @@ def covers(outer: Region, inner: Region) -> bool:
     return any(at_most(start, low) and at_most(high, end) for low, high in inner.known)
 
 
+@functools.lru_cache(maxsize=8192)
 def at_most(a: Scalar, b: Scalar) -> bool:
-    difference = linear.combine([(1, b), (-1, a)])
-    return _is_nonnegative(difference, 2) if isinstance(difference, Expr) else bool(difference >= 0)
+    return _is_nonnegative(*linear.add_up([(1, b), (-1, a)], {}, 0), depth=2)
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_nonnegative(value: Expr, depth: int) -> bool:
-    """Tries the value as it stands, then with one term at a time replaced by an equal or lesser one."""
-    if value.low >= 0 or value.high < 0 or not depth:
-        return value.low >= 0
-    for atom, factor in linear.terms_of(value)[0].items():
-        for lesser in _rewritings(atom, factor):
-            candidate = linear.combine([(1, value), (-factor, atom), (1, lesser)])
-            if _is_nonnegative(candidate, depth - 1) if isinstance(candidate, Expr) else candidate >= 0:
-                return True
-    return False
+def _is_nonnegative(terms: linear.Terms, constant: int, depth: int) -> bool:
+    """Tries the sum as it stands, then with one term at a time replaced by an equal or lesser one."""
+    low, high = linear.sum_bounds(terms.items(), constant)
+    if low >= 0 and high < 2**63:
+        return True
+    return high >= 0 and depth > 0 and any(
+        _is_nonnegative(*linear.add_up(lesser, {**terms, atom: 0}, constant), depth - 1)
+        for atom, factor in terms.items() if factor for lesser in _rewritings(atom, factor))
 
 
-def _rewritings(atom: Expr, factor: int) -> list[Scalar]:
+def _rewritings(atom: Expr, factor: int) -> list[list[tuple[int, Scalar]]]:
     if atom.op == ("min" if factor < 0 else "max"):
-        return [factor * arg for arg in atom.args]
+        return [[(factor, arg)] for arg in atom.args]
     if atom.op in ("shr", "and") and atom.args[1].op == "const":
         value, constant = atom.args[0], atom.args[1].attr
         if atom.op == "shr" and 0 < constant < 32 and factor % (1 << constant) == 0:
-            return [(factor >> constant) * (value - ops.mod(value, 1 << constant))]
+            return [[(factor >> constant, value), (-factor >> constant, ops.mod(value, 1 << constant))]]
         if atom.op == "and" and constant < 0 and (-constant).bit_count() == 1:
-            return [factor * (value - ops.mod(value, -constant))]
+            return [[(factor, value), (-factor, ops.mod(value, -constant))]]
     return []

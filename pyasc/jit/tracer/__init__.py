@@ -10,10 +10,10 @@ from typing import Any
 
 from ...errors import CompileError
 from ...ir.dtypes import float64, int64
-from ...ir.expr import Scalar, Var
+from ...ir.expr import Scalar, Var, retaining
 from ...ir.program import Program
 from ...ir.signature import Options, ScalarType, Signature, words
-from ...language.builder import vector_cores_per_block
+from ...language.builder import cores_per_block, declared_features
 from ...language.parameters import materialize
 from ...language.tensors import EXACT_ADDRESSES
 from ...platforms import MAX_BLOCKS
@@ -42,8 +42,8 @@ def _room_to_recurse() -> Iterator[None]:
 
 def trace(function: Callable[..., Any], signature: Signature, options: Options) -> tuple[Program, Watch]:
     """The kernel's IR, and the host values that it depends on."""
-    features = {EXACT_ADDRESSES} if options.exact_addresses else set()
-    with _room_to_recurse():
+    features = declared_features(options) | ({EXACT_ADDRESSES} if options.exact_addresses else set())
+    with _room_to_recurse(), retaining():
         while True:
             tracer = Tracer(options, features, Arithmetic())
             try:
@@ -82,7 +82,7 @@ def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -
     with contextlib.suppress(PathEnded):
         tracer.inline(function, args, kwargs)
     program = Program(function.__name__, tracer.options, variables, names, tracer.block_index, tracer.block_count,
-                      tracer.body, vector_cores_per_block(tracer))
+                      tracer.body, cores_per_block(tracer.options, tracer.has))
     for number, statement in enumerate(program.statements()):
         statement.number = number
     return program

@@ -1,0 +1,178 @@
+"""What the passes make of kernels as people write them."""
+import re
+
+import numpy as np
+import pytest
+
+import pyasc
+from benchmarks import kernels
+from pyasc import CMPMODE, SELMODE, HardEvent, RoundMode, TPosition
+from pyasc.ir.memory import GM
+from pyasc.ir.statements import Assign, Fused, Map, Primitive, walk
+from pyasc.jit.llvm.target import Target, host
+from pyasc.jit.passes import optimize
+from support import check, guarded, random
+
+X = random(4096, np.float32, 1)
+EVEN, BALANCED = pyasc.tiling.even(X.size, X.dtype), pyasc.tiling.balanced(X.size, X.dtype)
+STREAMS = {
+    "add": (kernels.add_kernel, X, X, X, BALANCED),
+    "swiglu": (kernels.swiglu_kernel, X, X, X, X.size, EVEN),
+    "swiglu in half": (kernels.swiglu_kernel, *[X.astype(np.float16)] * 3, X.size, EVEN),
+    "gelu": (kernels.gelu_kernel, X, X, X.size, EVEN),
+}
+
+
+def variant(kernel, *args):
+    return kernel._trace(kernel._bind(args, {}))
+
+
+def optimized(kernel, *args):
+    """The fused loops, and the statements outside them."""
+    statements = list(walk(optimize(variant(kernel, *args).program).program.body))
+    loops = [statement for statement in statements if isinstance(statement, Fused)]
+    staged = {inner for loop in loops for inner in walk(loop.staged)}
+    return loops, [statement for statement in statements if statement not in staged]
+
+
+def assert_one_loop_from_gm_to_gm(kernel, *args):
+    (loop,), others = optimized(kernel, *args)
+    assert not any(isinstance(statement, Primitive) for statement in others)
+    assert all(access.span.space is GM for access in (*loop.loads, *[access for access, _ in loop.stores]))
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_full_tile_is_one_loop_from_gm_to_gm(name):
+    assert_one_loop_from_gm_to_gm(*STREAMS[name])
+
+
+TARGETS = {
+    "avx2": (Target("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma,+f16c,+sse4.1"), r"v(add|mul)ps.*%ymm"),
+    "avx512": (Target("x86_64-unknown-linux-gnu", "znver4", "+avx2,+avx512bw,+fma,+f16c,+sse4.1"),
+               r"v(add|mul)ps.*%zmm"),
+    "sse2": (Target("x86_64-unknown-linux-gnu", "x86-64", ""), r"\t(add|mul)ps.*%xmm"),
+    "neon": (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), r"f(add|mul)\tv\d+\.4s"),
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", ["add", "swiglu in half", "gelu"])
+def test_the_loop_is_packed_instructions_with_no_calls(name, target):
+    machine, packed = TARGETS[target]
+    assembly = variant(*STREAMS[name]).inspect("asm", machine)
+    blocks = re.split(r"^\.LBB\w+:", assembly.partition(".Lfunc_end0")[0], flags=re.MULTILINE)
+    hottest = max(blocks, key=lambda block: len(re.findall(packed, block)))
+    assert len(re.findall(packed, hottest)) >= 4 and not re.search(r"\t(call|bl\t)", hottest)
+    assert set(re.findall(r"\t(?:callq|bl)\t([a-z_]+)", assembly)) <= {"copy", "map", "outside", "memmove", "memcpy",
+                                                                       "memset"}
+
+
+def test_maps_fuse_into_a_reduction_whose_result_stays_in_a_register():
+    rows = X.reshape(4, -1)
+    loops, others = optimized(kernels.softmax_kernel, rows, rows, 4, 1024, 1)
+    assert [[op for op, _, _ in loop.reductions] for loop in loops] == [["max"], ["sum"], []]
+    assert not any(isinstance(statement, Primitive) for statement in others)
+    assigned = {value for statement in others if isinstance(statement, Assign) for _, value in statement.pairs}
+    assert all(result in assigned for loop in loops for _, result, _ in loop.reductions)
+
+
+def buffers(count, nbytes):
+    pipe, result = pyasc.TPipe(), [pyasc.TBuf(TPosition.VECCALC) for _ in range(count)]
+    for buffer in result:
+        pipe.InitBuffer(buffer, nbytes)
+    return result
+
+
+def clip(x, y, tiles, n):
+    """Compare into Select, a chain of casts through reused buffers, and a mask form that is contiguous."""
+    first, second, flags = buffers(3, 1024)
+    a, b = first.Get(pyasc.float32), second.Get(pyasc.float32)
+    for i in range(tiles):
+        pyasc.DataCopy(a, kernels.global_tensor(x)[i * n], n)
+        pyasc.CompareScalar(flags.Get(pyasc.uint8), a, 0.5, CMPMODE.LT, n)
+        pyasc.Select(b, flags.Get(pyasc.uint8), a, 0.5, SELMODE.VSEL_TENSOR_SCALAR_MODE, n)
+        pyasc.Cast(first.Get(pyasc.half), b, RoundMode.CAST_RINT, n)
+        pyasc.Cast(b, first.Get(pyasc.half), RoundMode.CAST_NONE, n)
+        pyasc.Muls(b, b, 2.0, 64, n // 64, pyasc.UnaryRepeatParams())
+        pyasc.DataCopy(kernels.global_tensor(y)[i * n], b, n)
+
+
+def test_comparisons_casts_and_dense_masks_fuse():
+    kernel, y = pyasc.kernel(lambda x, y, tiles: clip(x, y, tiles, 256)), guarded(X.size, np.float32)
+    assert_one_loop_from_gm_to_gm(kernel, X, y, 16)
+    kernel[1](X, y, 16)
+    check(y, 2 * np.minimum(X, 0.5).astype(np.float16))
+
+
+def ping_pong(x, y, tiles, n):
+    a = pyasc.LocalTensor(x.dtype, TPosition.VECIN, 0, 2 * n)
+    b = pyasc.LocalTensor(x.dtype, TPosition.VECOUT, 8 * n, 2 * n)
+    for i in range(tiles):
+        half = i % 2 * n
+        if i > 1:
+            pyasc.WaitFlag(HardEvent.MTE3_MTE2, i % 2)
+        pyasc.DataCopy(a[half:], kernels.global_tensor(x)[i * n], n)
+        pyasc.Add(b[half:], a[half:], a[half:], n)
+        pyasc.DataCopy(kernels.global_tensor(y)[i * n], b[half:], n)
+        pyasc.SetFlag(HardEvent.MTE3_MTE2, i % 2)
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_addressed_tensors_and_lenient_kernels_leave_nothing_in_ub(strict):
+    assert_one_loop_from_gm_to_gm(pyasc.kernel(strict=strict)(ping_pong), X, X, 4, 1024)
+    assert_one_loop_from_gm_to_gm(pyasc.kernel(strict=strict)(kernels.gelu_kernel), *STREAMS["gelu"][1:])
+
+
+@pyasc.kernel
+def keeps_the_last_tile(x, y, last, tiles):
+    a = buffers(1, 256)[0].Get(x.dtype)
+    for i in range(tiles):
+        pyasc.DataCopy(a, kernels.global_tensor(x)[64 * i], 64)
+        pyasc.Adds(a, a, 1.0, 64)
+        pyasc.DataCopy(kernels.global_tensor(y)[64 * i], a, 64)
+    pyasc.DataCopy(kernels.global_tensor(last), a[32:], 32)
+
+
+def test_a_store_that_is_read_later_is_kept_and_explained():
+    y, last = guarded(192, np.float32), guarded(32, np.float32)
+    keeps_the_last_tile[1](X, y, last, 3)
+    check(last, X[160:192] + 1)
+    text = keeps_the_last_tile.explain(X, y, last, 3)
+    assert "pyasc.Adds(a, a, 1.0, 64)  (stored, because it is read later)" in text
+    assert re.search(r"not fused: test_fusion.py:\d+  pyasc.DataCopy\(kernels.global_tensor\(last\)", text)
+
+
+def test_a_lenient_overrun_sees_its_neighbour_whatever_was_fused():
+    @pyasc.kernel(strict=False)
+    def overruns(x, y, z, n):
+        a, b = [buffer.Get(x.dtype) for buffer in buffers(2, 256)]
+        pyasc.DataCopy(a, kernels.global_tensor(x), 64)
+        pyasc.Adds(b, a, 1.0, 64)
+        pyasc.DataCopy(kernels.global_tensor(y), b, 64)
+        pyasc.printf("")
+        pyasc.DataCopy(kernels.global_tensor(z), a, n)
+
+    z = guarded(128, np.float32)
+    with pytest.warns(pyasc.KernelWarning):
+        overruns[1](X, guarded(64, np.float32), z, 128)
+    check(z, np.r_[X[:64], X[:64] + 1])
+
+
+def test_staged_instructions_share_their_code():
+    @pyasc.kernel
+    def many(x, n):
+        a = buffers(1, 1024)[0].Get(x.dtype)
+        for i in pyasc.static_range(30):
+            pyasc.Adds(a, a, i, n)
+
+    assert sum(isinstance(statement, Map) for statement in variant(many, X, 8).statements) == 30
+    assert variant(many, X, 8).inspect("llvm", host()).count("define internal i32 @map") == 1
+
+
+@pytest.mark.parametrize("offset", [0, 1, 4, 13])
+def test_streamed_outputs_start_anywhere(offset):
+    n = 6_000_011  # the three arrays exceed the cache
+    x, z = np.arange(n, dtype=np.float32), guarded(n + offset, np.float32)
+    z[:] = 0
+    kernels.add(x, x[::-1].copy(), z[offset:])
+    check(z, np.r_[np.zeros(offset), np.full(n, n - 1)])
