@@ -13,13 +13,30 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import platforms
+from .host.matmul_tiling import (
+    BatchMatmulTiling,
+    CubeFormat,
+    DataType,
+    DequantType,
+    MatmulApiTiling,
+    MatmulConfigParams,
+    MatrixMadType,
+    MatrixTraverse,
+    MultiCoreMatmulTiling,
+    ScheduleType,
+    TPosition,
+)
 from .ir import dtypes
 from .platforms import BLOCK_BYTES, MAX_BLOCKS, Platform
 
 if TYPE_CHECKING:
     from .templates import OpTraits
 
-__all__ = ["BalancedTiling", "EleWiseTiling", "EvenTiling", "RowTiling", "balanced", "elewise", "even", "rows"]
+__all__ = [
+    "BalancedTiling", "BatchMatmulTiling", "CubeFormat", "DataType", "DequantType", "EleWiseTiling", "EvenTiling",
+    "MatmulApiTiling", "MatmulConfigParams", "MatrixMadType", "MatrixTraverse", "MultiCoreMatmulTiling", "RowTiling",
+    "ScheduleType", "TPosition", "balanced", "elewise", "even", "rows",
+]
 
 _MIN_ELEMENTS_PER_CORE = 1024
 _ELEWISE_GRAIN = 32  # elements, whatever their size

@@ -14,6 +14,7 @@ from .bits import (
     ToFloat as ToFloat,
 )
 from .cores import *
+from .cube import *
 from .enums import (
     PIPE_ALL as PIPE_ALL,
     PIPE_FIX as PIPE_FIX,

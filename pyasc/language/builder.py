@@ -108,8 +108,13 @@ class Builder(ABC):
         """Told before an attribute of a `Mutable` is set."""
 
 
-def vector_cores_per_block(builder: Builder) -> int:
-    return 2 if builder.has(MIX) and not builder.has(CUBE_ONLY) else 1
+def declared_features(options: Options) -> set[str]:
+    return {CUBE_ONLY} if options.cube_only else {MIX} if options.task_ratio else set()
+
+
+def cores_per_block(options: Options, has: Callable[[str], bool]) -> int:
+    """How many instances of the kernel run for each block of the launch."""
+    return (options.task_ratio or 2) if has(MIX) else 1
 
 
 def active() -> Builder | None:

@@ -23,9 +23,9 @@ from ..ir.dtypes import DType
 from ..ir.evaluate import to_python
 from ..ir.expr import Scalar
 from ..ir.memory import Access
-from ..ir.signature import ScalarType
+from ..ir.signature import Options, ScalarType
 from ..ir.statements import Site, Statement
-from ..language.builder import CUBE_ONLY, MIX, Builder, Mutable, is_library
+from ..language.builder import MIX, Builder, Mutable, cores_per_block, declared_features, is_library
 from ..language.parameters import materialize
 from ..language.tensors import EXACT_ADDRESSES
 from ..language.vector.reducing import READS_RESULTS
@@ -51,13 +51,15 @@ class StartOver(Exception):
 class Features:
     """What a launch assumes about its kernel, as the tracer does."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: Options) -> None:
+        self._options = options
         self.assumed = {EXACT_ADDRESSES, READS_RESULTS}  # harmless, and they save starting over
-        self.denied = {MIX, CUBE_ONLY}
+        self.assumed |= declared_features(options)
+        self.denied = {MIX}
 
     @property
     def instances_per_block(self) -> int:
-        return 2 if MIX in self.assumed and CUBE_ONLY not in self.assumed else 1
+        return cores_per_block(self._options, self.assumed.__contains__)
 
 
 @functools.lru_cache(maxsize=256)

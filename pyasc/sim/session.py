@@ -80,7 +80,7 @@ class Simulation:
         view and then its size."""
         refuse_untraceable(function, trace)
         program = trace() if self._interpret or options.c_scalars else None
-        features = Features()
+        features = Features(options)
 
         def run_block(core: Core) -> None:
             return Interpreter(core).run(program) if program else Eager(core, features).run(function)

@@ -4,7 +4,7 @@ from __future__ import annotations
 from ...ir.expr import Scalar
 from ...platforms import BLOCK_BYTES
 from .. import state
-from ..builder import CUBE_ONLY, Register, current, instruction, vector_cores_per_block
+from ..builder import CUBE_ONLY, Register, cores_per_block, current, instruction
 
 ARCH_VERSION = 0x220
 _CYCLE = Register("system_cycle", 0)
@@ -25,7 +25,7 @@ def GetBlockNum() -> Scalar:
 @instruction()
 def GetTaskRatio() -> int:
     """How many cores of this kind run each block: 2 in a kernel with a Matmul, and otherwise 1."""
-    return vector_cores_per_block(current())
+    return cores_per_block(current().options, current().has)
 
 
 GetTaskRation = GetSubBlockNum = GetTaskRatio

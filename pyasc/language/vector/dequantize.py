@@ -79,14 +79,22 @@ def scaled_to_half(x: Expr) -> Scalar:
     return ops.cast(ops.cast(x, float64) * half_scale(float64), float16)
 
 
-def _requantized(x: Expr, scale_bits: Expr, offset: Expr, dtype: DType) -> Scalar:
-    scale = ops.bitcast(scale_bits & _SCALE_BITS_USED, float32)
+def _scale(bits: Expr) -> Scalar:
+    return ops.bitcast(bits & _SCALE_BITS_USED, float32)
+
+
+def word_fields(word: Expr) -> tuple[Scalar, Scalar, Scalar]:
+    """The scale, the offset and the sign flag in a uint64."""
+    offset = ops.cast(word >> (_OFFSET_SHIFT + _OFFSET_BITS - 32), int32) >> (32 - _OFFSET_BITS)
+    return _scale(ops.cast(word, uint32)), offset, ops.cast(word >> _SIGN_SHIFT, int32) & 1
+
+
+def _requantized(x: Expr, scale: Expr, offset: Expr, dtype: DType) -> Scalar:
     return saturation.to_integer(ops.rint(ops.cast(x, float32) * scale + ops.cast(offset, float32)), dtype)
 
 
 def _by_lane(x: Expr, word: Expr, dtype: DType) -> Scalar:
-    offset = ops.cast(word >> (_OFFSET_SHIFT + _OFFSET_BITS - 32), int32) >> (32 - _OFFSET_BITS)
-    return _requantized(x, ops.cast(word, uint32), offset, dtype)
+    return _requantized(x, *word_fields(word)[:2], dtype)
 
 
 _PAIRS = ((int32, float16), (int16, int8), (int16, uint8))
@@ -122,7 +130,7 @@ def CastDeq(dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times:
     require(_SIGN_MODE.get() != int(dtype is uint8), "field-overflow",
             f"{name}: dst is {dtype}, so SetDeqScale's sign_mode must be {dtype is int8}")
     scale_bits, offset = ops.bitcast(ops.splat(_SCALE.get(), float32), uint32), ops.splat(_OFFSET.get(), int32)
-    map_lanes(selection, lambda x: _requantized(x, scale_bits, offset, dtype), target, source)
+    map_lanes(selection, lambda x: _requantized(x, _scale(scale_bits), offset, dtype), target, source)
 
 
 CastDequant = renamed(CastDeq, "CastDequant")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ...ir import ops
 from ...ir.expr import Expr, postorder
 from ...ir.memory import GM, UB
+from ...ir.product import Multiply
 from ...ir.statements import Map, Primitive, Reduce, Statement
 from ...platforms import BLOCK_BYTES, REPEAT_BYTES
 from ..machine.region import Region
@@ -23,7 +24,8 @@ READ_RATE, WRITE_RATE = 45.3, 54.3  # bytes per nanosecond, for one core
 GM_RATE = 1490.0  # shared by all cores, through a cold L2
 
 _BANK_PERIOD = 512
-_CUBE_PRODUCTS_PER_CYCLE = 16 * 16 * 16
+_CUBE_PRODUCTS_PER_CYCLE = {4: 16 * 16 * 64, 8: 16 * 16 * 32, 16: 16 * 16 * 16, 32: 16 * 16 * 4}  # by bits
+_CUBE_RATE = 151.0  # bytes per nanosecond
 _ELEMENTS_PER_CYCLE = {"Exp": 32, "Ln": 32, "Sqrt": 32, "Div": 32, "Gather": 5, "Scatter": 5, "Sort32": 2, "Sort": 2,
                        "MrgSort": 2, "MrgSort4": 2}
 _CYCLES_PER_REPEAT = {"MulAddDst": 2, "GatherMask": 2, **dict.fromkeys(
@@ -62,8 +64,11 @@ def vector_time(statement: Statement, regions: Sequence[Region]) -> float:
     return float(repeats * cycles * CYCLE)
 
 
-def cube_time(statement: Statement) -> float:
-    return float(math.prod(getattr(statement, "shape", (0,))) / _CUBE_PRODUCTS_PER_CYCLE * CYCLE)
+def cube_time(statement: Statement, regions: Sequence[Region]) -> float:
+    """The cube loads its next operands while it multiplies. Its traffic mostly hits L2, so it is not counted as GM's."""
+    products = math.prod(statement.shape) if isinstance(statement, Multiply) else 0
+    return max(products / _CUBE_PRODUCTS_PER_CYCLE[regions[0].dtype.bits] * CYCLE if products else 0.0,
+               gm_bytes(regions) / _CUBE_RATE)
 
 
 def gm_bytes(regions: Sequence[Region]) -> int:

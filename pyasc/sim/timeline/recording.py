@@ -59,9 +59,9 @@ class BlockRecording:
             self._stretch = None
             self.pipes[pipe].append(Operation(site, (len(self.pipes[S]), *self._clocks.done[pipe][1:]), _START[pipe]))
         operation = self.pipes[pipe][-1]
-        operation.nbytes += costs.gm_bytes(regions)
+        operation.nbytes += 0 if pipe == M else costs.gm_bytes(regions)
         if pipe in (V, M):
-            operation.time += costs.vector_time(statement, regions) if pipe == V else costs.cube_time(statement)
+            operation.time += (costs.vector_time if pipe == V else costs.cube_time)(statement, regions)
 
     def signalled(self, number: int) -> None:
         self.signals[number], self._stretch = len(self.pipes[S]), None

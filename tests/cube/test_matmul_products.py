@@ -1,0 +1,172 @@
+"""Whole products: dtypes, transposes, formats, bias, quantisation and the order of rounding."""
+import os
+import subprocess
+import sys
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from cube_kernels import gm, product, registered, tensor, tiling_for, to_nz, whole
+from ml_dtypes import bfloat16
+from support import SENTINEL, check, guarded, random
+
+import pyasc
+from pyasc import CubeFormat
+
+
+@pyasc.kernel(cube_only=True)
+def multiply(a, b, c, tiling, bias=None, trans_a=None, trans_b=None, formats: pyasc.ConstExpr = (0, 0, 0), quant=None,
+             dtype=None):
+    mm = pyasc.Matmul(gm(dtype or a.dtype, trans_a is not None, formats[0]),
+                      gm(dtype or b.dtype, trans_b is not None, formats[1]), gm(c.dtype, format=formats[2]))
+    pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
+    mm.SetTensorA(tensor(a.astype(dtype or a.dtype)), trans_a is not None and trans_a)
+    mm.SetTensorB(tensor(b.astype(dtype or b.dtype)), trans_b is not None and trans_b)
+    if bias is not None:
+        mm.SetBias(tensor(bias))
+    if isinstance(quant, pyasc.GlobalAddress):
+        mm.SetQuantVector(tensor(quant))
+    elif quant is not None:
+        mm.SetQuantScalar(quant)
+    mm.IterateAll(tensor(c))
+    mm.End()
+
+
+@pytest.mark.parametrize(("dtype", "bias_dtype", "out"), [
+    (np.float16, np.float32, np.float32), (np.float16, np.float16, np.float16), (bfloat16, np.float32, bfloat16),
+    (np.float32, np.float16, np.float16), (np.int8, np.int32, np.int32)])
+def test_dtypes_on_awkward_shapes(engine, dtype, bias_dtype, out):
+    for m, n, k in [(1, 1, 1), (7, 17, 9), (59, 259, 261), (515, 3, 5), (3, 5, 0), (2, 3, 16390)]:
+        a, b, bias = whole((m, k), dtype, 1), whole((k, n), dtype, 2), whole(n, bias_dtype, 3)
+        c = guarded((m, n), out)
+        multiply[1](a, b, c, tiling_for(m, n, k), bias)
+        check(c, (product(a, b) + bias).astype(out))
+
+
+def test_int8_sums_beyond_float32_are_exact(engine):
+    a, b, c = np.full((3, 3001), -127, np.int8), np.full((3001, 5), 127, np.int8), guarded((3, 5), np.int32)
+    multiply[1](a, b, c, tiling_for(3, 5, 3001))
+    check(c, product(a, b))
+
+
+@pytest.mark.parametrize("format", [CubeFormat.ND, CubeFormat.NZ])
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_transposes_chosen_at_run_time(engine, dtype, format):
+    m, n, k = 51, 267, 270
+    a, b = whole((m, k), dtype, 1), whole((k, n), dtype, 2)
+
+    def stored(matrix, transposed):
+        matrix = np.ascontiguousarray(matrix.T if transposed else matrix)
+        return to_nz(matrix, 32 // matrix.itemsize) if format else matrix
+
+    for trans_a, trans_b in np.ndindex(2, 2):
+        c = guarded((m, n), np.int32 if dtype is np.int8 else dtype)
+        multiply[1](stored(a, trans_a), stored(b, trans_b), c, tiling_for(m, n, k), None, trans_a, trans_b,
+                    (format, format, 0))
+        check(c, product(a, b))
+
+
+def test_int4(engine):
+    a, b = (np.random.default_rng(seed).integers(-8, 8, shape) for seed, shape in ((1, (9, 70)), (2, (70, 22))))
+
+    def packed(values):
+        return np.ascontiguousarray((values[:, ::2] & 15 | values[:, 1::2] << 4).astype(np.int8))
+
+    for trans_b in (False, True):
+        c = guarded((9, 22), np.int32)
+        multiply[1](packed(a), packed(b.T if trans_b else b), c, tiling_for(9, 22, 70), trans_b=trans_b,
+                    dtype=pyasc.int4)
+        check(c, a @ b)
+
+
+def test_output_formats(engine):
+    a, b = whole((32, 9), np.float16, 1), whole((9, 37), np.float16, 2)
+    nz, aligned = np.zeros((3, 32, 16), np.float32), np.zeros((32, 48), np.float16)
+    multiply[1](a, b, nz, tiling_for(32, 37, 9), formats=(0, 0, CubeFormat.NZ))
+    multiply[1](a, b, aligned, tiling_for(32, 37, 9), formats=(0, 0, CubeFormat.ND_ALIGN))
+    np.testing.assert_array_equal(nz, to_nz(product(a, b), 16))
+    np.testing.assert_array_equal(aligned, np.pad(product(a, b), [(0, 0), (0, 11)]))
+
+
+def test_quantised_outputs(engine):
+    a, b, bias = whole((5, 300), np.int8, 1) * 3, whole((300, 270), np.int8, 2), whole(270, np.int32, 3)
+    total, tiling = product(a, b) + bias, tiling_for(5, 270, 300)
+    halves, signed, unsigned = (guarded((5, 270), dtype) for dtype in (np.float16, np.int8, np.uint8))
+    multiply[1](a, b, halves, tiling, bias, quant=int(np.float32(0.1).view(np.uint32)))
+    check(halves, (total * 0.0999755859375).astype(np.float16))
+    multiply[1](a, b, signed, tiling, bias, quant=0x7FA03F000000)
+    check(signed, np.clip(np.rint(total / 2) - 3, -128, 127))
+    scales, offsets = (2.0 ** -(np.arange(270) % 4)).astype(np.float32), np.arange(270) - 20
+    words = scales.view(np.uint32).astype(np.uint64) | (offsets % 512).astype(np.uint64) << np.uint64(37)
+    multiply[1](a.astype(np.float16), b.astype(np.float16), unsigned, tiling, bias.astype(np.float32), quant=words)
+    check(unsigned, np.clip(np.rint(total * scales) + offsets, 0, 255))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32])
+def test_simulator_and_compiler_agree_bit_for_bit(dtype):
+    if dtype is not np.float16 and not pyasc.jit.llvm.target.host().has_fma:
+        pytest.skip("this CPU rounds each product")
+    for scale in (1.0, 1e-20):
+        a, b = random((33, 300), dtype, 1, scale), random((300, 41), dtype, 2, scale)
+        compiled, simulated = guarded((33, 41), np.float32), guarded((33, 41), np.float32)
+        multiply[1](a, b, compiled, tiling_for(33, 41, 300))
+        with pyasc.simulate():
+            multiply[1](a, b, simulated, tiling_for(33, 41, 300))
+        assert compiled.tobytes() == simulated.tobytes()
+
+
+def test_simulated_multiply_add_rounds_once():
+    a, b = np.float32([[1 + 2**-23]]), np.float32([[2**-24 * (1 - 2**-23)]])
+    bias, c = np.float32([1 + 2**-23]), guarded((1, 1), np.float32)
+    assert Fraction(a.item()) * Fraction(b.item()) < Fraction(1, 2**24)  # just short of halfway, which float64 loses
+    with pyasc.simulate():
+        multiply[1](a, b, c, tiling_for(1, 1, 1), bias)
+    check(c, [bias])
+
+
+def test_plain_x86_64_gives_the_same_products():
+    if not pyasc.jit.llvm.target.host().is_x86:
+        pytest.skip("needs an x86 CPU")
+    code = "import test_matmul_products as t, numpy as np; t.test_dtypes_on_awkward_shapes(0, *[np.float16] * 3)"
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120, env={
+        **os.environ, "NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "", "PYTHONPATH": os.pathsep.join(sys.path)})
+
+
+def test_pitches_atomics_and_a_scalar_a(engine):
+    @pyasc.kernel(cube_only=True)
+    def corner(a, b, c, tiling, atomic):
+        mm = registered(a, b, c, tiling)
+        mm.SetOrgShape(8, 12, 10, org_kc=9)
+        mm.SetTail(tail_m=3, tail_k=4)
+        mm.IterateAll(tensor(c), atomic)
+        mm.SetTensorA(1.5)
+        mm.SetSingleShape(1, 5, 10)
+        mm.IterateAll(tensor(c + 4 * 9))
+        mm.IterateAll(tensor(c), fake_msg=True)
+
+    a, b = whole((8, 10), np.float32, 1), whole((10, 12), np.float32, 2)
+    for atomic, combine in enumerate((lambda old, new: new, np.add, np.maximum, np.minimum)):
+        c = np.ones((8, 9), np.float32)
+        expected = c.copy()
+        expected[:3, :5], expected[4, :5] = combine(1, a[:3, :4] @ b[:4, :5]), 1.5 * b[:, :5].sum(0)
+        corner[1](a, b, c, tiling_for(5, 5, 5), atomic)
+        np.testing.assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize("short", "abc")
+def test_a_tiling_that_is_too_large_faults_at_its_line(engine, short):
+    a, b, c = (guarded((16 if name == short else 32, 32), np.float32) for name in "abc")
+    with pytest.raises(pyasc.KernelError, match=f"of '{short}'") as raised:
+        multiply[1](a, b, c, tiling_for(32, 32, 32))
+    with open(raised.value.file) as source:
+        assert "IterateAll" in source.readlines()[raised.value.line - 1]
+    assert raised.value.id == "gm-out-of-bounds" and (c.base == SENTINEL).all()
+
+
+def test_without_strict_what_is_outside_is_zero_and_unwritten(engine):
+    lenient = pyasc.kernel(multiply, strict=False, cube_only=True)
+    a, b, c = whole(20 * 32 + 3, np.float16, 1), whole(19 * 32 + 5, np.float16, 2), guarded((25, 32), np.float32)
+    full_a, full_b = (np.pad(x, (0, 1024 - x.size)).reshape(32, 32) for x in (a, b))
+    with pytest.warns(pyasc.KernelWarning):
+        lenient[1](a, b, c, tiling_for(32, 32, 32), trans_b=True)
+    check(c, product(full_a, full_b.T)[:25])
