@@ -65,7 +65,7 @@ def vector_time(statement: Statement, regions: Sequence[Region]) -> float:
 
 
 def cube_time(statement: Statement, regions: Sequence[Region]) -> float:
-    """The cube loads its next operands while it multiplies. Its traffic mostly hits L2, so it is not counted as GM's."""
+    """The cube loads its next operands while it multiplies. Its traffic mostly hits L2, so it is not GM traffic."""
     products = math.prod(statement.shape) if isinstance(statement, Multiply) else 0
     return max(products / _CUBE_PRODUCTS_PER_CYCLE[regions[0].dtype.bits] * CYCLE if products else 0.0,
                gm_bytes(regions) / _CUBE_RATE)

@@ -1,0 +1,58 @@
+"""Compiled code, the eager driver and the interpreter, before and after the passes, give the same bits."""
+import numpy as np
+import pytest
+from checking import no_findings
+
+import pyasc
+from benchmarks import kernels
+from pyasc.ir.statements import Fused
+from pyasc.jit.passes import optimize
+from pyasc.language import builder
+from pyasc.sim.session import Simulation
+from support import random
+
+ROWS, COLUMNS = 7, 333
+# Transcendentals may differ between a CPU without fused multiply-adds and the simulator.
+PROGRAMS = {
+    "add": (lambda x, out: kernels.add(x, x[::-1].copy(), out), True),
+    "rms_norm": (lambda x, out: kernels.rms_norm(x, x[0], out), True),
+    "softmax": (kernels.softmax, False),
+    "gelu": (kernels.gelu, False),
+}
+
+
+class Optimizing(Simulation):
+    """The passes drop the notes that the hazard checks need, so its findings mean nothing."""
+
+    fused = 0
+
+    def launch(self, function, signature, options, blocks, words, trace):
+        program = optimize(trace()).program
+        self.fused += sum(isinstance(statement, Fused) for statement in program.statements())
+        super().launch(function, signature, options, blocks, words, lambda: program)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_engine_agrees(name):
+    program, is_exact = PROGRAMS[name]
+    x = random((ROWS, COLUMNS), np.float32, seed=1)
+    compiled, eager, interpreted, optimized = np.zeros((4, *x.shape), np.float32)
+    program(x, compiled)
+    with no_findings():
+        program(x, eager)
+    with no_findings(interpret=True):
+        program(x, interpreted)
+    with Optimizing(interpret=True) as sim:
+        program(x, optimized)
+    assert eager.tobytes() == interpreted.tobytes() == optimized.tobytes() and sim.fused
+    np.testing.assert_allclose(eager, compiled, rtol=0 if is_exact else 1e-6)
+
+
+def test_a_feature_met_late_starts_the_launch_over(simulated):
+    def late(y):
+        y[16 * pyasc.GetBlockIdx()] += pyasc.GetTaskRatio()
+        builder.current().needs(builder.MIX)
+
+    y = np.zeros(64, np.int32)
+    assert not simulated(late, y, blocks=2).findings
+    assert y[::16].tolist() == [2, 2, 2, 2]
