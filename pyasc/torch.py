@@ -1,10 +1,8 @@
 """Makes an `Operator` a PyTorch operator."""
 from __future__ import annotations
 
-import functools
 import inspect
 import math
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +12,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("pyasc.torch needs PyTorch: pip install 'pyasc-cpu[torch]'", name="torch") from error
 
 from .host import attributes
+from .host.arrays import hidden_from_dynamo
 from .host.attributes import REQUIRED, Attr
 from .host.operator import Operator
 from .host.prototype import Input, is_name
@@ -127,16 +126,10 @@ class _Definition:
         library = torch.library.Library(namespace, "FRAGMENT")
         library.define(bare + self._schema(), tags=(torch.Tag.pt2_compliant_tag,))
         always_has_tensor = any(not port.optional for port in self._op.inputs)
-        library.impl(bare, _hidden_from_dynamo(self._run), "CPU" if always_has_tensor else "CompositeExplicitAutograd")
+        library.impl(bare, hidden_from_dynamo(self._run), "CPU" if always_has_tensor else "CompositeExplicitAutograd")
         torch.library.register_fake(name, lambda *args: self._fake(*args), lib=library)
         _libraries[name] = library
         return library
-
-
-def _hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
-    """After a graph break, `torch.compile` would otherwise try to trace the launch itself."""
-    disabled = functools.cache(lambda: torch.compiler.disable(function))
-    return lambda *args: (disabled() if "torch._dynamo" in sys.modules else function)(*args)
 
 
 def _tensors(args: Sequence[Any]) -> list[Any]:

@@ -3,7 +3,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,27 @@ import numpy as np
 from ..ir import dtypes
 from ..runtime import rehearsal
 from ..runtime.arrays import is_tensor
+from ..runtime.streams import Stream
 from .specs import TensorSpec
+from .status import OperatorError
 
 
 def grad_enabled() -> bool:
     return sys.modules["torch"].is_grad_enabled()
+
+
+def hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps `torch.compile` from tracing into host code that it meets, without importing it."""
+    disabled: list[Callable[..., Any]] = []
+
+    def call(*args: Any) -> Any:
+        if "torch._dynamo" not in sys.modules:
+            return function(*args)
+        if not disabled:
+            disabled.append(sys.modules["torch"].compiler.disable(function))
+        return disabled[0](*args)
+
+    return call
 
 
 def adopt(value: Any, name: str) -> Any:
@@ -80,21 +96,34 @@ def adopt_as(value: Any, wanted: TensorSpec | None, name: str, writable: bool = 
     return array
 
 
-def overlap(first: Any, second: Any) -> bool:
-    """Whether the address ranges of two arrays meet."""
-    return np.may_share_memory(as_numpy(first), as_numpy(second))
-
-
 def overlaps_any(array: Any, others: Iterable[Any]) -> bool:
-    return any(other is not None and overlap(array, other) for other in others)
+    """Whether an array's range of addresses meets that of another. Absent tensors are skipped."""
+    view = as_numpy(array)
+    return any(other is not None and np.may_share_memory(view, as_numpy(other)) for other in others)
 
 
-def overlap_test(first: Any, second: Any) -> Callable[[Any, Any], bool]:
-    """The quickest `overlap` for packed arrays of the same kinds and sizes as these."""
-    if is_tensor(first) and is_tensor(second):
-        low, high = -first.nbytes, second.nbytes
-        return lambda a, b: low < a.data_ptr() - b.data_ptr() < high
-    return overlap if is_tensor(first) or is_tensor(second) else np.may_share_memory
+def overlap_test(tensors: Sequence[Any], index: int, others: Sequence[int]) -> Callable[[Sequence[Any]], bool]:
+    """The quickest `overlaps_any` for these positions, among packed tensors of the same kinds and sizes as these."""
+    kinds = {is_tensor(tensors[position]) for position in (index, *others)}
+    spans = [(other, -tensors[index].nbytes, tensors[other].nbytes) for other in others]
+
+    def of_tensors(tensors: Sequence[Any]) -> bool:
+        address = tensors[index].data_ptr()
+        for other, low, high in spans:  # noqa: SIM110 (a generator costs more than the test)
+            if low < address - tensors[other].data_ptr() < high:
+                return True
+        return False
+
+    def of_arrays(tensors: Sequence[Any]) -> bool:
+        array = tensors[index]
+        for other in others:  # noqa: SIM110
+            if np.may_share_memory(array, tensors[other]):
+                return True
+        return False
+
+    if len(kinds) == 1:
+        return of_tensors if True in kinds else of_arrays
+    return lambda tensors: overlaps_any(tensors[index], [tensors[other] for other in others])
 
 
 def allocator(spec: TensorSpec, torch_tensor: bool = False) -> Callable[[], Any]:
@@ -119,8 +148,10 @@ def in_order(stream: Any, function: Callable[..., object], *args: Any, **kwargs:
         return
     if stream is None:
         function(*args, **kwargs)
-    else:
+    elif isinstance(stream, Stream):
         stream._call(functools.partial(function, *args, **kwargs))
+    else:
+        raise OperatorError(f"the stream must be a pyasc.Stream or None, not {stream!r}")
 
 
 def copy(destination: Any, source: Any, stream: Any) -> None:

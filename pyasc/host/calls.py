@@ -1,8 +1,8 @@
 """From a caller's arguments to a schedule's tensors, and the short cut that a repeated call takes."""
 from __future__ import annotations
 
-import numbers
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,7 +26,7 @@ def remember(memo: dict[Any, Any], key: Any, value: Any, limit: int = 1024) -> N
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, (numbers.Real, np.generic))
+    return isinstance(value, (Real, np.generic)) and not isinstance(value, np.flexible)
 
 
 def number_as_tensor(value: Any, spec: TensorSpec, prototype: Prototype) -> np.ndarray[Any, Any]:
@@ -100,41 +100,39 @@ class Call:
                 value is None or index in self.numbers or (value is tensors[index] and arrays.is_packed(value))
                 for index, value in enumerate(given)):
             return None
-        run, written = schedule.run_packed, schedule.written
+        # The closures must not refer to `self` or `tensors`, which would keep this call's arrays alive.
+        run, run_any, written, prototype = schedule.run_packed, schedule.run, schedule.written, self.prototype
         makers = [arrays.allocator(spec, self.as_torch) for spec in schedule.specs[len(given):]]
-        if len(makers) == len(written) == 1 and not self.numbers:
-            make = makers[0]
+        numbers = [(index, schedule.specs[index]) for index in self.numbers]
+        present = [index for index, value in enumerate(given) if value is not None and index not in self.numbers]
+        tests = [arrays.overlap_test(tensors, index, [other for other in present if other != index])
+                 for index in written if index < len(given)]
 
-            def one_new_output(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
-                out = make()
-                run((*inputs, out), stream)
-                return out
+        def new_output(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
+            out = makers[0]()
+            run(inputs + (out,), stream)
+            return out
 
-            return one_new_output
+        def given_output(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
+            inputs += (out,)
+            (run_any if tests[0](inputs) else run)(inputs, stream)
+            return out
 
-        # The closure must not keep this call's tensors alive.
-        converter = [(index, schedule.specs[index], self.prototype) for index in self.numbers]
-        tests = [(arrays.overlap_test(tensors[first], tensors[second]), first, second)
-                 for first in written for second, other in enumerate(given)
-                 if first < len(given) and first != second and other is not None and second not in self.numbers]
-        only = written[0] if len(written) == 1 else None
-
-        def any_outputs(tensors: tuple[Any, ...], out: Any, stream: Any) -> Any:
-            for index, spec, prototype in converter:
-                tensors = (*tensors[:index], number_as_tensor(tensors[index], spec, prototype), *tensors[index + 1:])
-            if out is not None:
-                tensors += (out,)
+        def any_outputs(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
+            values = [*inputs] if out is None else [*inputs, out]
+            for index, spec in numbers:
+                values[index] = number_as_tensor(values[index], spec, prototype)
             for make in makers:
-                tensors += (make(),)
-            for overlap, first, second in tests:
-                if overlap(tensors[first], tensors[second]):
-                    schedule.run(tensors, stream)
-                    break
-            else:
-                run(tensors, stream)
-            return tuple([tensors[index] for index in written]) if only is None else tensors[only]
+                values.append(make())
+            overlaps = False
+            for test in tests:
+                overlaps |= test(values)
+            (run_any if overlaps else run)(tuple(values), stream)
+            return values[written[0]] if len(written) == 1 else tuple([values[index] for index in written])
 
-        return any_outputs
+        if numbers or written != [len(self.inputs)]:
+            return any_outputs
+        return new_output if out is None else given_output
 
 
 # Python has no cheaper way to bind arguments and build a key than a function written for the one signature. Only
@@ -153,7 +151,8 @@ def entry({parameters}*, out=None, stream=None):
     return _first_call(_key, ({inputs}), ({attrs}), out, stream)
 """
 _TENSOR_KEY = ("({0}.shape, {0}.dtype, {0}.strides) if _type({0}) is _ndarray else {otherwise}"
-               "({0}.shape, {0}.dtype, {0}.is_contiguous(), {0}.is_cpu, {0}.requires_grad and _grad_enabled())")
+               "({0}.shape, {0}.dtype, {0}.is_contiguous(), {0}.requires_grad and _grad_enabled())")
+_BARE = {type(None), bool, int, float, *np.sctypeDict.values()}  # what may stand in for a tensor
 # The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart.
 _ATTR_KEY = "_type({0}), _tuple({0}) if _type({0}) is _list else {0} or _repr({0})"
 
@@ -163,6 +162,7 @@ def entry_point(op: Operator) -> Callable[..., Any]:
     prototype = op._prototype
     shortcuts: dict[Any, Shortcut] = {}
 
+    @arrays.hidden_from_dynamo
     def first_call(key: Any, inputs: tuple[Any, ...], attrs: tuple[Any, ...], out: Any, stream: Any) -> Any:
         call = Call(op, inputs, attrs)
         results = call.run(out, stream)
@@ -179,7 +179,7 @@ def entry_point(op: Operator) -> Callable[..., Any]:
     keys += [f"None if out is None else {tensor_key('out', False)}", "_platforms.current.name"]
     scope: dict[str, Any] = {
         "_shortcuts": shortcuts, "_first_call": first_call, "_platforms": platforms, "_ndarray": np.ndarray,
-        "_bare": {type(None), bool, int, float}, "_type": type, "_tuple": tuple, "_list": list, "_repr": repr,
+        "_bare": _BARE, "_type": type, "_tuple": tuple, "_list": list, "_repr": repr,
         "_KeyError": KeyError, "_Exception": Exception, "_grad_enabled": arrays.grad_enabled}
     source = _ENTRY.format(parameters="".join(f"{name}, " for name in prototype.parameters), key=", ".join(keys),
                            inputs="".join(f"{port.name}, " for port in prototype.inputs),

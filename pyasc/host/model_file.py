@@ -22,7 +22,7 @@ from .fields import Field
 from .graph import Apply, Const, Data, Graph, GraphValue
 from .operator import Operator
 from .specs import TensorSpec, flatten
-from .status import FileFormatError, OperatorError
+from .status import FileFormatError
 
 VERSION = 1
 _MAGIC = b"\x89PYASC\r\n"
@@ -31,11 +31,11 @@ _ALIGNMENT = 64
 
 
 def _native_code(graph: Graph) -> dict[str, bytes]:
+    # Extents that we made up may not suit the operators, and real ones are then compiled for when they come.
+    excused = () if all(node.accepts.fixed for node in graph._inputs.values()) else (ValueError, MemoryError)
     with rehearsal.rehearse() as code:
         for specs in graph._sample_inputs():
-            # Extents that we made up may not suit the operators, and real ones are then compiled for when they come.
-            with contextlib.suppress(*([] if all(node.accepts.fixed for node in graph._inputs.values())
-                                       else [OperatorError, MemoryError])):
+            with contextlib.suppress(*excused):
                 graph(*(arrays.allocator(spec)() for spec in specs))
     return code
 

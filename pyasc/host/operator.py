@@ -63,18 +63,13 @@ class Operator:
         self._tiling = tiling
         self._schedules: dict[Any, Schedule] = {}
         self._entry = calls.entry_point(self)
-        self.__name__, self.__doc__ = prototype.label, doc
+        self.__name__, self.__doc__, self.__signature__ = prototype.label, doc, inspect.signature(self._entry)
         registry.add(self)
 
     if TYPE_CHECKING:
         def __call__(self, *args: Any, out: Any = None, stream: Any = None, **kwargs: Any) -> Any: ...
     else:
         __call__ = property(operator.attrgetter("_entry"))  # saves a Python frame on every call
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        parameters = inspect.signature(self._entry).parameters.values()
-        return inspect.Signature(list(parameters), __validate_parameters__=False)
 
     def get_workspace_size(self, *args: Any, **kwargs: Any) -> tuple[int, Executor]:
         """The first phase of an aclnn call: takes the inputs, then the outputs, validates, tiles and runs nothing."""

@@ -13,17 +13,17 @@ _defined: dict[str, Operator] = {}  # the user's latest operator of each name
 
 
 def is_built_in(op: Operator) -> bool:
-    return getattr(sys.modules.get(_LIBRARY), op.__name__, None) is op
+    return _LIBRARY in sys.modules and built_ins().get(op.name) is op
 
 
 def add(op: Operator) -> None:
-    if not getattr(op._tiling, "__module__", "").startswith(f"{_LIBRARY}."):
+    if not str(getattr(op._tiling, "__module__", "")).startswith(f"{_LIBRARY}."):
         _defined[op.name] = op
 
 
 def built_ins() -> dict[str, Operator]:
     library = sys.modules["pyasc"].ops
-    return {op.name: op for op in (getattr(library, name) for name in library.__all__)}
+    return {op.name: op for op in (getattr(library, name) for name in library.__all__) if hasattr(op, "_prototype")}
 
 
 def find(name: str, given: Iterable[Operator] = (), built_in: bool | None = None) -> Operator:
@@ -36,4 +36,4 @@ def find(name: str, given: Iterable[Operator] = (), built_in: bool | None = None
     if built_in is not False and name in built_ins():
         return built_ins()[name]
     raise ValueError(f"there is no operator {name!r} in this process: import the module that defines it first, or "
-                     "pass it in operators=[...]")
+                     f"pass it in operators=[...]. The built-in ones are {', '.join(built_ins())}")

@@ -208,7 +208,9 @@ X = np.ones(4, np.float32)
     (lambda: scale_shift(X, out=np.ones(5, np.float32)), 161002, r"y must be float32\[4\], not float32\[5\]"),
     (lambda: scale_shift(X, out=np.broadcast_to(X, 4)), 161002, "read-only"),
     (lambda: scale_shift(X, out=torch.ones(1).expand(4)), 161002, "broadcast view"),
+    (lambda: scale_shift(X[::2], stream=0), 161002, "must be a pyasc.Stream"),
     (lambda: add_n(X), 161002, "xs must be a list of tensors"),
+    (lambda: step(X, np.str_("3")), 161002, "amount has the dtype <U1"),
     (lambda: step(X, X), 161002, "amount must be a number or have one element"),
     (lambda: step(X.astype(np.int16), 70_000), 161002, "70000 does not fit in int16"),
     (lambda: step(X, 1, out=X), 161002, "works in place"),
@@ -240,6 +242,7 @@ def test_chips():
 
 def test_signature():
     assert str(inspect.signature(scale_shift)) == "(x, shift=None, scale=1.0, *, out=None, stream=None)"
+    assert "tiling" in inspect.signature(pyasc.Operator).parameters
     assert scale_shift.__name__ == "scale_shift"
 
 

@@ -71,6 +71,12 @@ def test_compiles_once_for_all_sizes():
             assert torch.equal(compiled(x), (x * 2 + x * 4).T + 1)
 
 
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
+def test_a_direct_call_in_compiled_code_is_only_a_graph_break():
+    compiled = torch.compile(lambda x: scale_shift(x + 1, scale=4.0) + 1, backend="eager")
+    assert [compiled(torch.full([13], value))[0] for value in (1.0, 2.0)] == [9, 13]
+
+
 def test_backward_may_be_an_operator():
     gradient = pyasc.Operator("ScaleGrad", inputs=[Input("dy", FLOATS)], outputs=[Output("dx")],
                               attrs=[Attr("scale", float)],
