@@ -94,13 +94,10 @@ def cast_stage(src: DType, dst: DType) -> Stage:
     return Stage(_cast_tile, OpTraits(first, rest[-1], rest[:-1])) if rest else copy_stage(first)
 
 
-_STAGES = {(src, dst): cast_stage(src, dst) for src in DTYPES for dst in DTYPES}
-
-
 @pyasc.kernel
-def cast_kernel(x: GlobalAddress, y: GlobalAddress, total: int, tiling: EvenTiling) -> None:
+def cast_kernel(x: GlobalAddress, y: GlobalAddress, total: int, tiling: EvenTiling, stage: Stage) -> None:
     addresses, tile = (x.astype(_stored(x.dtype)), y.astype(_stored(y.dtype))), tiling.tile_length
-    sink = Sink(pyasc.TPipe(), _STAGES[x.dtype, y.dtype], addresses, (), tile)
+    sink = Sink(pyasc.TPipe(), stage, addresses, (), tile)
     start, stop = even_share(total, tiling.block_length)
     for offset in range(start, stop, tile):
         sink.write(Run(offset, min(tile, stop - offset)))
@@ -113,9 +110,10 @@ def _infer(x: TensorSpec, dtype: DType) -> TensorSpec:
 
 
 def _tiling(plan: Any, x: TensorSpec, y: TensorSpec, dtype: DType) -> None:
-    tile = tile_length(Sink.bytes_per_element(_STAGES[x.dtype, dtype], given=0))
+    stage = cast_stage(x.dtype, dtype)
+    tile = tile_length(Sink.bytes_per_element(stage, given=0))
     shares = pyasc.tiling.even(x.size, uint8)._replace(tile_length=tile)
-    plan.launch(cast_kernel, shares.num_blocks, x, y, x.size, shares)
+    plan.launch(cast_kernel, shares.num_blocks, x, y, x.size, shares, stage)
 
 
 cast = Operator("Cast", inputs=[Input("x", set(DTYPES))], outputs=[Output("y")], attrs=[Attr("dtype", DType)],

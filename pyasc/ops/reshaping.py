@@ -4,17 +4,18 @@ from __future__ import annotations
 from typing import Any
 
 import pyasc
-from pyasc import Attr, GlobalAddress, Input, Operator, Output, TensorSpec, float32, int32
+from pyasc import Attr, DType, GlobalAddress, Input, Operator, Output, TensorSpec, float32, int32
 from pyasc.templates import SUM
 from pyasc.templates.broadcast import broadcast, check_broadcast, plan_broadcast
 from pyasc.templates.grid import Grid
 from pyasc.templates.reduce import Reducer, ReduceTiling, normalize_axes, plan_reduce, reduced_shape
-from pyasc.templates.stages import copy_stage
+from pyasc.templates.stages import Stage, copy_stage
 
 from .casting import cast_stage
 from .tiles import HALVES
 
-# For each dtype: the one to add in, and the stages before and after.
+Stages = tuple[DType, Stage | None, Stage]  # the dtype to work in, and the stages before and after
+
 _SUM_STAGES = {
     float32: (float32, None, copy_stage(float32)),
     **{half: (float32, cast_stage(half, float32), cast_stage(float32, half)) for half in HALVES},
@@ -25,14 +26,15 @@ _COPY_STAGES = {bits.itemsize: (bits, None, copy_stage(bits)) for bits in (pyasc
 
 
 @pyasc.kernel
-def reduce_sum_kernel(x: GlobalAddress, y: GlobalAddress, workspace: GlobalAddress, tiling: ReduceTiling) -> None:
-    dtype, pre, post = _SUM_STAGES[x.dtype]
+def reduce_sum_kernel(x: GlobalAddress, y: GlobalAddress, workspace: GlobalAddress, tiling: ReduceTiling,
+                      stages: Stages) -> None:
+    dtype, pre, post = stages
     Reducer(tiling, SUM, dtype, pre, post, (x,), (y,), (), workspace).run()
 
 
 @pyasc.kernel
-def broadcast_to_kernel(x: GlobalAddress, y: GlobalAddress, grid: Grid) -> None:
-    bits, pre, post = _COPY_STAGES[x.dtype.itemsize]
+def broadcast_to_kernel(x: GlobalAddress, y: GlobalAddress, grid: Grid, stages: Stages) -> None:
+    bits, pre, post = stages
     broadcast(grid, bits, pre, post, (x.astype(bits),), (y.astype(bits),), ())
 
 
@@ -48,7 +50,7 @@ def _tile_sum(plan: Any, x: TensorSpec, y: TensorSpec, axis: tuple[int, ...] | N
     launches, nbytes = plan_reduce(x.shape, _axes(x, axis), *_SUM_STAGES[x.dtype])
     workspace = plan.workspace(nbytes) if nbytes else None
     for blocks, tiling in launches:
-        plan.launch(reduce_sum_kernel, blocks, x, y, workspace, tiling)
+        plan.launch(reduce_sum_kernel, blocks, x, y, workspace, tiling, _SUM_STAGES[x.dtype])
 
 
 def _infer_broadcast(x: TensorSpec, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -57,8 +59,9 @@ def _infer_broadcast(x: TensorSpec, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _tile_broadcast(plan: Any, x: TensorSpec, y: TensorSpec, shape: tuple[int, ...]) -> None:
-    grid = plan_broadcast(x.shape, shape, *_COPY_STAGES[x.dtype.itemsize])
-    plan.launch(broadcast_to_kernel, grid.num_blocks, x, y, grid)
+    stages = _COPY_STAGES[x.dtype.itemsize]
+    grid = plan_broadcast(x.shape, shape, *stages)
+    plan.launch(broadcast_to_kernel, grid.num_blocks, x, y, grid, stages)
 
 
 reduce_sum = Operator("ReduceSum", inputs=[Input("x", list(_SUM_STAGES))], outputs=[Output("y")],

@@ -4,7 +4,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import pyasc
 from pyasc import DType, GlobalAddress, LocalTensor
@@ -50,7 +50,7 @@ class ReduceTiling(NamedTuple):
     reduced: tuple[Axis, ...]
     outputs: int
     parts: int | None = None
-    from_workspace: pyasc.ConstExpr[bool] | bool = False
+    from_workspace: Annotated[bool, pyasc.ConstExpr] = False
 
 
 def normalize_axes(axis: Any, rank: int) -> tuple[int, ...]:
