@@ -25,9 +25,11 @@ def main() -> None:
                 print(f"{case.name}: {origin} in {duration(seconds)}, and agrees with PyTorch", flush=True)
             with threads(pyasc.get_num_threads()):
                 times = bench.time({OURS: ours, "torch": peer})
+            with threads(1):  # on a busy machine, torch's threads stall each other
+                times["torch"] = min(times["torch"], bench.time({"torch": peer})["torch"])
             rows.append([f"{case.name}, {size} elements", *map(duration, times.values()),
                          f"{times['torch'] / times[OURS]:.2f}×"])
-    print("\n" + table(["kernel", "pyasc", "PyTorch", "speedup"], rows))
+    print("\n" + table(["kernel", "pyasc", "PyTorch at its best", "speedup"], rows))
     print("\nNext: `make bench` races more kernels and peers, and examples/ has programs to start from.")
 
 

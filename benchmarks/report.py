@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import json
+import os
 import platform
 import re
 import statistics
@@ -44,7 +45,9 @@ def describe_machine() -> str:
     for package in ("torch", "numpy", "numexpr", "numba"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions.append(f"{package} {importlib.metadata.version(package)}")
-    return f"{cpu}, {pyasc.get_num_threads()} threads, {platform.system()}; {', '.join(versions)}"
+    load = os.getloadavg()[0] if hasattr(os, "getloadavg") else 0
+    busy = f"; BUSY (load {load:.1f}), so times on several threads may mislead" if load > os.cpu_count() / 2 else ""
+    return f"{cpu}, {pyasc.get_num_threads()} threads, {platform.system()}; {', '.join(versions)}{busy}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
