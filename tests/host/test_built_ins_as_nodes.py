@@ -6,6 +6,7 @@ from torch.nn import functional
 import pyasc
 
 X, ROW = torch.randn(6, 40, generator=torch.Generator().manual_seed(0)), torch.linspace(-1, 1, 40)
+VOLUME, FILTERS = X.reshape(1, 2, 4, 5, 6), X[0, :32].reshape(2, 2, 2, 2, 2)
 CASES = {
     "add": ((X, X.flip(0)), X + X.flip(0)),
     "cast": ((X, torch.bfloat16), X.bfloat16()),
@@ -14,9 +15,12 @@ CASES = {
     "layer_norm": ((X, ROW, ROW), functional.layer_norm(X, [40], ROW, ROW)),
     "reduce_sum": ((X, 0), X.sum(0)),
     "broadcast_to": ((ROW, (6, 40)), ROW.expand(6, 40)),
+    "matmul": ((X, X.T, ROW[:6]), X @ X.T + ROW[:6]),
+    "conv3d": ((VOLUME, FILTERS, None, 2, [1, 0, 1]), functional.conv3d(VOLUME, FILTERS, None, 2, [1, 0, 1])),
 }
 for name in pyasc.ops.__all__:
-    pyasc.torch.register(getattr(pyasc.ops, name), f"built_in::{name}")
+    if isinstance(getattr(pyasc.ops, name), pyasc.Operator):
+        pyasc.torch.register(getattr(pyasc.ops, name), f"built_in::{name}")
 
 
 @pytest.mark.parametrize("name", CASES)
