@@ -5,7 +5,7 @@ import pyasc
 
 from . import kernels
 from .cases import CASES
-from .harness import OURS, Bench, duration, threads
+from .harness import OURS, Bench, batch, duration, threads
 from .report import describe_machine, table
 from .throughput import SIZES, Workload
 
@@ -19,7 +19,8 @@ def main() -> None:
         for size, elements in SIZES.items():
             work = Workload(case, "float32", elements)
             ours, (peer,) = work.ours(), work.torch(pyasc.get_num_threads())
-            is_new, seconds = not KERNELS[case.name].stats.launches, work.check(ours)
+            is_new, seconds = not KERNELS[case.name].stats.launches, batch(ours)
+            work.check(ours)
             if is_new:
                 origin = "compiled" if KERNELS[case.name].stats.compiles else "loaded from the disk cache"
                 print(f"{case.name}: {origin} in {duration(seconds)}, and agrees with PyTorch", flush=True)

@@ -15,6 +15,7 @@ import pyasc
 
 OURS = "pyasc"
 BATCH_SECONDS = 0.006
+LONG_SECONDS = 0.1  # a call that needs no warming up
 IDLE_SECONDS = 0.012  # longer than OpenMP's workers spin
 HOPELESS = 3  # a peer this many times slower than another peer sits out the later rounds
 
@@ -54,10 +55,18 @@ def batch(call: Call, count: int = 1) -> float:
     return (time.perf_counter() - start) / count
 
 
+def _sample(call: Call) -> float:
+    """Seconds per call, after some calls that wake its threads and fill the caches."""
+    count = 1
+    while (seconds := batch(call, count)) * count < BATCH_SECONDS / 6:
+        count *= 2
+    return seconds if seconds > LONG_SECONDS else batch(call, max(1, round(BATCH_SECONDS / seconds)))
+
+
 def _is_hopeless(name: Any, samples: Mapping[Any, list[float]]) -> bool:
     """One slow sample may be noise, unless it is a long one."""
     times = samples[name]
-    if name == OURS or not times or (len(times) == 1 and times[0] < 0.1):
+    if name == OURS or not times or (len(times) == 1 and times[0] < LONG_SECONDS):
         return False
     return min(times) > HOPELESS * min(min(rival) for other, rival in samples.items() if other != OURS and rival)
 
@@ -98,30 +107,24 @@ class Bench:
     def say(self, message: str) -> None:
         print(f"[{time.monotonic() - self._start:4.0f} s] {message}", file=sys.stderr, flush=True)
 
-    def time(self, calls: Mapping[Any, Call], first_times: Mapping[Any, float] | None = None,
+    def time(self, calls: Mapping[Any, Call], contest: bool = False,
              summary: Callable[[list[float]], float] = statistics.median) -> dict[Any, float]:
         """Each call's median over interleaved rounds, so that a noisy moment hits all alike.
 
-        With `first_times`, which says that each has been called and how long that took, hopeless peers drop out.
+        In a `contest`, each has been called before, and hopeless peers drop out.
         """
-        latest = dict(first_times or {name: batch(call) for name, call in calls.items()})
+        if not contest:
+            for call in calls.values():
+                call()
         samples: dict[Any, list[float]] = {name: [] for name in calls}
-        counts = dict.fromkeys(calls, 0)
         gc.disable()
         try:
             for _ in range(self.rounds):
                 for name, call in calls.items():
-                    if first_times and _is_hopeless(name, samples):
-                        continue
-                    if pyasc.get_num_threads() > 1:
-                        time.sleep(IDLE_SECONDS)
-                    if latest[name] < 10 * BATCH_SECONDS:  # wakes its threads and fills the caches
-                        latest[name] = batch(call, max(1, counts[name] // 4))
-                    if not counts[name] and latest[name] < BATCH_SECONDS:
-                        latest[name] = batch(call, 3)
-                    counts[name] = max(1, round(BATCH_SECONDS / latest[name]))
-                    latest[name] = batch(call, counts[name])
-                    samples[name].append(latest[name])
+                    if not (contest and _is_hopeless(name, samples)):
+                        if pyasc.get_num_threads() > 1:
+                            time.sleep(IDLE_SECONDS)
+                        samples[name].append(_sample(call))
         finally:
             gc.enable()
         return {name: summary(times) for name, times in samples.items()}

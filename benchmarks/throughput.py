@@ -3,7 +3,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -72,19 +71,16 @@ class Workload:
         results = self.case.formula(*[tensor.float() for tensor in read], *self.case.scalars)
         return results if isinstance(results, tuple) else (results,)
 
-    def check(self, call: Call, step: int = 1) -> float:
-        """Raises AssertionError if a call's results are wrong. Returns the seconds that it took."""
+    def check(self, call: Call, step: int = 1) -> None:
+        """Raises AssertionError if a call's results are wrong."""
         self._reset()
-        start = time.perf_counter()
         returned = call()
-        seconds = time.perf_counter() - start
         tolerance = TOLERANCES[self.dtype]
         for out, expected in zip([returned] if torch.is_tensor(returned) else self.outputs, self.expected):
             actual, expected = out.reshape(-1)[::step].float(), expected[::step]
             scale = float(expected.abs().max())
             if not bool((actual - expected).abs_().max() <= tolerance * scale):
                 raise AssertionError(f"{self.case.name} in {self.dtype} is off by more than {tolerance:g} of {scale:g}")
-        return seconds
 
     def ours(self) -> Call:
         function = self.case.ours_by_dtype.get(self.dtype, self.case.ours)
@@ -148,15 +144,15 @@ PEERS = {"torch": Workload.torch, "torch.compile": Workload.torch_compile, "nump
 def race(bench: Bench, work: Workload, team: int) -> tuple[float, dict[str, float]]:
     """Our time and each peer's. Of a peer's several ways, the fastest counts."""
     calls: dict[Any, Call] = {OURS: work.ours()}
-    first_times = {OURS: work.check(calls[OURS])}
+    work.check(calls[OURS])
     for peer in filter(bench.wants_peer, PEERS):
         for way, call in enumerate(PEERS[peer](work, team)):
             try:
-                first_times[peer, way] = work.check(call, work.elements // PEER_SAMPLES | 1)
+                work.check(call, work.elements // PEER_SAMPLES | 1)
                 calls[peer, way] = call
             except (AssertionError, torch._dynamo.exc.TorchDynamoException) as error:
                 bench.say(f"{peer} is left out: {str(error).strip().splitlines()[0]}")
-    times = bench.time(calls, first_times)
+    times = bench.time(calls, contest=True)
     ours, peers = times.pop(OURS), {}
     for (peer, _), seconds in times.items():
         peers[peer] = min(seconds, peers.get(peer, seconds))
