@@ -24,14 +24,16 @@ def main() -> None:
             if is_new:
                 origin = "compiled" if KERNELS[case.name].stats.compiles else "loaded from the disk cache"
                 print(f"{case.name}: {origin} in {duration(seconds)}, and agrees with PyTorch", flush=True)
-            with threads(pyasc.get_num_threads()):
-                times = bench.time({OURS: ours, "torch": peer})
-            with threads(1):  # on a busy machine, torch's threads stall each other
-                times["torch"] = min(times["torch"], bench.time({"torch": peer})["torch"])
+            runs = []
+            for team in {1, pyasc.get_num_threads()}:  # on a busy machine, threads stall each other
+                with threads(team):
+                    runs.append(bench.time({OURS: ours, "torch": peer}))
+            times = {name: min(run[name] for run in runs) for name in runs[0]}
             rows.append([f"{case.name}, {size} elements", *map(duration, times.values()),
                          f"{times['torch'] / times[OURS]:.2f}×"])
-    print("\n" + table(["kernel", "pyasc", "PyTorch at its best", "speedup"], rows))
-    print("\nNext: `make bench` races more kernels and peers, and examples/ has programs to start from.")
+    print("\n" + table(["kernel", "pyasc", "PyTorch", "speedup"], rows))
+    print("\nEach is timed on one thread and on all, and its better time counts.")
+    print("Next: `make bench` races more kernels and peers, and examples/ has programs to start from.")
 
 
 if __name__ == "__main__":
