@@ -4,6 +4,7 @@ from . import tiling as tiling
 from . import torch as torch
 from . import acl as acl
 from . import c as c
+from . import compat as compat
 from .errors import (
     CompileError as CompileError,
     Error as Error,

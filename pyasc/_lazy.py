@@ -12,7 +12,7 @@ from typing import Any
 _IMPORT = re.compile(r"^from (\.[\w.]*) import (\([^)]*\)|.*)$", re.MULTILINE)
 
 
-def _exports(package: str, folder: str) -> dict[str, tuple[str, str]]:
+def exports(package: str, folder: str) -> dict[str, tuple[str, str]]:
     """Maps each name of the stub in `folder` to its module and its name there. Star imports name other stubs."""
     with open(os.path.join(folder, "__init__.pyi"), encoding="utf-8") as stub:
         imports = _IMPORT.findall(re.sub(r"#.*", "", stub.read()))
@@ -22,7 +22,7 @@ def _exports(package: str, folder: str) -> dict[str, tuple[str, str]]:
         parent = package.rsplit(".", len(source) - len(path) - 1)[0]
         module = f"{parent}.{path}" if path else parent
         if names.strip() == "*":
-            found.update(_exports(module, os.path.join(folder, *path.split("."))))
+            found.update(exports(module, os.path.join(folder, *path.split("."))))
             continue
         for entry in filter(None, map(str.split, names.strip("() ").split(","))):
             found[entry[-1]] = (module, entry[0])
@@ -31,17 +31,17 @@ def _exports(package: str, folder: str) -> dict[str, tuple[str, str]]:
 
 def attach(package: str, file: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """The `__getattr__` and `__dir__` of a package whose names load on first use."""
-    exports = functools.cache(lambda: _exports(package, os.path.dirname(file)))
+    listed = functools.cache(lambda: exports(package, os.path.dirname(file)))
 
     def names() -> list[str]:
-        return sorted(exports())
+        return sorted(listed())
 
     def load(name: str) -> Any:
         if name == "__all__":
             return names()
-        if name not in exports():
+        if name not in listed():
             raise AttributeError(f"module {package!r} has no attribute {name!r}", name=name, obj=sys.modules[package])
-        module, attribute = exports()[name]
+        module, attribute = listed()[name]
         if module == package:
             value: Any = importlib.import_module(f"{package}.{attribute}")
         else:

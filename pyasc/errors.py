@@ -62,3 +62,7 @@ class KernelError(Error):
 
 class KernelWarning(UserWarning):
     """A `strict=False` kernel went on past a fault, as the device would."""
+
+
+class AscKernelWarning(KernelWarning):
+    """That of an `asc` kernel. Such programs overrun their buffers by habit, so `pyasc run` hides it."""

@@ -135,7 +135,7 @@ def _section(module: str, names: list[str]) -> Iterator[str]:
 
 def instructions_page() -> str:
     modules = defaultdict(list)
-    for name, (module, _) in _lazy._exports(language.__name__, str(Path(language.__file__).parent)).items():
+    for name, (module, _) in _lazy.exports(language.__name__, str(Path(language.__file__).parent)).items():
         modules[module].append(name)
     families: dict[str, list[str]] = {title: [] for title in FAMILIES.values()}
     for module, names in sorted(modules.items()):

@@ -10,6 +10,7 @@ import sys
 import traceback
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..compat import _children, install
 from ..errors import Error
 from .terminal import Progress, UsageError, stdout_to_stderr
 
@@ -74,7 +75,9 @@ def run_program(options: argparse.Namespace) -> Outcome:
     try:
         sys.argv = list(options.program)
         _prepare(target, options.is_module)
-        return _execute(target, options.is_module)
+        install()
+        with _children.served():
+            return _execute(target, options.is_module)
     finally:
         sys.argv, sys.path[:] = saved
 

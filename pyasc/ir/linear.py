@@ -74,5 +74,7 @@ def divisor_of(value: Scalar, depth: int = 4) -> int:
             inner = min(divisor_of(arg, depth - 1) for arg in atom.args[-2:])
         elif depth and atom.op == "mul":
             inner = divisor_of(atom.args[0], depth - 1) * divisor_of(atom.args[1], depth - 1)
+        elif depth and atom.op == "cast" and atom.args[0].dtype.kind in "iu":  # cutting or extending keeps the low bits
+            inner = divisor_of(atom.args[0], depth - 1)
         divisor = min(divisor, (factor & -factor) * inner)
     return divisor

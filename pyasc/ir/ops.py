@@ -375,6 +375,8 @@ def cast(value: Scalar, dtype: DType) -> Scalar:
         return ne(value, 0)
     if value.op == "cast" and _is_exact(value.args[0].dtype, source) and value.args[0].dtype is dtype:
         return value.args[0]
+    if value.op == "cast" and value.args[0].dtype is dtype is int64 and _fits(value.args[0], source):
+        return value.args[0]
     if _is_half(source) and dtype is not float32:
         return cast(cast(value, float32), dtype)
     if _is_half(dtype) and source is not float32:
@@ -383,6 +385,10 @@ def cast(value: Scalar, dtype: DType) -> Scalar:
         return cast(value.args[0], dtype)
     keeps_bounds = source.kind != "f" and dtype.kind != "f"
     return _make("cast", dtype, value, bounds=(value.low, value.high) if keeps_bounds else None)
+
+
+def _fits(value: Expr, dtype: DType) -> bool:
+    return dtype.kind in "iu" and dtype.limits[0] <= value.low and value.high <= dtype.limits[1]
 
 
 def _is_exact(source: DType, target: DType) -> bool:

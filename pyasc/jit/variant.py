@@ -23,9 +23,10 @@ STAGES = ("ir", "optimized", "llvm", "asm")
 class Variant:
     """Tracing happens at once, and raises `CompileError`. The later stages are imported and run only when asked for."""
 
-    def __init__(self, function: Callable[..., Any], signature: Signature, options: Options) -> None:
+    def __init__(self, function: Callable[..., Any], signature: Signature, options: Options,
+                 new_tracer: Callable[..., Any] | None = None) -> None:
         self.program: Program
-        self.program, self.watch = trace(function, signature, options)
+        self.program, self.watch = trace(function, signature, options, new_tracer)
         self.statements = self.program.statements()
         self.memory_bytes = abi.Layout(self.program).nbytes
 

@@ -9,7 +9,7 @@ from ..errors import CompileError
 from ..ir import dtypes, ops
 from ..ir.dtypes import DType
 from ..ir.expr import Expr, Scalar
-from .builder import instruction_name, require
+from .builder import current, instruction_name, require
 
 T = TypeVar("T")
 E = TypeVar("E", bound=enum.Enum)
@@ -43,7 +43,7 @@ def integer(value: Any, name: str) -> Scalar:
     if type(value) is int:
         return value
     value = scalar(value, name)
-    if ops.dtype_of(value).kind == "f":
+    if ops.dtype_of(value).kind == "f" and not current().options.c_scalars:  # C converts it
         raise CompileError(f"{instruction_name()}: {name} must be an integer, not {describe(value)}: "
                            "divide with // or convert with int()")
     return ops.cast(value, dtypes.int64) if isinstance(value, Expr) else int(value)

@@ -141,7 +141,10 @@ class Kernel:
     def _trace(self, binding: Binding) -> Variant:
         compiled = self._known(binding)
         with cache.lock, _switches.launches_through_python():  # so that a launch in kernel code is refused
-            return compiled.variant if compiled else Variant(self.__wrapped__, binding.signature, self.options)
+            return compiled.variant if compiled else self._new_variant(binding, self.options)
+
+    def _new_variant(self, binding: Binding, options: Options) -> Variant:
+        return Variant(self.__wrapped__, binding.signature, options)
 
     def _compile(self, binding: Binding) -> Compiled:
         """The variant for these arguments, ready to launch."""
@@ -214,7 +217,7 @@ class Kernel:
 
     def _trace_for_simulator(self, binding: Binding) -> Program:
         with cache.lock:
-            return Variant(self.__wrapped__, binding.signature, self.options._replace(exact_addresses=True)).program
+            return self._new_variant(binding, self.options._replace(exact_addresses=True)).program
 
     def _simulate(self, simulation: Simulation, blocks: int, stream: Stream | None, binding: Binding) -> None:
         if stream is not None:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..errors import Error, Frame, KernelWarning, LaunchError
+from ..errors import AscKernelWarning, Error, Frame, KernelWarning, LaunchError
 from ..ir import faults
 from ..jit.variant import Variant
 from .native.structs import OVERFLOWED, RECORD_HEADER_BYTES, Buffer, Job, Outcome
@@ -75,7 +75,9 @@ def notices(variant: Variant, job: Job) -> list[Notice]:
     for block, code, data in sorted(_records(job.warnings)):
         fault = faults.decode(variant.statements, code, memoryview(data).cast("q").tolist())
         frame = (fault.statement.site.frames or [Frame("<kernel>", 0, program.name)])[-1]
-        by_line.setdefault((frame.file, frame.line), Notice(fault.warning(program.name, program.names, block), frame))
+        warning = fault.warning(program.name, program.names, block)
+        warning = AscKernelWarning(*warning.args) if program.options.c_scalars else warning
+        by_line.setdefault((frame.file, frame.line), Notice(warning, frame))
     return list(by_line.values())
 
 

@@ -19,6 +19,7 @@ from ...language.tensors import EXACT_ADDRESSES
 from ...platforms import MAX_BLOCKS
 from ..watch import Watch
 from .arithmetic import Arithmetic
+from .c_scalars import CArithmetic
 from .flow import PathEnded, Restart
 from .heap import Mark
 from .scopes import Function
@@ -40,12 +41,13 @@ def _room_to_recurse() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-def trace(function: Callable[..., Any], signature: Signature, options: Options) -> tuple[Program, Watch]:
-    """The kernel's IR, and the host values that it depends on."""
+def trace(function: Callable[..., Any], signature: Signature, options: Options,
+          new_tracer: Callable[..., Tracer] | None = None) -> tuple[Program, Watch]:
+    """The kernel's IR, and the host values that it depends on. `new_tracer` makes the tracer of another dialect."""
     features = declared_features(options) | ({EXACT_ADDRESSES} if options.exact_addresses else set())
     with _room_to_recurse(), retaining():
         while True:
-            tracer = Tracer(options, features, Arithmetic())
+            tracer = (new_tracer or Tracer)(options, features, CArithmetic() if options.c_scalars else Arithmetic())
             try:
                 with tracer.activated():
                     return _trace(tracer, function, signature), tracer.watch

@@ -27,9 +27,13 @@ _UNSUPPORTED = {
 }
 
 
+class UnsupportedSyntax(CompileError):
+    """A kind of statement or expression that no kernel may use."""
+
+
 def unsupported(node: ast.AST) -> CompileError:
     kind = type(node).__name__
-    return CompileError(_UNSUPPORTED.get(kind, f"Python's {kind} syntax is not supported in a kernel"))
+    return UnsupportedSyntax(_UNSUPPORTED.get(kind, f"Python's {kind} syntax is not supported in a kernel"))
 
 
 class Expressions(Values):
@@ -120,6 +124,10 @@ class Expressions(Values):
             value = self.evaluate(keyword.value)
             kwargs.update({keyword.arg: value} if keyword.arg else value)
         self._at(node.func.end_lineno)
+        return self.call_as_written(function, args, kwargs)
+
+    def call_as_written(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """A call that stands in the source, unlike those that instructions make."""
         return self.call(function, *args, **kwargs)
 
     # Operators

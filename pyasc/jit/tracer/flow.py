@@ -127,6 +127,10 @@ class Flow(Builder):
         changes = {**self.heap.changes(mark), _RESULT: value}
         return Edge(changes, ops.all_of(*self._conditions[depth:]), first, self.heap.epoch)
 
+    def to_merge(self, location: Location, values: list[Any]) -> list[Any]:
+        """The values of one location on several paths, as they are merged. A dialect may give them types."""
+        return values
+
     def _fresh(self, variables: set[Var], name: str | None, in_loop: bool) -> Leaf:
         def leaf(values: Sequence[Any]) -> Scalar:
             known = [ops.lift(value) for value in values if value is not UNSET]
@@ -158,6 +162,7 @@ class Flow(Builder):
                 merged.update({location: values[0]} if values else {})
                 continue
             frozen = [freeze(value, edge.read, is_young) for value, edge in zip(values, reaching, strict=True)]
+            frozen = self.to_merge(location, frozen)
             variables: set[Var] = set()
             template = unify(frozen, _selecting(reaching) if by_select else self._fresh(variables, location.name, False))
             for value, edge in zip(frozen, reaching if variables else (), strict=False):
@@ -353,7 +358,7 @@ class Flow(Builder):
 
         self.heap.fork()
         variables: set[Var] = set()
-        templates = {location: unify(seen, self._fresh(variables, location.name, True))
+        templates = {location: unify(self.to_merge(location, seen), self._fresh(variables, location.name, True))
                      for location, seen in samples.items()}
         initial: list[tuple[Var, Scalar]] = []
         for location, template in templates.items():

@@ -119,11 +119,14 @@ class Tracer(Expressions):
     # Faults
 
     def _Assert(self, node: ast.Assert) -> None:
+        self._assert(self.truth(self.evaluate(node.test)), node)
+
+    def _assert(self, holds: Scalar, node: ast.Assert) -> None:
         def fail() -> None:
             reason = self.evaluate(node.msg) if node.msg else f"{ast.unparse(node.test)} is false"
             self._at(node.lineno)
             require(False, "assertion", *Text.join([reason]).for_check())
-        self.branch(self.truth(self.evaluate(node.test)), lambda: None, fail)
+        self.branch(holds, lambda: None, fail)
 
     def _Raise(self, node: ast.Raise) -> None:
         if isinstance(node.exc, ast.Call):
@@ -199,7 +202,7 @@ class Tracer(Expressions):
                 if isinstance(iterable, Range) or (isinstance(iterable, range) and iterable[limit:]):
                     return False
                 for item in self.sequence(iterable):
-                    iteration(item)
+                    iteration(self.arithmetic.loop_index(item) if isinstance(iterable, range) else item)
                 return True
 
             if not isinstance(iterable, range | Range) or (isinstance(iterable, range) and not iterable[1:]):

@@ -1,0 +1,47 @@
+"""`asc.runtime.config`. Both backends are this CPU."""
+from __future__ import annotations
+
+import enum
+import operator
+
+from .. import platforms
+
+__all__ = ["Backend", "KernelType", "Platform", "set_platform"]
+
+
+class Backend(enum.Enum):
+    Model = "Model"
+    NPU = "NPU"
+
+
+Platform = enum.Enum("Platform", {name.replace("-", "_"): name for name in platforms.PLATFORMS  # type: ignore[misc]
+                                  if name != "Ascend910_9363"}, module=__name__)
+
+
+class KernelType(enum.IntEnum):
+    AIV_ONLY, AIC_ONLY, MIX_AIV_HARD_SYNC, MIX_AIC_HARD_SYNC = range(4)
+    MIX_AIV_1_0, MIX_AIC_1_0, MIX_AIC_1_1, MIX_AIC_1_2 = range(4, 8)
+
+
+class Chosen:
+    """What the program has asked for. It changes only what the queries answer."""
+
+    backend = Backend.Model
+    device = 0
+
+
+def set_device(device_id: int) -> None:
+    """Any number will do: every device is this CPU."""
+    if operator.index(device_id) < 0:
+        raise ValueError(f"a device id cannot be negative, but is {device_id}")
+    Chosen.device = operator.index(device_id)
+
+
+def set_platform(backend: Backend | str, soc_version: Platform | str | None = None, device_id: int | None = None,
+                 check: bool = True) -> None:
+    """Chooses the chip, by default Ascend910B1."""
+    backend = Backend(backend)
+    platforms.set_platform("Ascend910B1" if soc_version is None else getattr(soc_version, "value", soc_version))
+    Chosen.backend = backend
+    if device_id is not None:
+        set_device(device_id)
