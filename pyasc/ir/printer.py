@@ -95,7 +95,8 @@ class _Printer:
         show = self._value
         self._line(f"if {show(fused.guard)}:")
         self._indent += "    "
-        self._line(f"fused loop over {show(fused.count)} lanes:")
+        deferral = "" if fused.defers is False else f", put off if {show(fused.defers)}"
+        self._line(f"fused loop over {show(fused.count)} lanes{deferral}:")
         self._indent += "    "
         for index, access in enumerate(fused.loads):
             self._line(f"src{index} = {show(access)}")

@@ -335,7 +335,18 @@ class Fused(Statement):
     stores: tuple[tuple[Access, Expr], ...]
     reductions: tuple[tuple[str, Var, Expr], ...]
     staged: Body = field(default_factory=list)
+    upcoming: tuple[Access, ...] = ()  # worth prefetching meanwhile, lane for lane
+    defers: Scalar = False  # whether a loop that only copies into UB may put that off
+    pending: tuple[bool, ...] = ()  # for each load and store, whether such a copy may be outstanding
 
     @property
     def bodies(self) -> tuple[Body, ...]:
         return (self.staged,)
+
+
+@dataclass(eq=False)
+class Settle(Statement):
+    """Makes the copies into the span's buffer that were put off, unless its contents are about to be `overwritten`."""
+
+    span: Span
+    overwritten: bool = False

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pyasc
-from benchmarks import kernels
+from benchmarks import kernels, more_kernels
 from pyasc import CMPMODE, SELMODE, HardEvent, RoundMode, TPosition
 from pyasc.ir.memory import GM
 from pyasc.ir.statements import Assign, Fused, Map, Primitive, walk
@@ -176,3 +176,15 @@ def test_streamed_outputs_start_anywhere(offset):
     z[:] = 0
     kernels.add(x, x[::-1].copy(), z[offset:])
     check(z, np.r_[np.zeros(offset), np.full(n, n - 1)])
+
+
+@pytest.mark.parametrize("n", [100, 8176, 1_000_003])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_prefetched_tiles_are_read_from_gm_unless_the_kernel_writes_there(n, in_place):
+    x, y, z = guarded(n, np.float32), random(n, np.float32, 2), guarded(n, np.float32)
+    x[:] = random(n, np.float32, 1)
+    expected, out = x + y, x if in_place else z
+    more_kernels.add_with(more_kernels.prefetching_add_kernel, x, y, out)
+    check(out, expected)
+    loops, _ = optimized(more_kernels.prefetching_add_kernel, x, y, out, n, EVEN)
+    assert [loop.defers is not False for loop in loops] == [True, True, False]

@@ -11,7 +11,7 @@ from ...ir.faults import DEADLOCK, OUTPUT, code_of
 from ...ir.memory import GM, Access, Span
 from ...ir.program import Program
 from ...ir.statements import (
-    Assign, Block, Body, Check, Discard, Fused, If, Label, Leave, Load, Loop, Primitive, Print, Signal, Statement, Store,
+    Assign, Block, Body, Check, Discard, Fused, If, Label, Leave, Load, Loop, Primitive, Print, Settle, Signal, Statement, Store,
     Wait, parts, walk,
 )
 from ..abi import ENTRY, Core, Status
@@ -19,9 +19,9 @@ from ..llvm.builder import I1, I32, I64, PTR, VOID, Operand, Value, Variable
 from ..passes.scalar_loops import MAX_UNPOLLED_TRIPS, defined_in, is_scalar_loop
 from . import staged
 from .context import Context, Unit
+from .fused import write_fused
 from .instructions import type_of
-from .loops import LaneLoop
-from .streams import Stream
+from .pending import PendingCopies
 
 
 class BlockWriter(Context):
@@ -34,9 +34,11 @@ class BlockWriter(Context):
         self._resumes: list[str] = []
         self._exit, self._suspend, self._status = fn.label(), fn.label(), Variable(fn, I32)
         self._limit = self.field(Core.LIMIT, PTR)
-        self._streaming = self.field(Core.STREAMING).ne(0) if unit.target.is_x86 else None
+        self._streaming = self.field(Core.STREAMING).ne(0)
         self._words = self.field(Core.ARGUMENTS, PTR)
         self._spare = fn.alloca(I64, align=8)  # stands in for an element outside its argument
+        defers = any(isinstance(statement, Settle) for statement in walk(program.body))
+        self._pending = PendingCopies(self) if defers else None
         self.define(program.block_index, self.field(Core.BLOCK))
         self.define(program.block_count, self.field(Core.BLOCKS))
         for index, word in enumerate(program.words):
@@ -74,7 +76,7 @@ class BlockWriter(Context):
 
     def _fence(self) -> None:
         """Makes streamed stores visible to other cores."""
-        if self._streaming is not None:
+        if self.unit.target.is_x86:
             with self.fn.if_(self._streaming):
                 self.fn.call(VOID, "llvm.x86.sse.sfence")
 
@@ -210,22 +212,19 @@ class BlockWriter(Context):
 
     @_statement.register
     def _(self, fused: Fused) -> None:
-        count = self.scalar(fused.count)
         with self.fn.if_else(self.scalar(fused.guard), likely=True) as otherwise:
             if fused.stores or fused.reductions:
                 with self.scope():
-                    self._fused_loop(fused, count)
+                    write_fused(self, fused, self._streaming, self._pending)
             otherwise()
+            self.is_fallback = True
             self._body(fused.staged)
+            self.is_fallback = False
 
-    def _fused_loop(self, fused: Fused, count: Value) -> None:
-        loop = LaneLoop(self, fused.loads, fused.stores, [(op, value) for op, _, value in fused.reductions],
-                        longest_row=max(1, ops.lift(fused.count).high))
-        loads, stores = ([Stream(self, access, self.pointer(access.span)) for access in accesses]
-                         for accesses in (fused.loads, [access for access, _ in fused.stores]))
-        results = loop.run(loads, stores, 0, count, streaming=self._streaming)
-        for (_, variable, _), value in zip(fused.reductions, results, strict=True):
-            self.variable(variable).set(value)
+    @_statement.register
+    def _(self, settle: Settle) -> None:
+        assert self._pending
+        self._pending.settle(self.scalar(settle.span.lower), self.scalar(settle.span.upper), settle.overwritten)
 
 
 def _invariants(loop: Loop) -> list[Expr]:

@@ -44,6 +44,7 @@ class Context:
     def __init__(self, unit: Unit, fn: Function) -> None:
         self.unit, self.fn, self.core = unit, fn, fn.arguments[0]
         self.memory = self.field(Core.MEMORY, PTR)
+        self.is_fallback = False  # whether the code being written runs only when a guard fails
         self.variables: dict[Expr, Variable] = {}
         self._fixed: dict[Expr, Value] = {}
         self._values: dict[Expr, Value] = {}

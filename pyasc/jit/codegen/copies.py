@@ -7,11 +7,14 @@ from ...ir.faults import OUTPUT
 from ...ir.memory import GM, Access
 from ...ir.statements import Copy, Dump
 from ...platforms import UB_BYTES
+from ..abi import Core
 from ..llvm.builder import I1, Value
 from .context import Context
 from .instructions import type_of
 from .staged import generates
+from .streams import CACHE_LINE, prefetch
 
+_SHORT_ROW_BYTES, _ROWS_AHEAD = 2048, 8
 _ATOMIC_OPS = {"add": ops.add, "max": ops.maximum, "min": ops.minimum}
 
 
@@ -43,12 +46,23 @@ def _write_row(context: Context, copy: Copy, source: Value, offset: Value, nbyte
         context.fn.move(target + begin, source + begin, end - begin)
 
 
+def _prefetch_later_row(context: Context, access: Access, row: list[Value], nbytes: Value) -> None:
+    """The CPU's own prefetcher does not follow short rows that lie far apart."""
+    if access.span.space is GM:
+        with context.if_(context.field(Core.STREAMING).ne(0) & (nbytes <= _SHORT_ROW_BYTES)):
+            later = context.pointer(access.span) + context.row_offset(access.strides, [*row[:-1], row[-1] + _ROWS_AHEAD])
+            with context.fn.range(0, nbytes + (CACHE_LINE - 1), CACHE_LINE) as offset:
+                prefetch(context.fn, later + offset)
+
+
 @generates(Copy)
 def _copy(context: Context, copy: Copy, code: Value) -> None:
     dst, src = copy.dst, copy.src
     nbytes = context.scalar(dst.nbytes(copy.shape[-1]))
     with context.rows(copy.shape[:-1]) as row:
         dst_offset, src_offset = (context.row_offset(side.strides, row) for side in (dst, src))
+        if row:
+            _prefetch_later_row(context, dst if dst.span.space is GM else src, row, nbytes)
         if dst.span.space is GM:
             _write_row(context, copy, context.pointer(src.span) + src_offset, dst_offset, nbytes)
         else:

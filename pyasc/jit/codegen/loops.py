@@ -1,21 +1,21 @@
 """The vector loop over one row, for fused groups and for staged maps and reductions alike."""
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from ...ir import ops
 from ...ir.dtypes import DType
 from ...ir.expr import Expr, Scalar, postorder
 from ...ir.memory import MAX_LANES, Access
-from ..llvm.builder import I32, I64, Operand, Value
+from ..llvm.builder import I1, I32, I64, Operand, Value
 from . import instructions
 from .accumulators import accumulator
 from .context import Context
 from .legalize import legalize
-from .streams import Lanes, Stream, lane_numbers
+from .streams import CACHE_LINE, Lanes, Stream, lane_numbers
 
 Lookup = Callable[[Expr, Value, Value | None], Value]  # the node, its offsets, and which lanes count
-_CACHE_LINE = 64
 
 
 def _is_uniform(expr: Expr) -> bool:
@@ -29,13 +29,27 @@ def _width(context: Context, dtypes: Sequence[DType], accesses: Sequence[Access]
     return min([width, *[access.group for access in accesses if access.group >= 4]])
 
 
+def _unroll(nodes: Sequence[Expr], streams: int) -> int:
+    """How many vectors to interleave: more for a long chain of dependent instructions, fewer for much code."""
+    depths: dict[Expr, int] = {}
+    for expr in nodes:
+        if not _is_uniform(expr):
+            depths[expr] = 1 + max([depths.get(arg, 0) for arg in expr.args], default=0)
+    size, depth = len(depths), max(depths.values(), default=0)
+    if depth >= 16 and size <= 56:
+        return 8
+    return 4 if size <= 112 and streams < 6 else 2 if size <= 200 else 1
+
+
 class LaneLoop:
-    """Computes the stores' and the reductions' values from the loads, several vectors at a time to hide latency."""
+    """Computes the stores' and the reductions' values from the loads, several vectors at a time to hide latency.
+    A map with a `max_unroll` of 0 gets only the code for partial vectors, which is slower but compiles sooner."""
 
     def __init__(self, context: Context, loads: Sequence[Access], stores: Sequence[tuple[Access, Expr]],
                  reductions: Sequence[tuple[str, Expr]] = (), where: Scalar = True, lookup: Lookup | None = None,
-                 longest_row: int = MAX_LANES, max_unroll: int = 4) -> None:
+                 longest_row: int = MAX_LANES, max_unroll: int = 8) -> None:
         self.context, self.fn, self._lookup = context, context.fn, lookup
+        self._prefetches: tuple[Value, Sequence[Stream]] | None = None
         accesses = [*loads, *[access for access, _ in stores]]
         values = [value for _, value in (*stores, *reductions)]
         target = context.unit.target
@@ -46,10 +60,10 @@ class LaneLoop:
                                 for total, (_, value) in zip(self.accumulators, reductions, strict=True)]
         self._where, *self._roots = legalize([ops.lift(where), *values], target, lanes=True)
         self._nodes = list(postorder([self._where, *self._roots], is_leaf=_is_uniform))
-        size = sum(not _is_uniform(expr) for expr in self._nodes)
-        self._unroll = min(max_unroll, 4 if size <= 64 else 2 if size <= 96 else 1, max(1, longest_row // self.width))
+        fitting = 1 << max(1, longest_row // self.width).bit_length() - 1
+        self._unroll = min(max_unroll or 1, _unroll(self._nodes, len(accesses)), fitting)
         self._step = max([total.step for total in self.accumulators], default=0) or self._unroll * self.width
-        self._has_whole_steps = longest_row >= self._step
+        self._has_whole_steps = longest_row >= self._step and max_unroll > 0
         self._uniform = {expr: self._broadcast(expr) for expr in self._nodes if _is_uniform(expr)}
 
     def _broadcast(self, expr: Expr) -> Value:
@@ -59,37 +73,65 @@ class LaneLoop:
         return self.fn.splat(self.context.scalar(scalar), self.width)
 
     def run(self, loads: Sequence[Stream], stores: Sequence[Stream], start: Operand, stop: Value,
-            row: Sequence[Value] = (), streaming: Value | None = None) -> list[Value]:
-        """Does the lanes from `start`, a multiple of a repeat, and gives the reductions' results. Stores to GM bypass
-        the cache if `streaming` holds."""
-        fn = self.fn
+            row: Sequence[Value] = ()) -> list[Value]:
+        """Does the lanes from `start`, a multiple of a repeat, and gives the reductions' results."""
         self._loads, self._stores, self._row = loads, stores, row
         for total in self.accumulators:
             total.start()
-        can_peel = not self.accumulators and all(stream.access.dtype.bits >= 8 for stream in (*loads, *stores))
-        if streaming is not None and can_peel and any(stream.in_gm for stream in stores):
-            self._run_streaming(stop, streaming)
-        else:
-            self._partial(self._whole(fn.value(start), stop), stop)
+        self._partial(self._whole(self.fn.value(start), stop), stop)
         return [total.result() for total in self.accumulators]
 
-    def _run_streaming(self, stop: Value, streaming: Value) -> None:
-        """Partial vectors, up to a cache line's start; whole steps; then the same partial code again."""
-        fn = self.fn
-        outputs = [stream for stream in self._stores if stream.in_gm]
-        addresses = [fn.cast("ptrtoint", stream.pointer, I64) for stream in outputs]
-        head = fn.minimum(((0 - addresses[0]) & _CACHE_LINE - 1) // outputs[0].access.dtype.itemsize, stop)
-        for stream, address in zip(outputs, addresses, strict=True):
-            nbytes = min(_CACHE_LINE, self.width * stream.access.dtype.itemsize)
-            streaming &= ((address + stream.offset(head)) & nbytes - 1).eq(0)
-            for load in self._loads:  # a line that was just read is in the cache anyway
-                streaming &= load.pointer.ne(stream.pointer)
-        first, last = fn.variable(0), fn.variable(fn.select(streaming, head, 0))
-        with fn.loop() as (_, done):
-            self._partial(first.get(), last.get())
-            fn.jump_if(last.get().eq(stop), done)
-            first.set(self._whole(last.get(), stop, streaming))
-            last.set(stop)
+    def run_fused(self, loads: Sequence[Stream], stores: Sequence[Stream], count: Value, is_large: Value,
+                  upcoming: Sequence[Stream]) -> list[Value]:
+        """For stores that are disjoint from the loads or coincide with them. In a launch that `is_large` for the
+        cache, the `upcoming` streams are prefetched, and stores to GM bypass the cache."""
+        self._prefetches = is_large, upcoming
+        if self.accumulators or any(stream.access.dtype.bits < 8 for stream in (*loads, *stores)):
+            return self.run(loads, stores, 0, count)
+        fn, self._loads, self._stores, self._row = self.fn, loads, stores, ()
+        in_place = fn.value(0, I1)
+        for store, load in itertools.product(stores, loads):
+            if store.access.span.space is load.access.span.space:
+                in_place |= store.pointer.eq(load.pointer)
+        head, streaming = self._peel(count, is_large & ~in_place)
+
+        # Partial vectors up to `head`, whole steps, and the same partial code again. Unless the loop is in place, its
+        # last step may overlap the one before instead.
+        first, last = fn.variable(0), fn.variable(head)
+        partial, whole, done = fn.label(), fn.label(), fn.label()
+        fn.branch(head.ne(0), partial, whole, likely=False)
+        fn.place(partial)
+        self._partial(first.get(), last.get())
+        first.set(last.get())
+        fn.jump_if(last.get().eq(count), done)
+        fn.place(whole)
+        end = self._whole(first.get(), count, streaming)
+        fn.jump_if(end.eq(count), done)
+        overlaps = ~in_place & (count >= self._step) & fn.value(self._has_whole_steps, I1)
+        overlaps = overlaps if streaming is None else overlaps & ~streaming
+        first.set(fn.select(overlaps, count - self._step, end))
+        last.set(count)
+        fn.branch(overlaps, whole, partial)
+        fn.place(done)
+        return []
+
+    def _peel(self, count: Value, wanted: Value) -> tuple[Value, Value | None]:
+        """The lanes before the first output starts a cache line, and whether stores can bypass the cache after them.
+        That is no use in place, where each line has just been read."""
+        fn, outputs = self.fn, [stream for stream in self._stores if stream.in_gm]
+        if not outputs or not self.context.unit.target.is_x86:
+            return fn.value(0), None
+        head, streaming = fn.variable(0), fn.variable(0, I1)
+        with fn.if_(wanted, likely=False):
+            addresses = [fn.cast("ptrtoint", stream.pointer, I64) for stream in outputs]
+            lanes = fn.minimum(((0 - addresses[0]) & CACHE_LINE - 1) // outputs[0].access.dtype.itemsize, count)
+            aligned = fn.value(1, I1)
+            for stream, address in zip(outputs, addresses, strict=True):
+                nbytes = min(CACHE_LINE, self.width * stream.access.dtype.itemsize)
+                aligned &= ((address + stream.offset(lanes)) & nbytes - 1).eq(0)
+            head.set(fn.select(aligned, lanes, 0))
+            streaming.set(aligned)
+        return head.get(), streaming.get()
 
     def _whole(self, start: Value, stop: Value, streaming: Value | None = None) -> Value:
         fn = self.fn
@@ -103,14 +145,26 @@ class LaneLoop:
                 results += (computed := self._compute(batch))
                 if streaming is None:
                     self._store(batch, computed)
-                    continue
-                with fn.if_else(streaming) as otherwise:
-                    self._store(batch, computed, streaming=True)
-                    otherwise()
-                    self._store(batch, computed)
             for place, total in enumerate(self.accumulators, 1 + len(self._stores)):
                 total.add([values[place] for values in results])
+            if streaming is not None:
+                self._store_either_way(vectors, results, streaming)
+            else:
+                self._prefetch(first)
         return end
+
+    def _store_either_way(self, vectors: Sequence[Lanes], results: Sequence[Sequence[Value]], streaming: Value) -> None:
+        with self.fn.if_else(streaming) as otherwise:
+            self._store(vectors, results, streaming=True)
+            otherwise()
+            self._store(vectors, results)
+        self._prefetch(vectors[0].first)
+
+    def _prefetch(self, first: Value) -> None:
+        if self._prefetches and self._prefetches[1]:
+            with self.fn.if_(self._prefetches[0]):
+                for stream in self._prefetches[1]:
+                    stream.prefetch(first, self._step)
 
     def _partial(self, start: Value, stop: Value) -> None:
         fn = self.fn

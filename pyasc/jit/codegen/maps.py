@@ -16,7 +16,7 @@ from .loops import LaneLoop
 from .staged import generates
 from .streams import Stream, gather
 
-_UNROLL = 2
+_UNROLL = 4
 
 
 def _row_pointer(context: Context, access: Access, row: Sequence[Value]) -> Value:
@@ -45,7 +45,8 @@ def _map(context: Context, map_: Map, code: Value) -> None:
     def lookup(expr: Expr, offsets: Value, selected: Value | None) -> Value:
         return _lookup(context, map_.tables[expr.attr], code + expr.attr, offsets, selected)
 
-    loop = LaneLoop(context, map_.sources, [(map_.dst, map_.value)], where=map_.where, lookup=lookup, max_unroll=_UNROLL)
+    loop = LaneLoop(context, map_.sources, [(map_.dst, map_.value)], where=map_.where, lookup=lookup,
+                    max_unroll=0 if context.is_fallback else _UNROLL)
     overlaps = context.scalar(ops.any_of(*[_disturbs(map_.dst, source, map_.shape) for source in map_.sources]))
     count = context.scalar(map_.shape[-1])
     chunk, shift = fn.select(overlaps, map_.repeat_lanes, count), fn.select(overlaps, mirror, 0)

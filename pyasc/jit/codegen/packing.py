@@ -14,6 +14,7 @@ from .copies import read_row
 from .legalize import legalize
 
 LANES = 8
+Place = Callable[[Value, Value], Value]
 
 
 class Packer:
@@ -25,7 +26,7 @@ class Packer:
         self._nbytes = matrix.nbytes(LANES)
         self._spare = context.fn.alloca(vector(I8, self._nbytes))
 
-    def pack(self, top: Value, left: Value, rows: Value, columns: Value, place: Callable[[Value, Value], Value]) -> None:
+    def pack(self, top: Value, left: Value, rows: Value, columns: Value, place: Place) -> None:
         """`place(row, column)` is where LANES elements go, counting from the block's corner."""
         context, fn, matrix = self._context, self._context.fn, self._matrix
         self._start, pitch = context.pointer(matrix.span), context.scalar(matrix.strides[0])

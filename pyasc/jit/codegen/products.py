@@ -61,7 +61,8 @@ def _multiply(context: Context, product: Multiply, code: Value) -> None:
         with fn.range(0, m, _HEIGHT) as top:
             height = fn.minimum(m - top, _HEIGHT)
             a.pack(top, front, height, depth, lambda row, column: strip + (row * _A_PITCH + column * _SIZE))
-            context.call(multiply_block, total + (top * pitch + left * _SIZE), strip, panels, pitch, height, width, depth)
+            corner = total + (top * pitch + left * _SIZE)
+            context.call(multiply_block, corner, strip, panels, pitch, height, width, depth)
 
 
 def _panel(panels: Value, column: Value, columns: int) -> Value:
@@ -86,7 +87,8 @@ def _tile_product(context: Context, tile: _Registers, total: Value, pitch: Value
                   is_integer: bool, unrolls: tuple[int, ...]) -> None:
     fn, floats, integers = context.fn, vector(F32, tile.lanes), vector(I32, tile.lanes)
     step = tile.lanes * _SIZE
-    places = {(row, part): total + (pitch * row + step * part) for row in range(tile.rows) for part in range(tile.vectors)}
+    places = {(row, part): total + (pitch * row + step * part)
+              for row in range(tile.rows) for part in range(tile.vectors)}
     sums = {key: fn.variable(0.0 if is_integer else fn.load(floats, place), floats) for key, place in places.items()}
     done = fn.variable(0)
     for unroll in unrolls:

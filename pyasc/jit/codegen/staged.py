@@ -12,7 +12,7 @@ from ...ir.dtypes import DType
 from ...ir.expr import Expr, Scalar, Var, postorder, same
 from ...ir.faults import code_of
 from ...ir.memory import GM, Access, Span
-from ...ir.statements import REDUCTIONS, Primitive, Reduce, altered, parts
+from ...ir.statements import REDUCTIONS, Map, Primitive, Reduce, altered, parts
 from ..llvm.builder import I64, PTR, Value
 from .context import IRREGULAR, Context
 from .instructions import type_of
@@ -86,15 +86,16 @@ def call(context: Context, primitive: Primitive) -> None:
         # Through a slot of its own, so that the variable itself stays in a register.
         types.append(PTR)
         arguments.append(context.fn.alloca(type_of(result.dtype)))
-    function = context.unit.shared(abstraction.key, type(primitive).__name__.lower(), types,
-                                   lambda inner: _write(inner, abstraction))
+    is_fallback = context.is_fallback and isinstance(primitive, Map)
+    function = context.unit.shared((abstraction.key, is_fallback), type(primitive).__name__.lower(), types,
+                                   lambda inner: _write(inner, abstraction, is_fallback))
     context.call(function, *arguments)
     if result is not None:
         context.variable(result).set(context.fn.load(type_of(result.dtype), arguments[-1]))
 
 
-def _write(context: Context, abstraction: _Abstraction) -> None:
-    fn, template = context.fn, abstraction.template
+def _write(context: Context, abstraction: _Abstraction, is_fallback: bool) -> None:
+    fn, template, context.is_fallback = context.fn, abstraction.template, is_fallback
     code, *arguments = fn.arguments[1:]
     for parameter, argument in zip(abstraction.parameters, arguments, strict=False):
         context.define(parameter, argument)

@@ -9,6 +9,8 @@ from ..llvm.builder import I1, I8, I32, I64, PTR, VOID, Function, Value, mangle,
 from .context import Context
 from .instructions import type_of
 
+CACHE_LINE = 64
+
 
 class Lanes(NamedTuple):
     """`width` lanes from `first`. In a partial vector, `remaining` lanes exist, and `mask` says which."""
@@ -27,6 +29,11 @@ def gather(fn: Function, base: Value, offsets: Value, type_: str) -> Value:
     pointers = _pointers(fn, base, offsets)
     return fn.call(type_, f"llvm.masked.gather.{mangle(type_)}.{mangle(pointers.type)}", pointers, fn.value(1, I32),
                    fn.value(1, vector(I1, split(type_)[1])), Value(fn, type_, "poison"))
+
+
+def prefetch(fn: Function, address: Value) -> None:
+    """A hint, which cannot fault."""
+    fn.call(VOID, "llvm.prefetch.p0", address, *[fn.value(flag, I32) for flag in (0, 3, 1)])
 
 
 def _pointers(fn: Function, base: Value, offsets: Value) -> Value:
@@ -53,6 +60,10 @@ class Stream:
             return offset
         width = split(lane.type)[1]
         return offset + (lane >> group.bit_length() - 1) * (self.fn.splat(self._stride, width) if width else self._stride)
+
+    def prefetch(self, first: Value, count: int) -> None:
+        for offset in range(0, count * self.access.dtype.itemsize, CACHE_LINE):
+            prefetch(self.fn, self.pointer + self.offset(first) + offset)
 
     def _is_scattered(self, lanes: Lanes) -> bool:
         return 0 < self.access.group < lanes.width

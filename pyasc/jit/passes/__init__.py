@@ -8,9 +8,11 @@ from ...ir.program import Program
 from ...ir.verifier import verify
 from .assumptions import Assumptions
 from .cleanup import drop_notes_and_repeated_checks, drop_unused_assignments, forward_stores
+from .deferral import defer_copies
 from .explanation import Report
 from .fusion import fuse
 from .liveness import Liveness
+from .prefetching import plan_prefetches
 from .scalar_loops import hoist_bounds_checks
 
 
@@ -25,10 +27,12 @@ class Optimized(NamedTuple):
 def optimize(program: Program) -> Optimized:
     report = Report()
     body = drop_notes_and_repeated_checks(program.body)
-    body = forward_stores(body)
     body = drop_unused_assignments(body)
+    body = forward_stores(body)
     if program.options.fuse:
         body = fuse(body, program, Liveness(body, program.options.strict, Assumptions(program)), report)
+        body = defer_copies(body, program)
+        body = plan_prefetches(body)
         body = hoist_bounds_checks(body)
     optimized = dataclasses.replace(program, body=body)
     verify(optimized)

@@ -6,7 +6,7 @@ import numpy as np
 from ...ir.faults import DEADLOCK, Fault
 from ...ir.memory import Access
 from ...ir.output import format_dump, format_print
-from ...ir.statements import Check, Discard, Dump, Load, Note, Print, Signal, Statement, Store, Wait
+from ...ir.statements import Check, Discard, Dump, Load, Note, Print, Settle, Signal, Statement, Store, Wait
 from .core import Core, execute
 from .memory import Array
 from .region import Region, spread, unsigned
@@ -44,6 +44,11 @@ def _store(statement: Store, core: Core) -> None:
 @execute.register
 def _discard(statement: Discard, core: Core) -> None:
     core.memory(statement.span).discard(statement.span.lower, statement.span.upper)
+
+
+@execute.register
+def _settle(statement: Settle, core: Core) -> None:
+    """Optimized IR runs staged here, so no copy has been put off."""
 
 
 @execute.register

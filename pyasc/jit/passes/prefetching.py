@@ -1,0 +1,51 @@
+"""Chooses what each fused loop prefetches from GM, so that memory stays busy while it computes."""
+from __future__ import annotations
+
+from ...ir import ops
+from ...ir.expr import postorder, same
+from ...ir.memory import GM, Access
+from ...ir.statements import Body, Fused, Loop, Statement, altered, rewrite
+from .scalar_loops import defined_in
+
+AHEAD_BYTES = 1024
+
+
+def plan_prefetches(body: Body) -> Body:
+    return [_planned(statement) for statement in body]
+
+
+def _planned(statement: Statement) -> Statement:
+    if isinstance(statement, Fused):
+        return altered(statement, upcoming=tuple(
+            load._replace(span=load.span.moved(AHEAD_BYTES)) for load in _from_gm(statement)))
+    statement = rewrite(statement, plan_prefetches)
+    return _across_passes(statement) if isinstance(statement, Loop) else statement
+
+
+def _from_gm(fused: Fused) -> list[Access]:
+    return [load for load in fused.loads if load.span.space is GM]
+
+
+def _work(fused: Fused) -> int:
+    """Streaming stores compete with prefetches, so a loop that stores to GM comes last."""
+    values = [value for *_, value in (*fused.stores, *fused.reductions)]
+    size = sum(20 if expr.op == "call" else 1 for expr in postorder(values, is_leaf=lambda expr: not expr.lanes)
+               if expr.lanes)
+    return size * all(access.span.space is not GM for access, _ in fused.stores)
+
+
+def _across_passes(loop: Loop) -> Loop:
+    """Where an iteration makes several passes over a row, the one that computes most fetches the next row."""
+    passes = [statement for statement in loop.body if isinstance(statement, Fused)]
+    if len(passes) < 2:
+        return loop
+    host, local = max(passes, key=_work), defined_in(loop) - {loop.index}
+    upcoming = []
+    for load in [load for fused in passes if same(fused.count, host.count) for load in _from_gm(fused)]:
+        if not any(expr in local for expr in postorder([load.span.address, load.span.argument])):
+            address = ops.substitute(load.span.address, {loop.index: loop.index + 1})
+            upcoming.append(load._replace(span=load.span._replace(address=address)))
+    if not upcoming:
+        return loop
+    return altered(loop, body=[altered(statement, upcoming=tuple(upcoming) if statement is host else ())
+                               if statement in passes else statement for statement in loop.body])
