@@ -11,6 +11,7 @@ from .harness import Bench
 # Each is a module of this package.
 SUITES = {
     "throughput": "twelve kernels against torch, torch.compile, NumPy, numexpr and numba, beside the hardware's limit",
+    "matmul": "ops.matmul, a tiled Matmul kernel and ops.conv3d against torch in float32",
     "launching": "the cost of a launch, of a stream and of an Operator, and the use of several threads",
     "forms": "templates, operators, prefetching, hand-placed flags and scalar loops against the plain form",
     "compiling": "compile times, and a new process's time to its first result",

@@ -14,6 +14,9 @@ OK, FAILED, FREE = 0, -1, -1
 _FRACTAL, _BASE, _WIDE_BASE = 16, 128, 256
 _SUM_BYTES = 4
 _INT32_MAX = 2**31 - 1
+_SHAPES = ("m", "n", "k_a", "k_b", "single_core_m", "single_core_n", "single_core_k", "base_m", "base_n", "base_k")
+_ONES = ("depth_a1", "depth_b1", "step_m", "step_n", "step_k_a", "step_k_b", "db_l0a", "db_l0b", "db_l0c", "batch_m",
+         "batch_n", "single_batch_m", "single_batch_n")
 
 
 class TPosition(enum.IntEnum):
@@ -178,7 +181,8 @@ class MatmulApiTiling:
         if not _are_sizes(*extents):
             return FAILED
         axes = ("b", "s1", "n", "g", "s2") if operand == "c" else "bsngd"
-        self._fields.update({f"{operand}_layout_info_{axis}": int(size) for axis, size in zip(axes, extents, strict=True)})
+        for axis, size in zip(axes, extents, strict=True):
+            self._fields[f"{operand}_layout_info_{axis}"] = int(size)
         self._is_batched = True
         return OK
 
@@ -202,9 +206,11 @@ class MatmulApiTiling:
         return OK
 
     def set_batch_info_for_normal(self, batch_a: int, batch_b: int, m: int, n: int, k: int) -> int:
-        """Sets all three layouts, for `LayoutMode.NORMAL`."""
+        """Sets all three layouts, for `LayoutMode.NORMAL`, and the shape if there is none yet."""
         if not _are_sizes(batch_a, batch_b, m, n, k):
             return FAILED
+        if "org" not in self._sizes and FREE in self._sizes["shape"]:
+            self.set_shape(m, n, k)
         return (self.set_a_layout(batch_a, m, 1, 1, k) or self.set_b_layout(batch_b, n, 1, 1, k)
                 or self.set_c_layout(max(batch_a, batch_b), m, 1, 1, n))
 
@@ -254,12 +260,9 @@ class MatmulApiTiling:
             return FAILED
         grid = tuple(-(-size // part) for size, part in zip((m, n, k), single, strict=True))
         self._sizes.update(base=base, single=single, grid=grid)
-        names = "m n k_a k_b single_core_m single_core_n single_core_k base_m base_n base_k".split()
         fields = {
-            **dict.fromkeys(getattr(tiling, "__dataclass_fields__", ()), 0),
-            **dict.fromkeys("depth_a1 depth_b1 step_m step_n step_k_a step_k_b db_l0a db_l0b db_l0c batch_m batch_n "
-                            "single_batch_m single_batch_n".split(), 1),
-            **dict(zip(names, (*org, *single, *base), strict=True)),
+            **dict.fromkeys(getattr(tiling, "__dataclass_fields__", ()), 0), **dict.fromkeys(_ONES, 1),
+            **dict(zip(_SHAPES, (*org, *single, *base), strict=True)),
             "used_core_num": grid[0] * grid[1] * grid[2], **self._fields}
         for name, value in fields.items():
             setattr(tiling, name, value)

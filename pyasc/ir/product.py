@@ -25,7 +25,7 @@ class Multiply(Primitive):
     b: Access
     a_transposed: bool
     b_transposed: bool
-    panels: Span = whole(PANELS)  # noqa: RUF009
+    panels: Span = whole(PANELS)
 
     def operands(self) -> list[Operand]:
         m, n, k = self.shape

@@ -15,7 +15,7 @@ from ..ir.dtypes import DType
 from ..ir.expr import Scalar
 from ..ir.memory import Access
 from ..ir.signature import Options
-from ..ir.statements import Check, Note, Site, Statement
+from ..ir.statements import Check, Load, Note, Site, Statement, Store
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -87,9 +87,13 @@ class Builder(ABC):
     def needs(self, feature: str) -> None:
         """Declares a feature of the whole kernel. The tracer starts over if it has not assumed it from the start."""
 
-    def loaded(self, value: Scalar) -> Scalar:
-        """The element that was just loaded, as kernel code gets it."""
-        return value
+    def load(self, src: Access, index: Scalar) -> Scalar:
+        """Reads one element, as the scalar that kernel code gets."""
+        return ops.widen(self.emit(Load(src, index), src.dtype))
+
+    def store(self, dst: Access, index: Scalar, value: Scalar) -> None:
+        """Writes a kernel's scalar to one element."""
+        self.emit(Store(dst, index, ops.convert(value, dst.dtype)))
 
     def declare(self, array: Mutable, end: Scalar) -> int | None:
         """Told of an array that would end at byte `end` of UB. Settles that for good, or else gives the declaration's
@@ -223,8 +227,8 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def instruction_name() -> str:
-    site = current().site
-    return site.instruction if site else "this call"
+    builder = active()
+    return builder.site.instruction if builder and builder.site else "this call"
 
 
 def use_pipe(pipe: str) -> None:
@@ -245,8 +249,7 @@ def note(kind: str, *values: Any) -> None:
 def require(condition: Scalar, id: str, message: str, *values: Scalar, device_goes_on: bool = False) -> None:
     """Faults at run time unless the condition holds. `message` has a `{}` for each value. Where the device goes on,
     so does a kernel that is not strict, with a warning."""
-    condition = ops.truth(condition)
-    if condition is not True:
+    if condition is not True and (condition := ops.truth(condition)) is not True:
         builder = current()
         builder.emit(Check(condition, id, message, tuple(map(ops.widen, values)),
                            device_goes_on and not builder.options.strict))

@@ -2,10 +2,10 @@
 import numpy as np
 import pytest
 from cube_kernels import gm, tensor, tiling_for, whole
-from support import check, guarded
 
 import pyasc
 from pyasc import LayoutMode
+from support import check, guarded
 
 M, N, K = 5, 8, 7
 AXES = {LayoutMode.BSNGD: (0, 3, 1, 2, 4), LayoutMode.SBNGD: (3, 0, 1, 2, 4), LayoutMode.BNGS1S2: (0, 1, 2, 3, 4)}
@@ -38,7 +38,7 @@ def data(shape_a, shape_b):
 def layouts(a, b, c):
     fields = {}
     for name, axes, array in (("a", "b n g s d", a), ("b", "b n g s d", b), ("c", "b n g s1 s2", c)):
-        fields.update({f"{name}_layout_info_{axis}": size for axis, size in zip(axes.split(), array.shape, strict=True)})
+        fields.update(zip([f"{name}_layout_info_{axis}" for axis in axes.split()], array.shape, strict=True))
     return tiling_for(M, N, K, **fields)
 
 
@@ -58,7 +58,8 @@ def test_normal_batches_repeat_the_shorter_operand(engine, shared_bias):
 def test_layouts_broadcast_and_sum_groups(engine, layout):
     outer = 1 if layout is LayoutMode.BSNGD else 2
     full = (outer, 3, 2)
-    for shape_b, sums in ((full, False), ((outer, 3, 1), False), ((outer, 1, 2), False), ((1, 3, 2), False), (full, True)):
+    broadcasts = [(shape, False) for shape in ((outer, 3, 1), (outer, 1, 2), (1, 3, 2))]
+    for shape_b, sums in [(full, False), (full, True), *broadcasts]:
         a, b, expected = data(full, shape_b)
         expected = expected.sum(2, keepdims=True) if sums else expected
         c = np.zeros_like(laid_out(expected, layout))

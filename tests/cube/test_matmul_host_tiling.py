@@ -76,10 +76,9 @@ def test_single_shapes_are_pinned_bounded_and_split_along_k():
 
 def test_batches_are_not_split():
     for host in (planner(64, 256, 32, 8), BatchMatmulTiling()):
-        host.set_shape(64, 256, 32)
         assert host.set_batch_info_for_normal(6, 2, 64, 256, 32) == host.set_batch_num(6) == 0
         t = filled(host)
-        assert (t.used_core_num, t.single_core_n, t.b_layout_info_b, t.c_layout_info_s2, t.batch_num) == (1, 256, 2, 256, 6)
+        assert summary(t)[:3] == (1, 64, 256) and (t.b_layout_info_b, t.c_layout_info_s2, t.batch_num) == (2, 256, 6)
     assert host.get_core_num() == (1, 1, 1, 1, 1)
 
 

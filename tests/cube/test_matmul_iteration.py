@@ -2,11 +2,11 @@
 import numpy as np
 import pytest
 from cube_kernels import gm, product, registered, tensor, tiling_for, whole
-from support import check, guarded
 
 import pyasc
 from pyasc import CubeFormat, MatmulType, TPosition
 from pyasc.ir.signature import Options
+from support import check, guarded
 
 
 def operands(m, n, k, dtype=np.float16):
@@ -137,6 +137,7 @@ def test_a_tiling_is_built_and_changed_in_the_kernel(engine):
     (lambda mm, c: mm.GetTensorC(c), {}, "call Iterate first"),
     (lambda mm, c: mm.Iterate(), {"base_n": 0}, "must be positive"),
     (lambda mm, c: mm.Iterate(True), {}, "one base tile"),
+    (lambda mm, c: (mm.Iterate(), mm.SetTail(3), mm.End(), mm.Iterate(True)), {"base_m": 32}, "3 x 32 to one of 32"),
     (lambda mm, c: mm.IterateAll(c), {"single_core_k": 40}, "40 columns of A"),
     (lambda mm, c: mm.IterateAll(c), {"m": -1}, "m is -1"),
     (lambda mm, c: mm.Iterate(), dict.fromkeys(("base_m", "base_n", "single_core_m", "single_core_n"), 2**30), "L0C"),
@@ -169,3 +170,36 @@ def test_configs_take_any_option():
                                pyasc.MatmulBatchParams(True), pyasc.MatmulFuncParams(en_vec_nd2_nz=True))
     assert (config.single_core_n, config.is_n_batch, config.iterate_order) == (32, True, pyasc.IterateOrder.UNDEF)
     assert pyasc.GetMatmulApiTiling(config).base_m == 16 and pyasc.GetNormalConfig(False, True).is_n_batch
+
+
+def test_a_type_made_on_the_host_is_checked():
+    with pytest.raises(pyasc.CompileError, match="position must be a TPosition"):
+        MatmulType("GM", CubeFormat.ND, pyasc.half)
+
+
+@pytest.mark.parametrize(("cube_only", "dtype", "cycles"), [
+    (True, np.float16, 4096), (True, np.float32, 4 * 4096), (False, np.float16, 2 * 4096)])
+def test_the_timeline_counts_cube_cycles_and_a_pair_shares_its_cube(cube_only, dtype, cycles):
+    @pyasc.kernel(cube_only=cube_only)
+    def square(a, b, c, tiling):
+        registered(a, b, c, tiling).Iterate()
+
+    with pyasc.simulate() as sim:
+        square[1](*operands(256, 256, 256, dtype), tiling_for(256, 256, 256, 256, 256))
+    assert sim.timeline.microseconds - 2.5 == pytest.approx(cycles / 1850, rel=0.05)
+    assert max(sim.timeline.busy, key=sim.timeline.busy.get) == "M"
+
+
+def test_unwritten_rows_of_a_local_operand_matter_only_if_they_are_stored():
+    @pyasc.kernel
+    def half_filled(a, b, c, tiling, rows):
+        mm, local = registered(a, b, c, tiling), pyasc.LocalTensor(a.dtype, TPosition.VECOUT, 0, 16 * 16)
+        pyasc.DataCopy(local, tensor(a), 8 * 16)
+        mm.SetTensorA(local)
+        mm.SetTail(rows)
+        mm.IterateAll(tensor(c))
+
+    for rows, ids in ((8, []), (9, ["uninit-read"])):
+        with pyasc.simulate() as sim:
+            half_filled[1](*operands(16, 16, 16), tiling_for(16, 16, 16), rows)
+        assert [finding.id for finding in sim.findings] == ids

@@ -1,5 +1,6 @@
 """Whole products: dtypes, transposes, formats, bias, quantisation and the order of rounding."""
 import os
+import re
 import subprocess
 import sys
 from fractions import Fraction
@@ -8,10 +9,13 @@ import numpy as np
 import pytest
 from cube_kernels import gm, product, registered, tensor, tiling_for, to_nz, whole
 from ml_dtypes import bfloat16
-from support import SENTINEL, check, guarded, random
 
 import pyasc
 from pyasc import CubeFormat
+from pyasc.jit import cache
+from pyasc.jit.codegen import products
+from pyasc.jit.llvm.target import Target, host
+from support import SENTINEL, check, guarded, random
 
 
 @pyasc.kernel(cube_only=True)
@@ -104,7 +108,7 @@ def test_quantised_outputs(engine):
 
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32])
 def test_simulator_and_compiler_agree_bit_for_bit(dtype):
-    if dtype is not np.float16 and not pyasc.jit.llvm.target.host().has_fma:
+    if dtype is not np.float16 and not host().has_fma:
         pytest.skip("this CPU rounds each product")
     for scale in (1.0, 1e-20):
         a, b = random((33, 300), dtype, 1, scale), random((300, 41), dtype, 2, scale)
@@ -125,11 +129,29 @@ def test_simulated_multiply_add_rounds_once():
 
 
 def test_plain_x86_64_gives_the_same_products():
-    if not pyasc.jit.llvm.target.host().is_x86:
+    if not host().is_x86:
         pytest.skip("needs an x86 CPU")
     code = "import test_matmul_products as t, numpy as np; t.test_dtypes_on_awkward_shapes(0, *[np.float16] * 3)"
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120, env={
         **os.environ, "NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "", "PYTHONPATH": os.pathsep.join(sys.path)})
+
+
+@pytest.mark.parametrize(("target", "instruction"), [
+    (Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx2,+fma,+f16c,+avx512f,+avx512bw"), r"vfmadd\w+ .*%zmm"),
+    (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), r"fmla\s+v")])
+def test_other_cpus_register_tiles(monkeypatch, target, instruction):
+    """Their code is generated, and the same tiles are run on this CPU."""
+    a, b, c = whole((59, 261), np.float16, 1), whole((261, 259), np.float16, 2), guarded((59, 259), np.float32)
+    arguments, fresh = (a, b, c, tiling_for(59, 259, 261)), pyasc.kernel(multiply, cube_only=True)
+    with monkeypatch.context() as patch:
+        patch.setattr("pyasc.jit.llvm.target.host", lambda: target)
+        assert re.search(instruction, fresh.inspect("asm", *arguments).replace("\t", " "))
+    tile = products._registers(target)
+    monkeypatch.setattr(products, "_registers", lambda _: tile)
+    monkeypatch.setattr(cache, "key", lambda text, key=cache.key: key(f"{tile}{text}"))
+    fresh[1](*arguments)
+    assert fresh.stats.compiles == 1
+    check(c, product(a, b))
 
 
 def test_pitches_atomics_and_a_scalar_a(engine):

@@ -24,7 +24,7 @@ class MatmulType:
         self.layout = checks.member(layout, LayoutMode, "layout")
 
     def __repr__(self) -> str:
-        return f"MatmulType({self.position.name}, {self.format.name}, {self.dtype}, {self.is_trans}, {self.layout.name})"
+        return f"MatmulType({', '.join(str(getattr(value, 'name', value)) for value in vars(self).values())})"
 
 
 class _Keywords:
@@ -35,7 +35,7 @@ class _Keywords:
     def __init__(self, *values: Any, **options: Any) -> None:
         names = self._ORDER.split()
         if len(values) > len(names):
-            raise CompileError(f"{type(self).__name__} takes {len(names)} options by position: give the rest by keyword")
+            raise CompileError(f"{type(self).__name__} takes {len(names)} options by position: name the rest")
         given = {**dict(zip(names, values, strict=False)), **options}
         vars(self).update({name: value for name, value in given.items() if value is not None})
 

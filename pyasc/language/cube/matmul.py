@@ -17,7 +17,7 @@ from ..tensors import GlobalTensor, LocalTensor, Tensor
 from .accumulator import ADD, MAX_OBJECTS, STORE, TILE_COLUMNS, TILE_ROWS, Factor, Tile, repeated
 from .enums import CubeFormat, LayoutMode
 from .matrices import INTERLEAVED, Matrix, locate, size_of, stored
-from .operands import DTYPES, INT32_MAX, Operands, demand
+from .operands import DTYPES, INT32_MAX, Operands, batch_counts, demand
 from .tiling import TCubeTiling
 
 
@@ -74,7 +74,10 @@ class Matmul(Operands):
     _count: Scalar = -1  # the number of the tile in the accumulator
     _place: tuple[Scalar, ...] = (0, 0, 0, 0)  # its row, column, height and width
     _is_async: Scalar = False
-    _fetched: Scalar = 0
+    _fetched: Scalar = 0  # tiles, since an asynchronous Iterate began
+    _summed: tuple[Scalar, ...] = (0, 0)  # the height and width that the accumulator started with
+    _next_batch: Scalar = 0
+    _batches_are_dense: Scalar = False
 
     # Tiles
 
@@ -124,12 +127,16 @@ class Matmul(Operands):
             _either(self._b_transposed, lambda: call(multiply, self._a, self._b, a_transposed, True),
                     lambda: call(multiply, self._a, self._b, a_transposed, False))
 
-        _either(ops.or_(ops.not_(partial), self._count < 0),
-                lambda: _either(self._has_bias, lambda: call(add_bias, self._bias), tile.clear))
+        starts = ops.or_(ops.not_(partial), self._summed[0] == 0)
+        demand(ops.or_(starts, ops.all_of(*map(ops.eq, tile.shape, self._summed))), "en_partial_sum adds a tile of "
+               "{} x {} to one of {} x {}", *tile.shape, *self._summed, device_goes_on=True)
+        self._summed = tile.shape
+        _either(starts, lambda: _either(self._has_bias, lambda: call(add_bias, self._bias), tile.clear))
         _either(self._a_transposed, lambda: with_flags(True), lambda: with_flags(False))
 
     def _factor(self, which: int, tensor: Any, transposed: bool, product: _Product | None) -> Factor:
-        kind, (org_m, org_n, org_ka, org_kb, _), (m, n, k) = (self._a_type, self._b_type)[which], self._org, self._single
+        kind = (self._a_type, self._b_type)[which]
+        (org_m, org_n, org_ka, org_kb, _), (m, n, k) = self._org, self._single
         if not isinstance(tensor, Tensor):
             return Factor(repeated(tensor, kind.dtype), False)
         org, shape = (((org_m, org_ka), (m, k)), ((org_kb, org_n), (k, n)))[which]
@@ -209,7 +216,7 @@ class Matmul(Operands):
             self._compute_numbered(count, partial)
             if local_c_matrix is not None:
                 tile, raw = self._tile, self._held(local_c_matrix, (self._sum_dtype,), "local_c_matrix")
-                matrix = stored(locate(raw, "local_c_matrix"), CubeFormat.NZ, *tile.shape, is_output=True)
+                matrix = stored(locate(raw, "local_c_matrix"), CubeFormat.NZ, tile.height, tile.width, True)
                 tile.store(tile.sums, matrix.corner(0, 0), STORE)
 
         _either(count < tiles, step)
@@ -247,7 +254,6 @@ class Matmul(Operands):
         demand(wanted < tiles, "all {} tiles have been fetched: call Iterate again", tiles)
         _either(wanted != self._count, lambda: self._compute_numbered(wanted))
         self._fetched = wanted + 1
-        self._next = ops.select(self._next == 0, 0, ops.maximum(self._next, wanted + 1))
 
     @instruction("M")
     def AsyncGetTensorC(self, c: LocalTensor) -> None:
@@ -282,7 +288,7 @@ class Matmul(Operands):
             raise CompileError(f"{instruction_name()} needs a LayoutMode in the MatmulTypes of a and b")
         if self._quantises or self._a_type.dtype is int4:
             raise CompileError(f"{instruction_name()} has no int4 and no quantised output: loop over IterateAll")
-        batch_a, batch_b = checks.field(batch_a, "batch_a", INT32_MAX, 1), checks.field(batch_b, "batch_b", INT32_MAX, 1)
+        batch_a, batch_b = batch_counts(batch_a, batch_b)
         products = ops.maximum(batch_a, batch_b)
         require(products % ops.minimum(batch_a, batch_b) == 0, "field-overflow",
                 f"{instruction_name()}: one of batch_a and batch_b must divide the other, but they are {{}} and {{}}",
@@ -341,8 +347,6 @@ class Matmul(Operands):
                "en_sequential_write must be False for a tensor in GM, and True for one in UB", device_goes_on=True)
         self._batch(tensor, (batch_a, batch_b), is_local, (matrix_stride_a, matrix_stride_b), 0,
                     _flag(en_partial_sum, "en_partial_sum"), _atomic(en_atomic))
-
-    _batches_are_dense: Scalar = False
 
     @instruction("M", DTYPES[:-1])
     def IterateNBatch(self, batch_loop: Scalar, batch_a: Scalar, batch_b: Scalar, en_sequential_write: Scalar,

@@ -8,20 +8,9 @@ from ...ir import ops
 from ...ir.dtypes import DType, bfloat16, float32, half, int4, int8, int32, int64, uint8, uint64
 from ...ir.expr import Scalar
 from .. import checks
-from ..builder import (
-    CUBE_ONLY,
-    MIX,
-    UNSET,
-    Mutable,
-    Register,
-    current,
-    instruction,
-    instruction_name,
-    note,
-    require,
-)
+from ..builder import CUBE_ONLY, MIX, UNSET, Mutable, Register, current, instruction, instruction_name, note, require
 from ..enums import UB_POSITIONS, TPosition
-from ..tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor, in_gm
+from ..tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from .accumulator import MAX_OBJECTS
 from .configs import MatmulApiStaticTiling, MatmulConfig, MatmulType
 from .enums import IterateOrder, ScheduleType
@@ -40,6 +29,10 @@ _REGISTERED = Register("matmuls_registered", 0)
 def demand(condition: Scalar, message: str, *values: Scalar, device_goes_on: bool = False) -> None:
     """For calls that are out of order, or missing."""
     require(condition, "assertion", f"{instruction_name()}: {message}", *values, device_goes_on=device_goes_on)
+
+
+def batch_counts(batch_a: Any, batch_b: Any) -> tuple[Scalar, Scalar]:
+    return checks.field(batch_a, "batch_a", INT32_MAX, 1), checks.field(batch_b, "batch_b", INT32_MAX, 1)
 
 
 def _check_types(a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType) -> None:
@@ -83,7 +76,6 @@ class Operands(Mutable):
     _allows_bias: Scalar = True
     _order: Scalar = 0
     _next: Scalar = 0  # the number of the tile that `Iterate` computes next
-    _next_batch: Scalar = 0
 
     def __init__(self, a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType | None = None,
                  matmul_config: MatmulConfig | None = None, matmul_policy: Any = 0) -> None:
@@ -148,8 +140,7 @@ class Operands(Mutable):
         self._steps = read("step_m", 1), read("step_n", 1)
         self._allows_bias = ops.truth(checks.integer(tiling.is_bias, "is_bias"))
         order = checks.integer(config.iterate_order, "iterate_order")
-        self._order = ops.select(order == int(IterateOrder.UNDEF), checks.integer(tiling.iterate_order, "iterate_order"),
-                                 order)
+        self._order = ops.select(order == int(IterateOrder.UNDEF), read("iterate_order"), order)
         if self._a_type.layout:
             self._layouts = tuple(  # type: ignore[assignment]
                 Layout(*[read(f"{operand}_layout_info_{axis}", 1) for axis in axes])
@@ -227,13 +218,13 @@ class Operands(Mutable):
     def SetWorkspace(self, addr: GlobalAddress | GlobalTensor, size: Scalar = None) -> None:
         """Sets the GM in which `IterateNBatch`, and `GetTensorC` without a tensor, leave their results."""
         area = GlobalTensor(self._c_type.dtype)
-        area.SetGlobalBuffer(addr if isinstance(addr, GlobalAddress) else GlobalAddress(in_gm(addr, "addr").span, uint8))
+        area.SetGlobalBuffer(addr.GetPhyAddr() if isinstance(addr, GlobalTensor) else addr)
         self._workspace, self._has_workspace = area, True
 
     @instruction()
     def SetBatchNum(self, batch_a: Scalar, batch_b: Scalar) -> None:
         """Sets the counts for the form of `IterateBatch` that takes none."""
-        self._batches = checks.field(batch_a, "batch_a", INT32_MAX, 1), checks.field(batch_b, "batch_b", INT32_MAX, 1)
+        self._batches = batch_counts(batch_a, batch_b)
 
     @instruction()
     def SetHF32(self, enable_hf32: bool = False, trans_mode: Scalar = 0) -> None:

@@ -10,7 +10,7 @@ from ..findings import Finding, Findings
 from ..machine.memory import Argument, Memory
 from ..machine.region import Region
 from ..timeline.recording import Recording
-from .clocks import Clock, Record
+from .clocks import READ, WRITE, Clock, Record
 from .shadow import Shadow
 
 _MAX_BLAME = 255  # it is kept in a byte
@@ -27,6 +27,11 @@ class Allocation:
     first_write: Record | None = None
     # Stores of unwritten bytes. One that the kernel reads back was to a workspace, and is dropped.
     suspects: list[tuple[Region, int, Record]] = field(default_factory=list)
+
+    def accessed(self, record: Record) -> None:
+        self.is_read |= record.kind != WRITE
+        if record.kind != READ:
+            self.first_write = self.first_write or record
 
 
 @dataclass(eq=False)
@@ -51,7 +56,7 @@ class LaunchChecks:
     def __init__(self, kernel: str, options: Options, arguments: Sequence[Argument]) -> None:
         self.kernel, self.options = kernel, options
         self.found = Findings()
-        self.recording = Recording(kernel)
+        self.recording = Recording(kernel, 1 if options.cube_only else options.task_ratio or 2)
         self.tolerates_twins = options.c_scalars
         self.checks_pipes = True
         self.counters: dict[tuple[Memory, int], Counter] = {}

@@ -50,9 +50,12 @@ class BlockRecording:
         if site.instruction:
             self._scalar(site, costs.ISSUE)
 
+    def scalar_access(self, site: Site) -> None:
+        self._scalar(site, costs.SCALAR_ACCESS)
+
     def work(self, pipe: int, is_new: bool, site: Site, statement: Statement, regions: Sequence[Region]) -> None:
         if pipe == S:
-            self._scalar(site, costs.SCALAR_ACCESS)
+            self.scalar_access(site)
             return
         if is_new:
             self._scalar(site, 0.0)
@@ -72,6 +75,7 @@ class BlockRecording:
 
 
 class Recording:
-    def __init__(self, kernel: str) -> None:
-        self.kernel, self.cores = kernel, platforms.get_platform().aiv_cores
+    def __init__(self, kernel: str, cores_per_cube: int) -> None:
+        self.kernel, self.cores_per_cube = kernel, cores_per_cube
+        self.cores = platforms.get_platform().aic_cores * cores_per_cube
         self.blocks: dict[int, BlockRecording] = {}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...ir.statements import Site
-from ..checks.clocks import MTE3, PIPES, S
+from ..checks.clocks import MTE3, PIPES, M, S
 from . import costs
 from .recording import Operation, Recording
 
@@ -44,6 +44,7 @@ class Schedule:
         self._blocks: dict[int, _Block] = {}
         self._unstarted: Iterator[int] = iter(sorted(recording.blocks))
         self._waiting: dict[_Block, None] = {}  # for other blocks
+        self._cubes_free: dict[int, float] = {}  # from when on
         self._flow = self._demand = 0.0
         self._timers: list[tuple[float, int, _Block, int]] = []
         self._transfers: list[tuple[float, int, _Block, int]] = []
@@ -95,8 +96,14 @@ class Schedule:
             if block.started[pipe] is None and block.finished[pipe] < len(operations):
                 operation = operations[block.finished[pipe]]
                 if all(map(int.__le__, operation.after, block.finished)) and self._is_signalled(block, operation):
-                    block.started[pipe] = self.now
-                    heapq.heappush(self._timers, (self.now + operation.time, next(self._order), block, pipe))
+                    start = block.started[pipe] = self._turn_on_cube(block, operation) if pipe == M else self.now
+                    heapq.heappush(self._timers, (start + operation.time, next(self._order), block, pipe))
+
+    def _turn_on_cube(self, block: _Block, operation: Operation) -> float:
+        cube = block.core // self._recording.cores_per_cube
+        start = max(self.now, self._cubes_free.get(cube, 0.0))
+        self._cubes_free[cube] = start + operation.time
+        return start
 
     def _is_signalled(self, block: _Block, operation: Operation) -> bool:
         if operation.others is None:

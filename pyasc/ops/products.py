@@ -1,0 +1,91 @@
+"""Matrix products, on the cube cores."""
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import pyasc
+from pyasc import CubeFormat, GlobalAddress, Input, MatmulType, Operator, Output, TCubeTiling, TensorSpec, TPosition
+from pyasc.templates.stages import global_tensor
+
+from .casting import cast
+from .tiles import FLOATS
+
+_LARGEST_PART, _SMALLEST_PART = 256, 32  # rows or columns of C that a core takes at a time
+_ENOUGH_PARTS, _WORTH_SHARING = 8, 2**21  # the latter in multiply-adds
+
+
+class BatchAxis(NamedTuple):
+    """A step is the number of matrices between neighbours along the axis: 0 where the operand is broadcast."""
+
+    length: int
+    step_a: int
+    step_b: int
+
+
+@pyasc.kernel(cube_only=True)
+def matmul_kernel(a: GlobalAddress, b: GlobalAddress, bias: GlobalAddress | None, c: GlobalAddress,
+                  tiling: TCubeTiling, axes: tuple[BatchAxis, ...], parts: int) -> None:
+    """The batch axes come innermost first."""
+    kind = MatmulType(TPosition.GM, CubeFormat.ND, a.dtype)
+    mm = pyasc.Matmul(kind, kind, kind, MatmulType(TPosition.GM, CubeFormat.ND, pyasc.float32))
+    pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
+    m, n, k, height, width = tiling.m, tiling.n, tiling.k_a, tiling.single_core_m, tiling.single_core_n
+    across, down = pyasc.ceildiv(n, width), pyasc.ceildiv(m, height)
+    for part in range(pyasc.GetBlockIdx(), parts, pyasc.GetBlockNum()):
+        matrix, place = divmod(part, down * across)
+        row, column = place // across * height, place % across * width
+        rest, matrix_a, matrix_b = matrix, 0, 0
+        for axis in axes:
+            rest, index = divmod(rest, axis.length)
+            matrix_a, matrix_b = matrix_a + index * axis.step_a, matrix_b + index * axis.step_b
+        mm.SetTail(min(height, m - row), min(width, n - column))
+        mm.SetTensorA(global_tensor(a + (matrix_a * m + row) * k))
+        mm.SetTensorB(global_tensor(b + matrix_b * k * n + column))
+        if bias is not None:
+            mm.SetBias(global_tensor(bias + column))
+        mm.IterateAll(global_tensor(c + (matrix * m + row) * n + column))
+    mm.End()
+
+
+def _batches(a: TensorSpec, b: TensorSpec) -> list[tuple[int, int]]:
+    """The lengths of each batch axis in both, innermost first."""
+    axes = range(3, max(a.ndim, b.ndim) + 1)
+    return [(a.shape[-axis] if axis <= a.ndim else 1, b.shape[-axis] if axis <= b.ndim else 1) for axis in axes]
+
+
+def _infer(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None) -> tuple[int, ...]:
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
+        raise ValueError(f"the rows of a must be as long as the columns of b: the shapes are {a.shape} and {b.shape}")
+    if any(in_a != in_b and in_a != 1 and in_b != 1 for in_a, in_b in _batches(a, b)):
+        raise ValueError(f"the batch axes of a and b do not broadcast: the shapes are {a.shape} and {b.shape}")
+    columns = b.shape[-1:] if b.ndim > 1 else ()
+    if bias is not None and bias.shape != (columns or (1,)):
+        raise ValueError(f"bias must have one value per column of b, shape {columns or (1,)}, not {bias.shape}")
+    return (*[in_b if in_a == 1 else in_a for in_a, in_b in reversed(_batches(a, b))], *a.shape[-2:-1], *columns)
+
+
+def _tile(plan: Any, a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, c: TensorSpec) -> None:
+    m, n, k = math.prod(a.shape[-2:-1]), b.shape[-1] if b.ndim > 1 else 1, a.shape[-1]
+    axes, count_a, count_b = [], 1, 1
+    for in_a, in_b in _batches(a, b):
+        axes.append(BatchAxis(max(in_a, in_b), count_a * (in_a > 1), count_b * (in_b > 1)))
+        count_a, count_b = count_a * in_a, count_b * in_b
+    if count_b == 1:  # one tall matrix
+        m, axes = m * count_a, []
+    height, width = min(m, _LARGEST_PART), min(n, _LARGEST_PART)
+    while (parts := c.size // (m * n) * pyasc.ceildiv(m, height) * pyasc.ceildiv(n, width)) < _ENOUGH_PARTS and (
+            max(height, width) > _SMALLEST_PART and height * width * k > _WORTH_SHARING):
+        half = pyasc.align_up(max(height, width) // 2, 16)
+        height, width = (half, width) if height > width else (height, half)
+    if bias is not None and bias.dtype is not pyasc.float32:
+        narrow, bias = bias, plan.workspace(bias.shape, pyasc.float32)
+        plan.call(cast, narrow, pyasc.float32, out=bias)
+    blocks = min(parts, plan.platform.aic_cores)
+    tiling = TCubeTiling(blocks, m, n, k, k, height, width, k, base_m=128, base_n=128, base_k=64, is_bias=1)
+    plan.launch(matmul_kernel, blocks, a, b, bias, c, tiling, tuple(axes), parts)
+
+
+matmul = Operator("MatMul", inputs=[Input("a", FLOATS), Input("b", FLOATS), Input("bias", set(FLOATS), optional=True)],
+                  outputs=[Output("c")], infer=_infer, tiling=_tile,
+                  doc="a @ b + bias, with NumPy's rules for vectors and batches. The bias has one value per column.")
