@@ -13,7 +13,7 @@ from ..ir.dtypes import DType, as_dtype, bool_, uint8
 from ..ir.expr import Expr, Scalar, same
 from ..ir.linear import bounds_of
 from ..ir.memory import GM, UB, Access, Span, Zone
-from ..ir.statements import Dump, Load, Store
+from ..ir.statements import Dump
 from ..platforms import BLOCK_BYTES, UB_BYTES
 from . import checks, tags
 from .builder import UNSET, Mutable, Register, active, current, emit, instruction, instruction_name, require
@@ -50,15 +50,14 @@ def zone_of(lower: Scalar, upper: Scalar) -> frozenset[Zone]:
 
 
 def read_element(span: Span, dtype: DType, index: Any) -> Scalar:
-    stored = _scalar_storage(dtype)
-    value = emit(Load(Access(span, stored), checks.integer(index, "the index")), stored)
-    return current().loaded(ops.truth(value) if dtype is bool_ else ops.widen(value))
+    value = current().load(Access(span, _scalar_storage(dtype)), checks.integer(index, "the index"))
+    return ops.truth(value) if dtype is bool_ else value
 
 
 def write_element(span: Span, dtype: DType, index: Any, value: Any) -> None:
     stored, value = _scalar_storage(dtype), checks.scalar(value, "the value")
-    element = ops.convert(ops.truth(value) if dtype is bool_ else value, stored)
-    emit(Store(Access(span, stored), checks.integer(index, "the index"), element))
+    value = ops.truth(value) if dtype is bool_ else value
+    current().store(Access(span, stored), checks.integer(index, "the index"), value)
 
 
 def _scalar_storage(dtype: DType) -> DType:
@@ -186,6 +185,8 @@ class Tensor(Located):
     _HOW_TO_BIND = ""
 
     def _located(self) -> Span:
+        if self._bound is True:
+            return self._span
         message = f"this {type(self).__name__} points at no memory yet: {self._HOW_TO_BIND}"
         if self._bound is False and self.dtype is UNSET:
             raise CompileError(message)

@@ -10,8 +10,8 @@ import sys
 import textwrap
 import traceback
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import CodeType, FrameType
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +19,7 @@ import numpy as np
 from .. import _lazy
 from ..errors import CompileError, Error, Frame, KernelError
 from ..ir import ops
-from ..ir.dtypes import DType
+from ..ir.dtypes import DType, uint64
 from ..ir.evaluate import to_python
 from ..ir.expr import Scalar
 from ..ir.memory import Access
@@ -32,6 +32,7 @@ from ..language.vector.reducing import READS_RESULTS
 from ..platforms import UB_BYTES
 from . import numbers
 from .machine.core import Core
+from .machine.elements import converts_directly, ordinary_element
 
 R = TypeVar("R")
 _STANDARD_LIBRARY, _NUMPY = (os.path.dirname(inspect.getfile(module)) + os.sep for module in (ast, np))
@@ -91,9 +92,7 @@ def _is_users(file: str) -> bool:
     return not (is_library(file) or is_standard or file.startswith((_lazy.__file__, _NUMPY)))
 
 
-def _user_frames(stack: Iterable[tuple[FrameType, int]]) -> tuple[Frame, ...]:
-    return tuple([Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in stack
-                  if _is_users(frame.f_code.co_filename)])
+_frame = functools.lru_cache(maxsize=4096)(Frame)  # quicker than making one, and then quicker to compare
 
 
 class Eager(Builder):
@@ -120,7 +119,8 @@ class Eager(Builder):
         except (bdb.BdbQuit, StartOver):
             raise
         except Exception as raised:
-            frames = _user_frames(traceback.walk_tb(raised.__traceback__))
+            frames = tuple(Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line
+                           in traceback.walk_tb(raised.__traceback__) if _is_users(frame.f_code.co_filename))
             if not isinstance(raised, Error):
                 raise self._translated(raised, frames) from raised
             raised.frames = raised.frames or frames
@@ -148,10 +148,11 @@ class Eager(Builder):
 
     def frames(self) -> tuple[Frame, ...]:
         stack, frame = [], sys._getframe(1)
-        while frame is not self._entry and frame.f_back:
-            stack.append((frame, frame.f_lineno))
-            frame = frame.f_back
-        return _user_frames(reversed(stack))
+        while frame is not self._entry and (caller := frame.f_back):
+            if _is_users(frame.f_code.co_filename):
+                stack.append(_frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
+            frame = caller
+        return tuple(stack[::-1])
 
     def emit(self, statement: Statement, result: DType | None = None) -> Scalar:
         core = self._core
@@ -164,9 +165,24 @@ class Eager(Builder):
             self._blamed = site.frames, core.result_blame
         return ops.const(to_python(value, result), result)
 
-    def loaded(self, value: Scalar) -> Scalar:
+    def load(self, src: Access, index: Scalar) -> Scalar:
+        element = self._ordinary_element(src, index, written=False)
+        value = super().load(src, index) if element is None else element.item()
         value, blame = numbers.Float(value) if isinstance(value, float) else value, self._core.result_blame
         return numbers.unwritten(value, blame, self._used) if blame else value
+
+    def store(self, dst: Access, index: Scalar, value: Scalar) -> None:
+        element = self._ordinary_element(dst, index, written=True) if converts_directly(value, dst.dtype) else None
+        if element is None:
+            super().store(dst, index, value)
+        else:
+            element[0] = value
+
+    def _ordinary_element(self, access: Access, index: Scalar, written: bool) -> Any:
+        site = self.site
+        if site is None or site.frames is self._blamed[0] or access.dtype is uint64:  # which a kernel sees as signed
+            return None
+        return ordinary_element(self._core, site, access, index, written)
 
     def _used(self, blame: int) -> None:
         if self.site:

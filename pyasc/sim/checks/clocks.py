@@ -53,6 +53,10 @@ class Clocks:
         self.issued[pipe] += 1
         return True
 
+    def upcoming(self, pipe: int) -> int:
+        """The number of the operation that `start` would start or continue."""
+        return self.issued[pipe] + (not self._open[pipe])
+
     def close(self, pipe: int) -> None:
         self._open[pipe] = False
 

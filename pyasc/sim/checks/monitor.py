@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.memory import UB
+from ...ir.memory import UB, Span
 from ...ir.statements import Site, Statement
-from ..machine.memory import Argument
+from ..machine.memory import Argument, Memory
 from ..machine.region import Region
 from ..timeline.recording import BlockRecording
 from .buffers import RESERVED_FROM, Buffer, BufferMap
@@ -17,9 +17,10 @@ from .clocks import ATOMIC, PIPES, READ, WRITE, Clocks, M, Record, S, V, merge
 from .events import Events
 from .launch import Counter, LaunchChecks, Waiter, subject
 from .overlap import forbidden_overlap
-from .races import Races, Touch
+from .races import Races
 
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
+_NEAR = 2**31  # elements that a 32-bit offset reaches
 _TURN_OFF = {"counter mode": "SetMaskNorm()", "atomic mode": "SetAtomicNone()", "the vector mask": "ResetMask()"}
 
 
@@ -71,7 +72,7 @@ class Monitor:
         self._recording.work(pipe, self._clocks.start(pipe), site, statement, regions)
         for region, shadow, runs, unnumbered in touches:
             record = Record(self._block, pipe, self._clocks.issued[pipe], unnumbered.kind, site)
-            races.remember(Touch(region, shadow, runs, record))
+            races.remember(shadow, runs, record)
             if isinstance(region.memory, Argument):
                 self._touched_argument(region.memory, region, record)
         if pipe == V and (broken := forbidden_overlap(statement, regions)):
@@ -80,6 +81,23 @@ class Monitor:
                       for region in (dst, src)]
             self._report("operand-overlap", f"In {site.instruction}, {places[0]} overlaps {places[1]}, but {rule}. Use "
                          "a separate destination.", site)
+
+    def passes_scalar(self, memory: Memory, span: Span, begin: int, end: int, written: bool) -> bool:
+        """Does the work of `accessed` for one element, unless there may be something to report or to wait for."""
+        allocation = self._launch.allocation(memory) if isinstance(memory, Argument) else None
+        if allocation:
+            is_special = end > _NEAR or bool(allocation.suspects)
+        else:
+            is_special = end > self._buffers.peak or self._buffers.freed_at(span) is not None
+        if is_special or self._pipe != S:
+            return False
+        record = self._races.ordered_scalar(memory, begin, end, self._block, WRITE if written else READ, self._site)
+        if record is None:
+            return False
+        self._recording.scalar_access(self._site)
+        if allocation:
+            allocation.accessed(record)
+        return True
 
     def _is_live(self, region: Region) -> bool:
         if region.end > self._buffers.peak:
@@ -95,22 +113,21 @@ class Monitor:
         return not freed
 
     def _reached_reserved(self, end: int) -> None:
-        self._report("ub-reserved", f"Buffers reach UB byte {end}. The top 8 KiB, from byte {RESERVED_FROM}, are "
-                     "scratch for Select, AddDeqRelu and some high-level instructions, which overwrite them.",
-                     self._site)
+        self._report("ub-reserved", (
+            f"Buffers reach byte {end}, in the top 8 KiB of UB. That is harmless, unless the kernel is to run on a "
+            "device and calls Select, AddDeqRelu or a high-level instruction that takes its scratch from there. Then "
+            "pass reserved=8192 to the tiling, or make the buffers smaller."), self._site)
 
     def _touched_argument(self, argument: Argument, region: Region, record: Record) -> None:
         allocation = self._launch.allocation(argument)
-        allocation.is_read |= record.kind != WRITE
+        allocation.accessed(record)
         if record.kind == READ:
             if allocation.suspects:
                 allocation.suspects = [suspect for suspect in allocation.suspects if not suspect[0].overlaps(region)]
-        else:
-            allocation.first_write = allocation.first_write or record
-            if region.has_unwritten():
-                self._launch.stored_unwritten(allocation, region, record)
+        elif region.has_unwritten():
+            self._launch.stored_unwritten(allocation, region, record)
         last = min(region.end, argument.data.size) - 1
-        if last >= min(2**32, 2**31 * region.dtype.itemsize):
+        if last >= min(2**32, _NEAR * region.dtype.itemsize):
             self._report("index-overflow", (
                 f"{subject(record.site)} reaches element {last // region.dtype.itemsize} of '{argument.name}', at byte "
                 f"{last}. In C++, such an offset needs 64-bit variables throughout."), record.site)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...ir.memory import GM
-from ..machine.memory import Argument
+from ...ir.statements import Site
+from ..machine.memory import Argument, Memory
 from ..machine.region import Region, Runs
 from .buffers import BufferMap
 from .clocks import ATOMIC, PIPES, READ, WRITE, ZERO, Clocks, Record, S, V, later
@@ -28,6 +29,10 @@ class Touch(NamedTuple):
 Conflict = tuple[Region, int, int, Record, Record]  # the operand, the bytes, the earlier access and the later one
 
 
+def _whole_lines(begin: int, end: int) -> tuple[int, int]:
+    return begin // CACHE_LINE * CACHE_LINE, -(-end // CACHE_LINE) * CACHE_LINE
+
+
 class Races:
     """The accesses of one instruction do not conflict with each other, so they enter the history when it ends."""
 
@@ -35,10 +40,10 @@ class Races:
         self._launch, self._clocks, self._buffers = launch, clocks, buffers
         self.auto_sync = launch.options.auto_sync
         self._ub = Shadow()
-        self._pending: list[Touch] = []
+        self._pending: list[tuple[Shadow, Runs, Record]] = []
 
     def commit(self) -> None:
-        for _, shadow, runs, record in self._pending:
+        for shadow, runs, record in self._pending:
             shadow.add(runs, record)
         self._pending.clear()
 
@@ -49,8 +54,26 @@ class Races:
         runs = [(begin + memory.base, end + memory.base) for begin, end in region.runs()]
         return Touch(region, self._launch.allocation(memory).shadow, runs, record)
 
-    def remember(self, touch: Touch) -> None:
-        self._pending.append(touch)
+    def remember(self, shadow: Shadow, runs: Runs, record: Record) -> None:
+        self._pending.append((shadow, runs, record))
+
+    def ordered_scalar(self, memory: Memory, begin: int, end: int, block: int, kind: int, site: Site) -> Record | None:
+        """Starts and remembers a scalar access, if it comes after all that could conflict with it."""
+        shadow, lower, upper, allocation = self._ub, begin, end, None
+        if isinstance(memory, Argument):
+            allocation, begin, end = self._launch.allocation(memory), begin + memory.base, end + memory.base
+            shadow = allocation.shadow
+            lower, upper = (begin, end) if kind == READ else _whole_lines(begin, end)
+        new = Record(block, S, self._clocks.upcoming(S), kind, site)
+        for _, _, history in shadow.intervals([(lower, upper)]):
+            for old in history:
+                if not (old.kind == kind == READ or self._is_ordered(old, new)):
+                    return None
+        if allocation and kind != READ:
+            allocation.has_scalar_stores = True
+        self._clocks.start(S)
+        self.remember(shadow, [(begin, end)], new)
+        return new
 
     def check(self, touches: list[Touch]) -> None:
         """One missing call often leaves several conflicts. Those that auto-sync resolves go first, and then the one
@@ -109,8 +132,7 @@ class Races:
         return old.pipe == new.pipe == V or (scalar.pipe == S and not stores_to_gm)
 
     def _check_lines(self, region: Region, shadow: Shadow, runs: Runs, new: Record) -> None:
-        lines = [(begin // CACHE_LINE * CACHE_LINE, -(-end // CACHE_LINE) * CACHE_LINE) for begin, end in runs]
-        for begin, _, history in shadow.intervals(lines):
+        for begin, _, history in shadow.intervals([_whole_lines(*run) for run in runs]):
             for old in history:
                 if old.kind == READ or S not in (old.pipe, new.pipe) or self._is_ordered(old, new):
                     continue

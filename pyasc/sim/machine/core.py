@@ -52,10 +52,13 @@ class Core:
         self.monitor = Monitor(launch.checks, index)
         self._memories: dict[Space, Memory] = {SHARED: launch.shared}
 
-    def run(self, statement: Statement) -> Array:
+    def begin(self, site: Site) -> None:
         self.launch.turns.poll(self.index)
-        self.site, self.touched, self.result_blame = statement.site, [], 0
-        self.monitor.issue(statement.site)
+        self.site, self.touched, self.result_blame = site, [], 0
+        self.monitor.issue(site)
+
+    def run(self, statement: Statement) -> Array:
+        self.begin(statement.site)
         result = self._primitive(statement) if isinstance(statement, Primitive) else execute(statement, self)
         if self.touched:
             self.monitor.accessed(statement, self.touched)
