@@ -7,6 +7,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import struct
 import weakref
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -104,7 +105,8 @@ class Var(Expr):
 def node(op: str, dtype: DType, args: tuple[Expr, ...] = (), attr: Any = None,
          bounds: tuple[int, int] | None = None) -> Expr:
     """The expression as given, with no simplification."""
-    key = (op, dtype.name, attr.hex() if type(attr) is float else attr, *[arg.serial for arg in args])
+    exact = struct.pack("d", attr) if type(attr) is float else attr  # tells the zeros apart, and the NaNs
+    key = (op, dtype.name, exact, *[arg.serial for arg in args])
     found = _interned.get(key)
     if found is None:
         found = _interned[key] = Expr(op, dtype, args, attr, bounds)
