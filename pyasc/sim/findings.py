@@ -4,7 +4,7 @@ from __future__ import annotations
 import linecache
 import textwrap
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import Frame
@@ -99,7 +99,19 @@ def _format(finding: Finding, color: bool) -> str:
     return "\n".join(lines)
 
 
+def _said_once(notes: Sequence[Finding]) -> list[Finding]:
+    """Whatever fills UB, as the tilings do, has a `ub-reserved` note. The first speaks for them all."""
+    reserved = [note for note in notes if note.id == "ub-reserved"]
+    others = [note for note in notes if note.id != "ub-reserved"]
+    if not reserved:
+        return others
+    _, *kernels = dict.fromkeys(note.kernel for note in reserved)
+    also = f" The same goes for {', '.join(kernels)}." * bool(kernels)
+    return [*others, replace(reserved[0], message=reserved[0].message + also, count=1)]
+
+
 def format_report(findings: Sequence[Finding], notes: Sequence[Finding], launches: int, color: bool) -> str:
+    notes = _said_once(notes)
     total = plural(len(findings), "finding") if findings else "No findings"
     total += f" and {plural(len(notes), 'note')}" * bool(notes) + f" in {plural(launches, 'launch')}."
     return "\n\n".join([*[_format(finding, color) for finding in (*findings, *notes)],

@@ -241,3 +241,18 @@ def test_the_shadow_agrees_with_a_history_for_each_byte():
         for first, last, history in shadow.intervals([(base, base + size)]):
             found[first - base:last - base] = [list(history)] * (last - first)
         assert found == expected
+
+
+def test_a_report_says_ub_reserved_once():
+    def first():
+        buffers(1, 48_000)
+
+    def second():
+        buffers(2, 24_000)
+
+    with pyasc.simulate() as sim:
+        pyasc.kernel(first)[4]()
+        pyasc.kernel(second)[4]()
+    assert [note.kernel for note in sim.notes] == ["first", "second"]
+    report = " ".join(sim.report().split())
+    assert report.count("ub-reserved") == 1 and "harmless" in report and "The same goes for second." in report
