@@ -110,12 +110,14 @@ class Unfolder:
         plane_tap, tap_w = divmod(tap, w.window)
         tap_d, tap_h = divmod(plane_tap, h.window)
         start = w.source(tile.column, tap_w)
-        skipped = max(0, -start)
-        length = min((tile.columns - 1) * w.stride + 1, w.size - start) - skipped
+        skipped, wanted = max(0, -start), (tile.columns - 1) * w.stride + 1
+        length = min(wanted, w.size - start) - skipped
         if length <= 0:
             return
         left = skipped % lanes
         right = -(left + length) % lanes
+        if skipped + length == wanted and length + right <= volume:  # no output depends on the rest: copying is quicker
+            length, right = length + right, 0
         gap = (taps * t.lines * t.span - left - length - right) // lanes if channels > 1 else 0
         extent = pyasc.DataCopyExtParams(channels, length * size, (volume - length) * size, gap, 0)
         source = self.x[(tile.image * t.channels + channel) * volume + start + skipped:]
