@@ -1,7 +1,7 @@
 """The contract between compiled kernels and the native launcher.
 
-A kernel exports `i32 pyasc_block(ptr core)`, which runs one block and returns a `Status`. `core` points at 64-bit
-words laid out as `Core`.
+A kernel exports `i32 pyasc_block(ptr core)`, which runs blocks from BLOCK on until one is not DONE, and returns its
+`Status`. `core` points at 64-bit words laid out as `Core`.
 """
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ class Core(IntEnum):
     FAULT_CODE = 9   # set with FAULTED, WAITING and STUCK
     FAULT_VALUE = 10  # the first of FAULT_VALUES words
     POLL = 16        # i1 (ptr core): runs signal handlers, and says whether the block must return CANCELLED
-    HOST = 17        # from here on, the launcher's own
+    STOP = 17        # the block after the last to run; just one runs at a time in a kernel that waits
+    HOST = 18        # from here on, the launcher's own
 
 
 class Status(IntEnum):

@@ -169,6 +169,11 @@ class _Writer:
             if type(container) is list and len(items) <= _LONGEST_WATCHED_LIST and has_room():
                 for (place, _), item in zip(self._parts(self.fixed(container), items), items, strict=True):
                     self._same(place, item)
+            elif type(container) is dict and len(container) <= _LONGEST_WATCHED_LIST and has_room():
+                keys = items[:len(items) // 2]
+                self._step(self.fixed(container), Expect.SIZED, dict, number=len(keys))
+                for key, value in zip(keys, items[len(keys):], strict=True):
+                    self.entry(container, key, value)
             else:
                 rest.contents.append((container, items))
         if rest.items or rest.attributes or rest.contents:

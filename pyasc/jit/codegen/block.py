@@ -1,4 +1,4 @@
-"""The function that runs one block: control flow, scalar statements and fused loops."""
+"""The function that runs blocks: control flow, scalar statements and fused loops."""
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from functools import singledispatchmethod
 
 from ...ir import ops
 from ...ir.dtypes import int32
-from ...ir.expr import Expr, Scalar, postorder
+from ...ir.expr import Scalar
 from ...ir.faults import DEADLOCK, OUTPUT, code_of
 from ...ir.memory import GM, Access, Span
 from ...ir.program import Program
 from ...ir.statements import (
     Assign, Block, Body, Check, Discard, Fused, If, Label, Leave, Load, Loop, Primitive, Print, Settle, Signal, Statement, Store,
-    Wait, parts, walk,
+    Wait, walk,
 )
 from ..abi import ENTRY, Core, Status
 from ..llvm.builder import I1, I32, I64, PTR, VOID, Operand, Value, Variable
@@ -20,6 +20,7 @@ from ..passes.scalar_loops import MAX_UNPOLLED_TRIPS, defined_in, is_scalar_loop
 from . import staged
 from .context import Context, Unit
 from .fused import write_fused
+from .hoisting import invariants
 from .instructions import type_of
 from .pending import PendingCopies
 
@@ -39,20 +40,32 @@ class BlockWriter(Context):
         self._spare = fn.alloca(I64, align=8)  # stands in for an element outside its argument
         defers = any(isinstance(statement, Settle) for statement in walk(program.body))
         self._pending = PendingCopies(self) if defers else None
-        self.define(program.block_index, self.field(Core.BLOCK))
+        self._block = fn.variable(self.field(Core.BLOCK))
         self.define(program.block_count, self.field(Core.BLOCKS))
         for index, word in enumerate(program.words):
             self.define(word, fn.load(type_of(word.dtype), self._words + 8 * index, 8))
 
     def write(self) -> None:
-        fn = self.fn
-        prologue, start = fn.label(), fn.label()
+        fn, program = self.fn, self._program
+        fixed = {*program.words, program.block_count}
+        for invariant in invariants(program.body, lambda variable: variable not in fixed):
+            self.scalar(invariant)
+        head, prologue, start = fn.label(), fn.label(), fn.label()
+        fn.place(head)
+        self.define(program.block_index, self._block.get())
         fn.jump(prologue)
         fn.place(start)
-        self._body(self._program.body)
+        self._body(program.body)
+        self._block.set(self._block.get() + 1)
+        with fn.if_(self._block.get() < self.field(Core.STOP), likely=True):
+            self.set_field(Core.BLOCK, self._block.get())
+            self._poll()
+            fn.jump(head)
         self.leave(Status.DONE)
 
         fn.place(prologue)
+        if self._pending:
+            self._pending.clear()
         for variable in self.variables.values():
             variable.set(0)
         if self._resumes:
@@ -135,7 +148,7 @@ class BlockWriter(Context):
         if any(isinstance(statement, Wait) for statement in walk(loop.body)):
             self.forget()
         else:
-            for invariant in _invariants(loop):
+            for invariant in invariants(loop.body, defined_in(loop).__contains__, loop.trips):
                 self.scalar(invariant)
         index.set(0)
         with fn.loop() as (_, done), self.scope():
@@ -144,9 +157,12 @@ class BlockWriter(Context):
             self._body(loop.body)
             index.set(fn.binary("add nsw", index.get(), 1))
             if not is_brief:
-                is_called = fn.load(I64, self._limit, 8, "monotonic") < self.scalar(self._program.block_index)
-                with self.if_(is_called, False), self.if_(fn.call(I1, self.field(Core.POLL, PTR), self.core)):
-                    self.leave(Status.CANCELLED)
+                self._poll()
+
+    def _poll(self) -> None:
+        is_called = self.fn.load(I64, self._limit, 8, "monotonic") < self._block.get()
+        with self.if_(is_called, False), self.if_(self.fn.call(I1, self.field(Core.POLL, PTR), self.core)):
+            self.leave(Status.CANCELLED)
 
     # Scalars
 
@@ -225,22 +241,3 @@ class BlockWriter(Context):
     def _(self, settle: Settle) -> None:
         assert self._pending
         self._pending.settle(self.scalar(settle.span.lower), self.scalar(settle.span.upper), settle.overwritten)
-
-
-def _invariants(loop: Loop) -> list[Expr]:
-    """The scalars on the loop's usual path that no iteration changes. No expression faults, so any may be hoisted."""
-    roots: list[Scalar] = [loop.trips]
-    for statement in loop.body:
-        if isinstance(statement, Load | Store) and statement.checked:
-            roots.append((statement.src if isinstance(statement, Load) else statement.dst).holds(statement.index))
-        if isinstance(statement, Check):
-            roots.append(statement.condition)
-        elif not isinstance(statement, Discard):
-            roots.extend(parts(statement))
-    varying, invariant = defined_in(loop), []
-    for expr in postorder(roots):
-        if expr.lanes or any(arg in varying for arg in expr.args):
-            varying.add(expr)
-        elif expr not in varying:
-            invariant.append(expr)
-    return invariant

@@ -39,6 +39,8 @@ class PendingCopies:
     def __init__(self, context: Context) -> None:
         self._context, self._fn = context, context.fn
         self._table = self._fn.alloca(f"[{8 + _CAPACITY * _ENTRY_BYTES} x i8]", align=8)
+
+    def clear(self) -> None:
         self._fn.store(0, self._table)
 
     def settle(self, start: Operand, end: Operand, overwritten: bool = False) -> None:

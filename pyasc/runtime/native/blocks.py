@@ -76,7 +76,7 @@ def prepare_core(fn: Function, core: Value, job: Ref, memory: Value) -> None:
     fields: dict[int, Operand] = {
         Core.ARGUMENTS: job.words, Core.BLOCKS: job.blocks, Core.MEMORY: memory, Core.SHARED: 0,
         Core.LIMIT: job.at("limit"), Core.STREAMING: streaming, Core.LOG: log_record.address(fn), Core.RESUME: 0,
-        Core.POLL: poll.address(fn), JOB: job, STATUS: Status.WAITING}
+        Core.POLL: poll.address(fn), Core.STOP: 0, JOB: job, STATUS: Status.WAITING}
     for index, value in fields.items():
         set_word(core, index, value)
 
@@ -122,7 +122,9 @@ def run_blocks(fn: Function, job: Ref, core: Value, start: Value, stop: Value) -
         with fn.if_(block > fn.minimum(fn.load(I64, limit, 8, "monotonic"), job.acquire("limit")), likely=False):
             return_if(poll(fn, core))
         with fn.if_else(job.cores.eq(0)) as otherwise:
+            set_word(core, Core.STOP, stop)
             _enter(job, core)
+            fn.ret()
             otherwise()
             own = core_of(job, block)
             with fn.if_(is_waiting(own)):

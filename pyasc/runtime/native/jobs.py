@@ -49,7 +49,7 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
     with fn.loop() as (_, end):
         team = fn.minimum(fn.minimum(threads, total - done.get()), ahead.get() // grain)
         with fn.if_(team > 1), fn.if_(pool.replace("owned", 0, 1)):
-            pace.set(share(fn, job, core, done.get(), team, awake))
+            pace.set(share(fn, job, core, done.get(), team, awake, ahead.get()))
             pool.release("owned", 0)
             fn.jump(end)
         stop = fn.minimum(4 * done.get() + 1, total)

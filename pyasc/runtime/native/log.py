@@ -7,19 +7,15 @@ from __future__ import annotations
 
 import ctypes
 
-from ...ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH
+from ...ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH, RECORD_HEADER_BYTES, record_bytes
 from ...jit.llvm.builder import I1, I64, PTR, VOID, Function, Value
 from .emit import Ref, return_if, routine, set_word, word
-from .structs import OVERFLOWED, RECORD_HEADER_BYTES, Buffer, Job
-
-
-def _record_bytes(nbytes: Value) -> Value:
-    return (nbytes + (RECORD_HEADER_BYTES + 7)) & -8
+from .structs import OVERFLOWED, Buffer, Job
 
 
 @routine(I1, Buffer, I64, I64, PTR, I64)
 def append(fn: Function, buffer: Ref, code: Value, block: Value, data: Value, nbytes: Value) -> None:
-    size = buffer.size + _record_bytes(nbytes)
+    size = buffer.size + record_bytes(nbytes)
     with fn.if_(size > buffer.capacity):
         grown = fn.call(PTR, "realloc", buffer.data, 2 * size)
         return_if(grown.eq(0), 0)
@@ -43,7 +39,7 @@ def add_warning(fn: Function, job: Ref, code: Value, block: Value, data: Value, 
                 set_word(record, 1, block)
                 fn.move(record + RECORD_HEADER_BYTES, data, fn.minimum(nbytes, word(record, 2)))
             fn.ret()
-        offset.set(offset.get() + _record_bytes(word(record, 2)))
+        offset.set(offset.get() + record_bytes(word(record, 2)))
     append(fn, job.warnings, code, block, data, nbytes)
 
 
@@ -55,7 +51,7 @@ def add_output(fn: Function, job: Ref, code: Value, block: Value, data: Value, n
     buffer = job.outputs[block]
     return_if(buffer.capacity.eq(OVERFLOWED))
     before = buffer.size
-    with fn.if_(nbytes.below(MAX_BYTES_PER_BLOCK) & (before + _record_bytes(nbytes) <= MAX_BYTES_PER_BLOCK)):
+    with fn.if_(nbytes.below(MAX_BYTES_PER_BLOCK) & (before + record_bytes(nbytes) <= MAX_BYTES_PER_BLOCK)):
         append(fn, buffer, code, block, data, nbytes)
     with fn.if_(buffer.size.eq(before)):
         buffer.capacity = OVERFLOWED

@@ -38,7 +38,7 @@ _OPENMP_SPIN = 2 * MILLISECOND
 _OPENMP_STALL, _LONGEST_AVOIDANCE = MILLISECOND, 200 * MILLISECOND
 _OPEN, _AWAITED = 1 << 32, 1 << 33
 _INSIDE = _OPEN - 1
-_CHUNKS_PER_SHARE = 32
+_CHUNKS_PER_SHARE, _SHORTEST_CHUNK = 32, 2 * MICROSECOND
 
 
 class _Lead(ctypes.Structure):
@@ -180,10 +180,10 @@ def are_awake(job: Ref, time: Value) -> Value:
     return time - the_pool(fn).acquire("last_busy") < fn.select(borrows_openmp(fn, job, time), _OPENMP_SPIN, SPIN)
 
 
-@routine(F64, Job, PTR, I64, I64, I1)
-def share(fn: Function, job: Ref, core: Value, first: Value, wanted: Value, linger: Value) -> None:
-    """Runs the blocks from `first` on with up to `wanted` threads, and gives the time per block, or 0 if unknown.
-    The caller owns the pool."""
+@routine(F64, Job, PTR, I64, I64, I1, I64)
+def share(fn: Function, job: Ref, core: Value, first: Value, wanted: Value, linger: Value, expected: Value) -> None:
+    """Runs the blocks from `first` on, `expected` nanoseconds of work, with up to `wanted` threads. Gives the time per
+    block, or 0 if unknown. The caller owns the pool."""
     pool, caller = the_pool(fn), local(fn, _Lead)
     caller.core, caller.nanoseconds_per_block = core, 0.0
     borrowing, size = borrows_openmp(fn, job, now(fn)), fn.variable(wanted)
@@ -193,7 +193,8 @@ def share(fn: Function, job: Ref, core: Value, first: Value, wanted: Value, ling
     with fn.range(0, team) as index:
         seat = pool.seats[index]
         seat.next, seat.stop = (first + (count * edge + team - 1) // team for edge in (index, index + 1))
-    pool.job, pool.chunk = job, fn.maximum(count // (team * _CHUNKS_PER_SHARE), 1)
+    chunks = fn.minimum(fn.maximum(expected // _SHORTEST_CHUNK, 2 * team), team * _CHUNKS_PER_SHARE)
+    pool.job, pool.chunk = job, fn.maximum(count // chunks, 1)
     pool.release("team", team)
     pool.release("linger", fn.cast("zext", linger, I64))
     pool.release("gate", _OPEN)

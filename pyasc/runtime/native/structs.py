@@ -11,8 +11,6 @@ MAX_BACKLOG = 4096  # queued tasks, beyond which the host is held back
 PAGE_BYTES = 4096
 NO_LIMIT = 2**62
 CANCELLED = -1  # a limit that every block is above
-# Three words precede the data of a log record, which is padded to whole words: its code, its block and its size.
-RECORD_HEADER_BYTES = 24
 
 
 class Buffer(Structure):
