@@ -33,6 +33,11 @@ def _whole_lines(begin: int, end: int) -> tuple[int, int]:
     return begin // CACHE_LINE * CACHE_LINE, -(-end // CACHE_LINE) * CACHE_LINE
 
 
+def _keeps(region: Region, begin: int, end: int) -> bool:
+    base = region.memory.base if isinstance(region.memory, Argument) else 0
+    return region.keeps(begin - base, end - base)
+
+
 class Races:
     """The accesses of one instruction do not conflict with each other, so they enter the history when it ends."""
 
@@ -97,8 +102,8 @@ class Races:
     def _conflicts(self, touch: Touch) -> Iterator[Conflict]:
         seen, new = set(), touch.record
         for begin, end, history in touch.shadow.intervals(touch.runs):
-            if id(history) not in seen:
-                seen.add(id(history))
+            if history and (case := (id(history), _keeps(touch.region, begin, end))) not in seen:
+                seen.add(case)
                 for old in history:
                     if (old.kind != new.kind or new.kind == WRITE) and not self._is_ordered(old, new):
                         yield touch.region, begin, end, old, new
@@ -111,7 +116,7 @@ class Races:
     def _resolve(self, region: Region, begin: int, end: int, old: Record, new: Record) -> bool:
         """Reports a conflict, unless something excuses it. Returns whether something did."""
         if old.block != new.block:
-            if region.unchanged and old.kind == new.kind:
+            if old.kind == new.kind and _keeps(region, begin, end):
                 return True
             self._report("core-overlap", self._between_cores(self._bytes(region, begin, end), old, new), old, new)
             return False

@@ -20,7 +20,7 @@ _ATOMICS = {"add": ops.add, "max": ops.maximum, "min": ops.minimum}
 def _copy(statement: Copy, core: Core, src: Region, dst: Region) -> None:
     culprit = blame(core, [src, dst] if statement.atomic else [src])
     dst.atomic = bool(statement.atomic)
-    dst.unchanged = dst.memory.space is GM and core.launch.checks.tolerates_twins
+    before = dst.read() if dst.memory.space is GM and core.launch.checks.tolerates_twins else None
     for key in in_order(statement.shape, statement.shape[-1]) if disturbs(dst, [src]) else [...]:
         values, mask = src.read(key), src.unwritten(key) if culprit else None
         if statement.atomic:
@@ -29,7 +29,8 @@ def _copy(statement: Copy, core: Core, src: Region, dst: Region) -> None:
             mask = spread((mask | dst.unwritten(key)) != 0, dst.dtype.itemsize) if culprit else None
         if core.scalar_blame:
             mask = spread(True, dst.dtype.itemsize)
-        before = dst.read(key) if dst.unchanged else None
         dst.write(values, key)
         dst.mark(mask, culprit, key)
-        dst.unchanged = dst.unchanged and np.array_equal(unsigned(before), unsigned(dst.read(key)))
+    if before is not None:
+        dst.changed = np.sort(dst.begin + (dst.bit_offsets[unsigned(before) != unsigned(dst.read())] >> 3))
+        dst.unchanged = not dst.changed.size

@@ -29,6 +29,7 @@ class Region:
     where: Array = None
     atomic = False
     unchanged = False  # whether a write stored the very bytes that were there
+    changed: Array = None  # if it did not and anyone cares, where in the memory the changed elements start, in order
 
     def __init__(self, memory: Memory, access: Access, shape: tuple[int, ...], written: bool, begin: int, end: int
                  ) -> None:
@@ -54,6 +55,13 @@ class Region:
         for length, stride in zip(self.shape, self._strides, strict=False):
             rows = rows[..., None] + stride * np.arange(length)
         return rows
+
+    def keeps(self, begin: int, end: int) -> bool:
+        """Whether a write is known to have left these bytes of the memory as they were."""
+        if self.changed is None:
+            return self.unchanged
+        first, last = np.searchsorted(self.changed, (begin - self.dtype.itemsize + 1, end))
+        return bool(first == last)
 
     def overlaps(self, other: Region) -> bool:
         return self.memory is other.memory and self.begin < other.end and other.begin < self.end
