@@ -10,7 +10,7 @@ import pyasc
 from pyasc import ops
 from pyasc.templates import SUM, EleWise, OpTraits, Reduce
 
-from . import kernels, loops, more_kernels
+from . import asc_kernels, kernels, loops, more_kernels
 from .cases import CASES
 from .harness import Bench
 from .throughput import SIZES, Workload
@@ -44,6 +44,9 @@ FORMS = [
      WITHIN_THREE_TENTHS),
     ("add with flags and addressed tensors", "add",
      functools.partial(more_kernels.add_with, more_kernels.flagged_add_kernel), WITHIN_THREE_TENTHS),
+    ("asc add", "add", functools.partial(asc_kernels.add_with, asc_kernels.queued_add_kernel), WITHIN_A_TENTH),
+    ("asc add with flags and addressed tensors", "add",
+     functools.partial(asc_kernels.add_with, asc_kernels.flagged_add_kernel), WITHIN_THREE_TENTHS),
 ]
 
 

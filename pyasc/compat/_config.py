@@ -41,7 +41,7 @@ def set_platform(backend: Backend | str, soc_version: Platform | str | None = No
                  check: bool = True) -> None:
     """Chooses the chip, by default Ascend910B1."""
     backend = Backend(backend)
-    platforms.set_platform("Ascend910B1" if soc_version is None else getattr(soc_version, "value", soc_version))
+    platforms.set_platform(soc_version.name if isinstance(soc_version, Platform) else soc_version or "Ascend910B1")
     Chosen.backend = backend
     if device_id is not None:
         set_device(device_id)

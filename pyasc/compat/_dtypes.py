@@ -37,7 +37,7 @@ class DataType(str):
 
     @property
     def bitwidth(self) -> int | None:
-        return self.native and (1 if self.native.kind == "b" else self.native.bits)
+        return None if self.native is None else 1 if self.native.kind == "b" else self.native.bits
 
     def sizeof(self) -> int:
         """The bytes of one element."""

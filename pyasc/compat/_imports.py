@@ -38,6 +38,9 @@ class Served(ModuleType):
     def _sources(self) -> list[ModuleType]:
         return [importlib.import_module(f"{__package__}.{source}") for source in _MODULES[self.__name__]]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _installed, (self.__name__,)
+
     def __dir__(self) -> list[str]:
         children = [name.rpartition(".")[2] for name in _MODULES if name.rpartition(".")[0] == self.__name__]
         return sorted({*children, *(name for source in self._sources() for name in source.__all__)})
@@ -54,6 +57,11 @@ class Served(ModuleType):
                 if name in source.__all__:
                     return vars(self).setdefault(name, getattr(source, name))
         raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}", name=name, obj=self)
+
+
+def _installed(name: str) -> ModuleType:
+    install()
+    return importlib.import_module(name)
 
 
 def _map_npu() -> None:

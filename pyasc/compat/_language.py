@@ -1,6 +1,7 @@
 """`asc.language`: pyasc's own instructions under the front end's names, and the few whose calls differ."""
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -18,6 +19,13 @@ def trans_data_to_5hd(*args: Any, **kwargs: Any) -> None:
     pyasc.TransDataTo5HD(*args, **{aliases.get(name, name): value for name, value in kwargs.items()})
 
 
+def get_sys_workspace() -> Any:
+    """The address given to `set_sys_workspace`, or else None, which will do for `register_matmul`."""
+    with contextlib.suppress(pyasc.CompileError):
+        return pyasc.GetSysWorkSpacePtr()
+    return None
+
+
 def set_aipp_functions(*args: Any, **kwargs: Any) -> None:
     """Accepted, with no effect: on the device only `load_image_to_local` reads these settings."""
 
@@ -30,9 +38,9 @@ def _unless_silenced(name: str) -> Callable[..., None]:
     return output
 
 
-_FUNCTIONS = (trans_data_to_5hd, set_aipp_functions, _scalars.number, _scalars.property, _scalars.ceildiv,
-              _scalars.static_assert, _scalars.inline, range, ConstExpr, _dtypes.DataType, _structs.Struct,
-              _structs.Field, _structs.StructField)
+_FUNCTIONS = (trans_data_to_5hd, get_sys_workspace, set_aipp_functions, _scalars.number, _scalars.property,
+              _scalars.ceildiv, _scalars.static_assert, _scalars.inline, range, ConstExpr, _dtypes.DataType,
+              _structs.Struct, _structs.Field, _structs.StructField)
 
 __getattr__ = _names.namespace(
     {**_dtypes.NAMED, "KnownTypes": _dtypes.KnownTypes, **_scalars.PROPERTIES, **_parameters.CLASSES,

@@ -5,19 +5,17 @@ Moving a tensor between the two still copies it, because programs go on to compa
 from __future__ import annotations
 
 import importlib
-import re
 from typing import Any
 
 import torch
 
 __all__: list[str] = []
 
-_NPU = re.compile(r"npu(:\d+)?")
 _TAKE_A_DEVICE_FIRST = (torch.device, torch.Tensor.to, torch._C._nn._parse_to)
 
 
 def _is_npu(device: Any) -> bool:
-    return isinstance(device, str) and _NPU.fullmatch(device) is not None
+    return isinstance(device, str) and device.partition(":")[0] == "npu"
 
 
 def _on_npu(tensor: Any) -> bool:

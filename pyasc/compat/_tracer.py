@@ -2,6 +2,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import contextvars
 import enum
 import functools
 from typing import Any
@@ -10,6 +12,7 @@ from ..errors import CompileError
 from ..ir import ops
 from ..ir.dtypes import DType, as_dtype, float32, int32, int64, uint64
 from ..ir.expr import Expr, Scalar
+from ..jit.tracer import source
 from ..jit.tracer.c_scalars import CArithmetic, is_literal, typed
 from ..jit.tracer.heap import Location
 from ..jit.tracer.merging import Choice
@@ -30,7 +33,15 @@ _RESULT_TYPES = {
     **dict.fromkeys(("ScalarGetCountOfValue", "ScalarGetSFFValue", "ScalarCountLeadingZero", "GetSystemCycle",
                      "CountBitsCntSameAsSignBit", "GetProgramCounter", "GetScalarBitcodeValue"), int64),
 }
+_RENAMED = {"array": {"values": "length"}, "GetValue": {"offset": "index"}, "SetValue": {"offset": "index"}}
 _SCALAR_ATTRIBUTES = ("dtype", "ceildiv", "cast", "logical_and", "logical_or")
+
+
+def _is_data(value: Any) -> bool:
+    """Whether a value is a constant that cannot change."""
+    if isinstance(value, tuple):
+        return all(map(_is_data, value))
+    return value is None or isinstance(value, int | float | str | enum.Enum) or is_literal(value)
 
 
 def _for_language(value: Any) -> Any:
@@ -58,13 +69,12 @@ def _result_type(function: Any, args: list[Any], kwargs: dict[str, Any]) -> DTyp
     return _RESULT_TYPES.get(name)
 
 
-def _with_defaults(function: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The keywords for the two classes whose constructors differ: they stay the same classes for `isinstance`."""
+def _our_keywords(function: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """For the constructors and methods that differ: the classes themselves stay ours, for `isinstance`."""
     if function is LocalTensor and len(args) < 4 and (len(args) > 1 or kwargs.keys() & {"pos", "addr"}):
         return {"tile_size": 0, **kwargs}
-    if function is scalars.array:
-        return {"length" if name == "values" else name: value for name, value in kwargs.items()}
-    return kwargs
+    renamed = _RENAMED.get(getattr(function, "__name__", ""), {})
+    return {renamed.get(name, name): value for name, value in kwargs.items()}
 
 
 def _as_loop(node: ast.With) -> list[ast.stmt] | None:
@@ -151,11 +161,21 @@ class AscTracer(Tracer):
             return self.split(function, lambda option: self.call_as_written(option, args, kwargs))
         if isinstance(function, Kernel):
             return self._call_helper(function, args, kwargs)
+        if source.is_traced(function) and _is_data((*args, *kwargs.values())):
+            with contextlib.suppress(Exception):  # tracing it will say what is wrong, and where
+                if (result := self._evaluate_on_host(function, args, kwargs)) is not None and _is_data(result):
+                    return result
         if not str(getattr(function, "__module__", "")).startswith(("pyasc.language", f"{__package__}._param")):
             return self.call(function, *args, **kwargs)
         args, kwargs = list(map(_for_language, args)), {name: _for_language(value) for name, value in kwargs.items()}
-        result = self.call(function, *args, **_with_defaults(function, args, kwargs))
+        result = self.call(function, *args, **_our_keywords(function, args, kwargs))
         return _from_language(result, _result_type(function, args, kwargs))
+
+    def _evaluate_on_host(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Python itself runs an undecorated function of constants. If it is device code after all, that fails."""
+        for name in function.__code__.co_names:
+            self.watch.container(self.watch.item(function.__globals__, name))
+        return contextvars.Context().run(function, *args, **kwargs)
 
     def _call_helper(self, helper: Kernel, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """A number that is passed to anything but a ConstExpr becomes a run-time scalar."""
@@ -190,8 +210,8 @@ class AscTracer(Tracer):
         condition = self.truth(self.evaluate(node.test))
         values: list[Scalar] = []
 
-        def arm(source: ast.expr) -> Any:
-            values.append(self.evaluate(source))
+        def arm(branch: ast.expr) -> Any:
+            values.append(self.evaluate(branch))
             return values[-1]
 
         result = self.branch(condition, lambda: arm(node.body), lambda: arm(node.orelse))
