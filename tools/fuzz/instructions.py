@@ -82,6 +82,17 @@ STRIDED = [
     Template("carried = GatherMask({D}, {A}, 1 + {k} % 7, False, 0, GatherMaskParams(1, {r}, {k}, 0))", MOVABLE),
     Template("Transpose({D}, {A})", ("float16", "int16")),
     Template("Gather({D}, table.ReinterpretCast({D}.dtype), offsets, 4 * {k}, {n})", ("int16", "int32", "uint32")),
+    Template("Sort32({D}, table.ReinterpretCast({D}.dtype), offsets, {r})", ("float32",)),
+    Template("Gatherb({D}, table.ReinterpretCast({D}.dtype), blocks, {r}, GatherRepeatParams(1, 8))", ("uint16", "uint32")),
+    Template("MulCast(flags, {A}, {B}, {n})", ("float16",)),
+    Template("AscendQuant(flags.ReinterpretCast(int8), {A}, {s}, {s}, {n})", FLOATS),
+    Template("Cast(flags.ReinterpretCast(int4), {A}, RoundMode.CAST_RINT, {n} // 2 * 2)\n"
+             "Cast({D}, flags.ReinterpretCast(int4), RoundMode.CAST_NONE, {n} // 2 * 2)", ("float16",)),
+    Template("TransDataTo5HD([{D}[16 * j] for j in range(16)], [{A}[32 * j] for j in range(16)], "
+             "TransDataTo5HDParams(False, False, 1, 0, 0))", ("float16", "int16", "int32")),
+    Template("Sum({D}, {A}, SumParams({r}, 48, 33 + {k}))", FLOATS),
+    Template("Broadcast({D}, {A}, (4, 9 + {k}), (4, 1), dim=2, axis=1)", FLOATS),
+    Template("Arange({D}, {k}, {k}, {n})", NUMBERS),
     Template("SoftMax({D}, {A}, SoftMaxTiling(), SoftMaxShapeInfo({r}, 48, {r}, 48))", FLOATS),
 ]
 

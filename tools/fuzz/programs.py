@@ -200,6 +200,9 @@ def fuzzed(x, y, z, k0, k1, k2, k3, r0, r1, r2, r3, bits, places, total, block_l
         pipe.InitBuffer(que, {buffers}, tile * size + 32)
     chain0, chain1 = buffer(8 * tile), buffer(8 * {max_tile})
     flags, table, offsets = kept(bits), kept(bits), kept(places)
+    blocks = buffer(256).Get(uint32)
+    for j in range(64):
+        blocks.SetValue(j, offsets.GetValue(j) // 32 * 32)
 {loads}
 {before}
     for offset in range(start, stop, tile):

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from ...ir import ops
-from ...ir.dtypes import DType
+from ...ir.dtypes import DType, float32
 from ...ir.expr import Expr, Scalar, postorder
 from ...ir.memory import MAX_LANES, Access
 from ..llvm.builder import I1, I32, I64, Operand, Value
@@ -55,13 +55,17 @@ class LaneLoop:
         target = context.unit.target
         dtypes = [expr.dtype for expr in postorder(legalize(values, target, lanes=True), is_leaf=_is_uniform)]
         self.width = _width(context, dtypes, accesses)
+        # Two registers of float32 pack into one of 16-bit results with fewer shuffles than each would alone.
+        packs = not reductions and any(dst.dtype.bits == 16 for dst, _ in stores) and float32 in dtypes
+        pairs = 2 if packs and not any(access.group for access in accesses) else 1
+        self.width *= pairs
         self.accumulators = [accumulator(context, op, value.dtype, self.width, longest_row) for op, value in reductions]
         values[len(stores):] = [total.lane_value(value, where)
                                 for total, (_, value) in zip(self.accumulators, reductions, strict=True)]
         self._where, *self._roots = legalize([ops.lift(where), *values], target, lanes=True)
         self._nodes = list(postorder([self._where, *self._roots], is_leaf=_is_uniform))
         fitting = 1 << max(1, longest_row // self.width).bit_length() - 1
-        self._unroll = min(max_unroll or 1, _unroll(self._nodes, len(accesses)), fitting)
+        self._unroll = min(max_unroll or 1, max(1, _unroll(self._nodes, len(accesses)) // pairs), fitting)
         self._step = max([total.step for total in self.accumulators], default=0) or self._unroll * self.width
         self._has_whole_steps = longest_row >= self._step and max_unroll > 0
         self._uniform = {expr: self._broadcast(expr) for expr in self._nodes if _is_uniform(expr)}

@@ -43,7 +43,7 @@ def _outside_fused(body: Body) -> Body:
 def _as_copy_in(statement: Statement, program: Program) -> Fused | None:
     """The statement as a loop that only copies from GM to UB, if that is what it does."""
     if isinstance(statement, Copy) and statement.src.span.space is GM and not obstacle(statement):
-        group = Group(statement.shape[0], program)
+        group = Group(program)
         try:
             group.add(statement)
             statement = group.finish([statement], lambda region: True)[0]

@@ -63,6 +63,6 @@ class Report:
                       for member in members]
             lines += [f"  it ends here: {why}"] * bool(blocker)
         if loops:
-            lines += ["", "A tile whose counts differ, whose arguments overlap in part, or that reaches an argument's "
+            lines += ["", "A tile whose stored results differ in count, whose arguments overlap in part, or that reaches an argument's "
                           "padding runs the same instructions one by one."]
         return "\n".join(lines) + "\n"

@@ -38,7 +38,7 @@ def _longest_loop(run: Body, program: Program, liveness: Liveness, report: Repor
         return None
     end = Refusal("nothing else follows it in the same loop or branch")
     while True:
-        group = Group(first.shape[0], program)
+        group = Group(program)
         group.assume(liveness.condition)
         try:
             length = _grow(group, run, liveness)
@@ -87,7 +87,7 @@ def _admit(group: Group, statement: Statement) -> bool:
         group.assume(ops.not_(statement.condition))
     elif isinstance(statement, Primitive):
         reason = obstacle(statement)
-        if not reason and (not group.members or usually_equal(statement.shape[0], group.count)):
+        if not reason and (not group.members or usually_equal(statement.shape[0], group.members[0].shape[0])):
             group.add(statement)
             return True
         has_lanes: Scalar = statement.shape[-1] > 0

@@ -24,9 +24,19 @@ class Refusal(Exception):
 
 
 class Stream(NamedTuple):
+    """One operand of one statement."""
+
     access: Access
-    value: Expr
+    count: Scalar
     statement: Statement
+
+    @property
+    def nbytes(self) -> Scalar:
+        return self.access.nbytes(self.count)
+
+    @property
+    def region(self) -> Region:
+        return region_of(self.access, (self.count,), in_bounds=True)
 
 
 def obstacle(primitive: Primitive) -> str | None:
@@ -51,15 +61,19 @@ def _same_start(a: Access, b: Access) -> bool:
 
 
 class Group:
-    """A loop of `count` lanes. In it every load comes first, and the stores follow in program order."""
+    """One loop, in which every load comes first and the stores follow in program order.
 
-    def __init__(self, count: Scalar, program: Program) -> None:
-        self.count, self._program = count, program
+    It has as many lanes as the statements whose results are kept. The others may have more, as a `Compare` of whole
+    repeats does, since nothing that is kept depends on the surplus.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
         self.members: list[Primitive] = []
         self.reductions: list[tuple[str, Var, Expr]] = []
-        self._terms: list[Scalar] = [count >= 1, count <= MAX_LANES]
-        self._loads: list[Stream] = []
-        self._writes: list[Stream] = []  # the last of each stream
+        self._terms: list[Scalar] = []
+        self._loads: list[tuple[Stream, Expr]] = []
+        self._writes: list[tuple[Stream, Expr]] = []  # the last of each stream and count
 
     def assume(self, condition: Scalar) -> None:
         self._terms.append(condition)
@@ -68,47 +82,49 @@ class Group:
         """After a `Refusal` the group is of no more use."""
         if len(self._loads) + len(self._writes) >= _MAX_STREAMS:
             raise Refusal(f"one loop handles at most {_MAX_STREAMS} tensors")
-        accesses = [access._replace(dtype=uint8) if access.dtype is bool_ else access
-                    for access, _, _ in primitive.operands()]
-        self.assume(ops.eq(primitive.shape[0], self.count))
-        for access in accesses:
-            span = access.span
-            self._terms += [ops.le(span.lower, span.address), ops.le(access.nbytes(self.count), span.upper - span.address)]
-        sources = accesses if isinstance(primitive, Reduce) else accesses[:-1]
-        values = {ops.operand(index, source.dtype): self._read(source, primitive) for index, source in enumerate(sources)}
+        (count,) = primitive.shape
+        streams = [Stream(access._replace(dtype=uint8) if access.dtype is bool_ else access, count, primitive)
+                   for access, _, _ in primitive.operands()]
+        self.assume(count <= MAX_LANES)
+        for stream in streams:
+            span = stream.access.span
+            self._terms += [ops.le(span.lower, span.address), ops.le(stream.nbytes, span.upper - span.address)]
+        sources = streams if isinstance(primitive, Reduce) else streams[:-1]
+        values = {ops.operand(index, source.access.dtype): self._read(source) for index, source in enumerate(sources)}
         value = ops.lift(ops.substitute(primitive.value, values) if isinstance(primitive, Map | Reduce) else
                          next(iter(values.values())))
         if isinstance(primitive, Reduce):
-            if REDUCTIONS[primitive.op].ordered and len(self.members) > _MAX_BEFORE_SUM:
-                raise Refusal(f"a sum follows at most {_MAX_BEFORE_SUM} instructions in one loop")
-            if any(other.dtype is not value.dtype for _, _, other in self.reductions):
-                raise Refusal("it reduces another dtype than the reduction before it")
-            assert primitive.result is not None
-            self.reductions.append((primitive.op, primitive.result, value))
+            self._reduce(primitive, value)
         else:
-            self._write(accesses[-1], value, sources, primitive)
+            self._write(streams[-1], value, sources)
         self.members.append(primitive)
 
-    def _read(self, access: Access, statement: Statement) -> Expr:
-        for write in reversed(self._writes):
-            if _same_stream(access, write.access):
-                return _reinterpreted(write.value, access)
-            self._keep_apart(access, write.access, statement)
-        for load in self._loads:
-            if _same_stream(access, load.access):
-                return _reinterpreted(load.value, access)
-        self._loads.append(Stream(access, ops.operand(len(self._loads), access.dtype), statement))
-        return self._loads[-1].value
+    def _read(self, source: Stream) -> Expr:
+        for write, value in reversed(self._writes):
+            if _same_stream(source.access, write.access):
+                return _reinterpreted(value, source.access)
+            self._keep_apart(source, write, source.statement)
+        for load, value in self._loads:
+            if _same_stream(source.access, load.access):
+                return _reinterpreted(value, source.access)
+        self._loads.append((source, ops.operand(len(self._loads), source.access.dtype)))
+        return self._loads[-1][1]
 
-    def _write(self, dst: Access, value: Expr, sources: list[Access], statement: Statement) -> None:
+    def _write(self, dst: Stream, value: Expr, sources: list[Stream]) -> None:
         for source in sources:
-            if not (_same_start(dst, source) and dst.dtype.bits <= source.dtype.bits):
-                self._keep_apart(dst, source, statement)
-        self._writes = [write for write in self._writes if not _same_stream(dst, write.access)]
-        self._writes.append(Stream(dst, value, statement))
+            if not (_same_start(dst.access, source.access) and dst.access.dtype.bits <= source.access.dtype.bits):
+                self._keep_apart(dst, source, dst.statement)
+        self._writes = [(write, old) for write, old in self._writes
+                        if not (_same_stream(dst.access, write.access) and same(dst.count, write.count))]
+        self._writes.append((dst, value))
 
-    def _region(self, access: Access) -> Region:
-        return region_of(access, (self.count,), in_bounds=True)
+    def _reduce(self, reduce: Reduce, value: Expr) -> None:
+        if REDUCTIONS[reduce.op].ordered and len(self.members) > _MAX_BEFORE_SUM:
+            raise Refusal(f"a sum follows at most {_MAX_BEFORE_SUM} instructions in one loop")
+        if any(other.dtype is not value.dtype for _, _, other in self.reductions):
+            raise Refusal("it reduces another dtype than the reduction before it")
+        assert reduce.result is not None
+        self.reductions.append((reduce.op, reduce.result, value))
 
     def _start(self, access: Access) -> Scalar:
         """A byte address that can be compared with others in its space. Arguments may overlap."""
@@ -117,31 +133,36 @@ class Group:
             base = ops.select(span.argument == word, self._program.words[word], base)
         return base + span.address
 
-    def _keep_apart(self, a: Access, b: Access, statement: Statement, may_coincide: bool = False) -> None:
-        if a.span.space is not b.span.space or (may_coincide and _same_stream(a, b)):
+    def _keep_apart(self, a: Stream, b: Stream, culprit: Statement, may_coincide: bool = False) -> None:
+        space = a.access.span.space
+        if space is not b.access.span.space or (may_coincide and _same_stream(a.access, b.access)):
             return
-        if a.span.space is not GM and are_disjoint(self._region(a), self._region(b)):
+        if space is not GM and are_disjoint(a.region, b.region):
             return
-        gap = self._start(b) - self._start(a)
-        ends = a.nbytes(self.count), b.nbytes(self.count)
-        if same(gap, 0) or (at_most(gap + 1, ends[0]) and at_most(1 - gap, ends[1])):
-            raise Refusal("it overlaps an earlier operand at another offset or element size", statement)
-        coincide = may_coincide and a.dtype.bits == b.dtype.bits and gap == 0
-        self.assume(ops.any_of(gap >= ends[0], -gap >= ends[1], coincide))
+        gap = self._start(b.access) - self._start(a.access)
+        if same(gap, 0) or (at_most(gap + 1, a.nbytes) and at_most(1 - gap, b.nbytes)):
+            raise Refusal("it overlaps an earlier operand at another offset or element size", culprit)
+        coincide = may_coincide and a.access.dtype.bits == b.access.dtype.bits and gap == 0
+        self.assume(ops.any_of(gap >= a.nbytes, -gap >= b.nbytes, coincide))
 
     def finish(self, staged: Body, is_read_later: Callable[[Region], bool]) -> tuple[Fused, list[Statement]]:
         """The loop, and the statements whose writes it still stores in local memory."""
-        stores = [write for write in self._writes
-                  if write.access.span.space is GM or is_read_later(self._region(write.access))]
-        for place, store in enumerate(stores):
-            for other in (*self._loads, *stores[:place]):
+        live = [write for write, _ in self._writes if write.access.span.space is GM or is_read_later(write.region)]
+        stores = [(write, value) for write, value in self._writes
+                  if any(_same_stream(write.access, other.access) for other in live)]
+        for place, (store, _) in enumerate(stores):
+            for other, _ in (*self._loads, *stores[:place]):
                 later = max(store.statement, other.statement, key=self.members.index)  # type: ignore[arg-type]
-                self._keep_apart(store.access, other.access, later, may_coincide=True)
+                self._keep_apart(store, other, later, may_coincide=True)
+        kept = {store.statement for store, _ in stores} | {member for member in self.members if member.result is not None}
+        count = next((member for member in self.members if member in kept), self.members[0]).shape[0]
+        self._terms += [count >= 1, *[(ops.eq if member in kept else ops.le)(count, member.shape[0])
+                                      for member in self.members]]
         # Terms that are the same in every iteration come first, so that their conjunction is hoisted.
         terms = sorted(dict.fromkeys(self._terms), key=lambda term: isinstance(term, Expr) and term.varies)
-        fused = Fused(ops.all_of(*terms), self.count, tuple(load.access for load in self._loads),
-                      tuple((store.access, store.value) for store in stores), tuple(self.reductions), staged)
-        return fused, [store.statement for store in stores if store.access.span.space is not GM]
+        fused = Fused(ops.all_of(*terms), count, tuple(load.access for load, _ in self._loads),
+                      tuple((store.access, value) for store, value in stores), tuple(self.reductions), staged)
+        return fused, [store.statement for store, _ in stores if store.access.span.space is not GM]
 
 
 def _reinterpreted(value: Expr, access: Access) -> Expr:
