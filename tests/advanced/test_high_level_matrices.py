@@ -1,7 +1,7 @@
 """Broadcast, the reductions along an axis, CumSum and TopK."""
 import numpy as np
 import pytest
-from on_core import Out, close, run, temp
+from high_level import Out, close, run, temp
 
 import pyasc
 from support import random

@@ -1,8 +1,8 @@
 """AscendQuant, AscendDequant and AscendAntiQuant."""
 import numpy as np
 import pytest
+from high_level import Out, run, temp
 from ml_dtypes import bfloat16
-from on_core import Out, run, temp
 
 import pyasc
 from support import random

@@ -2,7 +2,7 @@
 import numpy as np
 import pytest
 import torch
-from on_core import Out, close, run, temp
+from high_level import Out, close, run, temp
 
 import pyasc
 from support import random

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from accuracy import FUNCTIONS, SPECIALS, every_float32, every_half, ulps, worst_error
-from on_core import Out, run
+from high_level import Out, run
 
 import pyasc
 from pyasc.ir import evaluate
