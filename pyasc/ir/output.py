@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,16 +16,40 @@ from .faults import from_words
 from .statements import Dump, Print, Statement
 
 SPECIFIER = re.compile(r"%([-+ #0]*\d{0,3}(?:\.\d{0,3})?)(?:hh|h|ll|l|z)?([diuxXofFeEgGcps%r]?)")
-# Output beyond these is cut, and the cut is announced.
+# They limit both the records and their text. Output beyond them is cut, and the cut is announced.
 MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH = 1 << 20, 16 << 20
+# Three words precede the data of a log record, which is padded to whole words: its code, its block and its size.
+RECORD_HEADER_BYTES = 24
 
 
-def block_cut(block: int) -> str:
-    return f"\n[pyasc: output of block {block} cut: a block may print {MAX_BYTES_PER_BLOCK} bytes]\n"
+def record_bytes(nbytes: Any) -> Any:
+    """The size of a record with this much data."""
+    return (nbytes + (RECORD_HEADER_BYTES + 7)) & -8
 
 
-def launch_cut(block: int) -> str:
-    return f"\n[pyasc: output cut from block {block} on: a launch may print {MAX_BYTES_PER_LAUNCH} bytes]\n"
+class BlockOutput(NamedTuple):
+    """The text of each record that a block logged, the size of those records, and whether one more did not fit."""
+
+    texts: Iterable[str]
+    logged: int
+    overflowed: bool
+
+
+def capped(outputs: Iterable[BlockOutput]) -> Iterator[str]:
+    """What a launch shows, given the output of each block from the first. It reads no text past the cut."""
+    shown = logged = 0
+    for block, output in enumerate(outputs):
+        if max(shown, logged) > MAX_BYTES_PER_LAUNCH:
+            yield f"\n[pyasc: output cut from block {block} on: a launch may print {MAX_BYTES_PER_LAUNCH} bytes]\n"
+            return
+        room = MAX_BYTES_PER_BLOCK
+        for text in output.texts:
+            yield text[:room]
+            if (room := room - len(text)) < 0:
+                break
+        if room < 0 or output.overflowed:
+            yield f"\n[pyasc: output of block {block} cut: a block may print {MAX_BYTES_PER_BLOCK} bytes]\n"
+        shown, logged = shown + MAX_BYTES_PER_BLOCK - max(room, 0), logged + output.logged
 
 
 def format_print(template: str, values: Sequence[Any]) -> str:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from ..errors import AscKernelWarning, Error, Frame, KernelWarning, LaunchError
 from ..ir import faults
+from ..ir.output import RECORD_HEADER_BYTES, BlockOutput, capped, format_record, record_bytes
 from ..jit.variant import Variant
-from .native.structs import OVERFLOWED, RECORD_HEADER_BYTES, Buffer, Job, Outcome
+from .native.structs import OVERFLOWED, Buffer, Job, Outcome
 
 _shown: dict[Any, Any] = {}  # lets the default filter show a warning once, as it does for Python code
 
@@ -28,35 +29,22 @@ class Notice(NamedTuple):
 
 def _records(buffer: Buffer) -> Iterator[tuple[int, int, bytes]]:
     """The block, code and data of each record."""
-    data, offset = ctypes.string_at(buffer.data, buffer.size) if buffer.size else b"", 0
+    data, offset = ctypes.string_at(buffer.data, buffer.size) if buffer.data else b"", 0
     while offset < len(data):
         code, block, nbytes = struct.unpack_from("3q", data, offset)
-        offset += RECORD_HEADER_BYTES
-        yield block, code, data[offset:offset + nbytes]
-        offset += -(-nbytes // 8) * 8
+        start = offset + RECORD_HEADER_BYTES
+        yield block, code, data[start:start + nbytes]
+        offset += record_bytes(nbytes)
 
 
-def _output(variant: Variant, job: Job) -> Iterator[str]:
-    from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH, block_cut, format_record, launch_cut
-
+def _outputs(variant: Variant, job: Job) -> Iterator[BlockOutput]:
     # How far the blocks above a fault got is a matter of timing, unless they all ran until they had to wait.
     last = job.fault_block if job.outcome == Outcome.FAULTED and not _is_deadlock(job) else job.instances - 1
-    total = 0
     for block in range(last + 1):
-        if total > MAX_BYTES_PER_LAUNCH or block >= job.instances - job.dropped_outputs:
-            yield launch_cut(block)
-            return
-        buffer, size = job.outputs[block], 0
-        for _, code, data in _records(buffer):
-            text = format_record(variant.statements[code // faults.CHECKS_PER_STATEMENT], data)
-            size += len(text)
-            if size > MAX_BYTES_PER_BLOCK:
-                yield text[:MAX_BYTES_PER_BLOCK - size]
-                break
-            yield text
-        total += min(size, MAX_BYTES_PER_BLOCK)
-        if size > MAX_BYTES_PER_BLOCK or buffer.capacity == OVERFLOWED:
-            yield block_cut(block)
+        buffer = job.outputs[block]
+        texts = (format_record(variant.statements[code // faults.CHECKS_PER_STATEMENT], data)
+                 for _, code, data in _records(buffer))
+        yield BlockOutput(texts, buffer.size, buffer.capacity == OVERFLOWED)
 
 
 def _is_deadlock(job: Job) -> bool:
@@ -65,7 +53,7 @@ def _is_deadlock(job: Job) -> bool:
 
 def write_output(variant: Variant, job: Job) -> None:
     if job.outputs and sys.stdout is not None:
-        sys.stdout.write("".join(_output(variant, job)))
+        sys.stdout.write("".join(capped(_outputs(variant, job))))
 
 
 def notices(variant: Variant, job: Job) -> list[Notice]:

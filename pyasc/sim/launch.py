@@ -1,47 +1,21 @@
 """One simulated launch: what its blocks share."""
 from __future__ import annotations
 
-import io
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..errors import Error, Frame, KernelWarning, LaunchError
+from ..errors import Error, Frame, KernelError, KernelWarning, LaunchError
 from ..ir.memory import SHARED
-from ..ir.output import MAX_BYTES_PER_BLOCK, MAX_BYTES_PER_LAUNCH, block_cut, launch_cut
 from ..ir.signature import Options, Signature, words as word_names
 from .checks.launch import LaunchChecks
 from .machine import families  # noqa: F401
 from .machine.core import Core
 from .machine.memory import Argument, Journal, Memory, link_overlapping
+from .output import Output
 from .turns import Turns
-
-
-class Output:
-    """What `printf` and `DumpTensor` wrote, by block, and cut as compiled code cuts it."""
-
-    def __init__(self) -> None:
-        self._texts: dict[int, io.StringIO] = {}
-        self._total = 0
-
-    def add(self, block: int, text: Callable[[], str]) -> None:
-        if block in self._texts or self._total <= 2 * MAX_BYTES_PER_LAUNCH:
-            written = self._texts.setdefault(block, io.StringIO())
-            if (room := MAX_BYTES_PER_BLOCK + 1 - written.tell()) > 0:
-                self._total += written.write(text()[:room])
-
-    def show(self) -> None:
-        total, texts = 0, []
-        for block in sorted(self._texts):
-            text = self._texts[block].getvalue()
-            texts += [text[:MAX_BYTES_PER_BLOCK], block_cut(block) * (len(text) > MAX_BYTES_PER_BLOCK)]
-            total += min(len(text), MAX_BYTES_PER_BLOCK)
-            if total > MAX_BYTES_PER_LAUNCH:
-                texts.append(launch_cut(block + 1))
-                break
-        print(*texts, sep="", end="")
 
 
 class Launch:
@@ -56,7 +30,7 @@ class Launch:
                           if isinstance(value, np.ndarray)}
         link_overlapping(list(self.arguments.values()))
         self.shared = Memory(SHARED, np.zeros(SHARED.nbytes, np.uint8))
-        self.journal, self.output, self.turns = Journal(), Output(), Turns(self.instances)
+        self.journal, self.output, self.turns = Journal(), Output(self.instances), Turns(self.instances)
         self.warnings: dict[tuple[Frame, ...], KernelWarning] = {}
         self.checks = LaunchChecks(name, options, list(self.arguments.values()))
         self._progress = progress
@@ -79,6 +53,10 @@ class Launch:
             self.turns.run(run_block)
         except LaunchError:
             self.journal.undo()
+            raise
+        except KernelError as error:
+            if error.id != "barrier-deadlock":  # as in compiled code, where the blocks above a fault may not have run
+                self.output.blocks = self.turns.limit + 1
             raise
         finally:
             if self._progress:

@@ -1,4 +1,6 @@
 """Compiled code, the eager driver and the interpreter, before and after the passes, give the same bits."""
+import contextlib
+
 import numpy as np
 import pytest
 from checking import no_findings
@@ -56,3 +58,23 @@ def test_a_feature_met_late_starts_the_launch_over(simulated):
     y = np.zeros(64, np.int32)
     assert not simulated(late, y, blocks=2).findings
     assert y[::16].tolist() == [2, 2, 2, 2]
+
+
+@pyasc.kernel
+def chatter(lines, template, faulting=-1):
+    for line in range(lines):
+        pyasc.printf(template, line)
+    pyasc.SyncAll()
+    assert pyasc.GetBlockIdx() != faulting
+
+
+@pytest.mark.parametrize("blocks, args", [
+    (1, (33_000, "%d")), (17, (1100, "%999d")), (18, (1100, "%999d")), (3, (2, "%d ", 1)),
+], ids=["many records", "to the last block", "past the launch's cap", "up to a fault"])
+def test_output_is_cut_at_the_same_place(blocks, args, capsys):
+    outputs = []
+    for engine in (contextlib.nullcontext(), pyasc.simulate()):
+        with engine, contextlib.suppress(pyasc.KernelError):
+            chatter[blocks](*args)
+        outputs.append(capsys.readouterr().out)
+    assert outputs[0] and len(set(outputs)) == 1

@@ -7,6 +7,7 @@ from ...ir.faults import DEADLOCK, Fault
 from ...ir.memory import Access
 from ...ir.output import format_dump, format_print
 from ...ir.statements import Check, Discard, Dump, Load, Note, Print, Settle, Signal, Statement, Store, Wait
+from ...platforms import UB_BYTES
 from .core import Core, execute
 from .memory import Array
 from .region import Region, spread, unsigned
@@ -58,15 +59,17 @@ def _note(statement: Note, core: Core) -> None:
 
 @execute.register
 def _print(statement: Print, core: Core) -> None:
-    core.launch.output.add(core.index, lambda: format_print(statement.template, statement.values))
+    core.launch.output.add(core.index, 8 * len(statement.values),
+                           lambda: format_print(statement.template, statement.values))
 
 
 @execute.register
 @tracks_unwritten
 def _dump(statement: Dump, core: Core, src: Region) -> None:
     core.touched.clear()  # looking at a tensor is no hazard
-    core.launch.output.add(core.index, lambda: format_dump(statement, statement.label, statement.src.span.address,
-                                                           statement.layout, src.read()))
+    nbytes = 8 * (2 + len(statement.layout)) + min(src.end - src.begin, UB_BYTES)
+    core.launch.output.add(core.index, nbytes, lambda: format_dump(
+        statement, statement.label, statement.src.span.address, statement.layout, src.read()))
 
 
 @execute.register
