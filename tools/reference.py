@@ -142,6 +142,8 @@ def instructions_page() -> str:
         folder, *inside = module.split(".")[2:]
         title = FAMILIES.get(folder if inside else "", folder.capitalize())
         families.setdefault(title, []).extend(_section(module, names))
+    families["The C API"] = ["", _wrapped("These are in `pyasc.c`, and [the C API](c-api.md) explains them: "
+                                          + ", ".join(f"`{name}`" for name in dir(pyasc.c)) + ".")]
     contents = [f"- [{title}](#{re.sub('[^a-z -]', '', title.lower()).replace(' ', '-')})" for title in families]
     body = [line for title, lines in families.items() for line in (f"\n## {title}", *lines)]
     return "\n".join([INTRODUCTION, *contents, *body, ""])
