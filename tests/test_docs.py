@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, run_python
 
 PAGES = {str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
-         for path in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]}
+         for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 
 
@@ -24,6 +24,11 @@ def program(text):
 def test_the_python_blocks_run(page, tmp_path):
     (tmp_path / "page.py").write_text(program(PAGES[page]), encoding="utf-8")
     run_python("page.py", cwd=tmp_path)
+
+
+def test_the_tutorial_has_no_findings(tmp_path):
+    (tmp_path / "page.py").write_text(program(PAGES["docs/tutorial.md"]), encoding="utf-8")
+    assert "No findings" in run_python("-m", "pyasc", "check", "page.py", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES)
