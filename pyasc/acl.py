@@ -25,6 +25,7 @@ __all__ = [
     "record_event", "reset_device", "set_device", "stream_wait_event", "synchronize_device", "synchronize_event",
     "synchronize_stream",
 ]
+__dir__ = __all__.copy  # so that completion offers no imported helper
 
 _INVALID_ARGUMENT, _REPEATED_INIT = 100000, 100002
 _ALIGNMENT = 64

@@ -37,6 +37,7 @@ __all__ = [
     "MatmulApiTiling", "MatmulConfigParams", "MatrixMadType", "MatrixTraverse", "MultiCoreMatmulTiling", "RowTiling",
     "ScheduleType", "TPosition", "balanced", "elewise", "even", "rows",
 ]
+__dir__ = __all__.copy  # so that completion offers no imported helper
 
 _MIN_ELEMENTS_PER_CORE = 1024
 _ELEWISE_GRAIN = 32  # elements, whatever their size

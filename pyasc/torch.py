@@ -21,6 +21,7 @@ from .host.status import OperatorError
 from .ir.dtypes import DType
 
 __all__ = ["register"]
+__dir__ = __all__.copy  # so that completion offers no imported helper
 
 _SCHEMA_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str", DType: "ScalarType"}
 _libraries: dict[str, torch.library.Library] = {}  # a registration lasts as long as its library

@@ -1,0 +1,115 @@
+"""The shape of the project: imports point one way, and what is public is pinned and documented.
+
+After changing the public names on purpose, refresh their list with `python tests/test_structure.py`.
+"""
+import ast
+import importlib.util
+import operator
+import re
+
+import pytest
+
+import pyasc
+from support import ROOT
+
+# A part of the package may import the parts on the lines above its own. docs/architecture.md gives the reasons.
+LAYERS = [
+    {"__version__", "_lazy", "_switches", "errors", "platforms"},
+    {"ir"},
+    {"language"},
+    {"c", "jit", "sim"},
+    {"runtime"},
+    {"host"},
+    {"acl", "tiling", "torch"},
+    {"templates"},
+    {"ops"},
+    {"compat"},
+    {"cli"},
+    {"__init__", "__main__"},
+]
+DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
+USERS = DEPTH["templates"]  # from here on, code is written against the public names, as users' code is
+
+NAMESPACES = ("acl", "c", "compat", "ops", "templates", "tiling", "torch")
+PINNED = ROOT / "tests" / "public_names.txt"
+SOURCES = {path: ast.parse(path.read_text(encoding="utf-8")) for path in sorted(ROOT.glob("pyasc/**/*.py"))}
+
+
+def imported(node, package):
+    """The absolute names that are imported at run time anywhere below the node."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        yield from (f"{module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imported(child, package)
+
+
+def test_imports_point_one_way():
+    backward = []
+    for path, tree in SOURCES.items():
+        place = path.relative_to(ROOT)
+        own = place.with_suffix("").parts[1]
+        assert own in DEPTH, f"give {own} a layer"
+        for name in imported(tree, ".".join(place.parent.parts)):
+            top, part, *_ = f"{name}.".split(".")
+            if top == "pyasc" and part != own and DEPTH.get(part, USERS - 1) >= DEPTH[own]:
+                backward.append(f"{place} imports {name}")
+    assert backward == []
+
+
+def public_names():
+    inside = [f"{space}.{name}" for space in NAMESPACES for name in getattr(pyasc, space).__all__]
+    return sorted([*pyasc.__all__, *inside])
+
+
+@pytest.fixture
+def names():
+    pytest.importorskip("torch")
+    return public_names()
+
+
+def test_the_public_names_are_the_pinned_ones(names):
+    pinned = PINNED.read_text(encoding="utf-8").split()
+    added, removed = sorted(set(names) - set(pinned)), sorted(set(pinned) - set(names))
+    assert (added, removed) == ([], []), "if that is meant, run python tests/test_structure.py"
+
+
+def test_every_public_name_loads_and_no_other_is_offered(names):
+    assert len(operator.attrgetter(*names)(pyasc)) == len(names)
+    for module in (pyasc, *[getattr(pyasc, space) for space in NAMESPACES]):
+        assert {name for name in dir(module) if name[0] != "_"} == set(module.__all__), module.__name__
+
+
+def test_every_public_name_is_in_the_manual(names):
+    manual = "\n".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
+    code = " ".join(map("".join, re.findall(r"```(.*?)```|`([^`]*)`", manual, re.DOTALL)))
+    words = set(re.findall(r"\w+", code))
+    assert [name for name in names if name.rpartition(".")[2] not in words] == []
+
+
+def ids_in_the_source():
+    """An id is `assertion` or a hyphenated phrase. The only other such strings name a thread, a file or a command."""
+    texts = {node.value for tree in SOURCES.values() for node in ast.walk(tree)
+             if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    return {text for text in texts if re.fullmatch(r"assertion|(?!pyasc-)[a-z]+(-[a-z]+)+", text)}
+
+
+def test_every_id_has_an_entry_with_its_cause_and_fix():
+    page = (ROOT / "docs" / "errors.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^\| `([a-z-]+)` \| .+ \| .+ \|$", page, re.MULTILINE)) == ids_in_the_source()
+
+
+def test_no_file_points_outside_the_project():
+    outside = re.compile(r"(?<![\w.])/(home|root|Users|work)/|\.\./shared|\bissues? #?\d|\b(this|last|next) session\b")
+    folders = ("benchmarks", "docs", "examples", "pyasc", "tests", "tools")
+    paths = [*ROOT.glob("*"), *[path for folder in folders for path in (ROOT / folder).rglob("*")]]
+    texts = {path: path.read_text(encoding="utf-8") for path in paths
+             if path.suffix in (".in", ".json", ".md", ".py", ".pyi", ".toml")}
+    assert {str(path): found[0] for path, text in texts.items() if (found := outside.search(text))} == {}
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join([*public_names(), ""]), encoding="utf-8")
