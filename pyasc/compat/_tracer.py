@@ -16,9 +16,10 @@ from ..jit.tracer import source
 from ..jit.tracer.c_scalars import CArithmetic, is_literal, typed
 from ..jit.tracer.heap import Location
 from ..jit.tracer.merging import Choice
-from ..jit.tracer.scopes import Function, Scope, suggestion
+from ..jit.tracer.scopes import Function, Scope
 from ..jit.tracer.statements import Tracer
 from ..language import builder, scalars
+from ..language.spelling import suggestion
 from ..language.tensors import LocalTensor, Pointer, Tensor
 from ..runtime.constants import ConstExpr
 from ..runtime.kernel import Kernel
@@ -33,7 +34,7 @@ _RESULT_TYPES = {
     **dict.fromkeys(("ScalarGetCountOfValue", "ScalarGetSFFValue", "ScalarCountLeadingZero", "GetSystemCycle",
                      "CountBitsCntSameAsSignBit", "GetProgramCounter", "GetScalarBitcodeValue"), int64),
 }
-_RENAMED = {"array": {"values": "length"}, "GetValue": {"offset": "index"}, "SetValue": {"offset": "index"}}
+_RENAMED = {"array": {"values": "length"}}
 _SCALAR_ATTRIBUTES = ("dtype", "ceildiv", "cast", "logical_and", "logical_or")
 
 

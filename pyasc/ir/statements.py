@@ -270,7 +270,8 @@ class Map(Primitive):
 
 class Reduction(NamedTuple):
     """An `ordered` one combines each repeat of a row as a tree over adjacent lanes, then folds the repeats in order
-    onto the identity, rounding at every step. Lanes that take no part count as the identity."""
+    onto the identity, rounding at every step. Lanes that take no part count as the identity. In float32 it is the
+    other way round, which is quicker and more accurate: each lane folds its repeats in order, and then comes the tree."""
 
     combine: Callable[[Expr, Expr], Expr]
     identity: Callable[[DType], Any]

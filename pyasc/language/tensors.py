@@ -118,6 +118,13 @@ class Located(Mutable):
         vars(other).update(vars(self), **changes)
         return other  # type: ignore[no-any-return]
 
+    def _no_operator(self, other: Any) -> Any:
+        raise CompileError(f"a {type(self).__name__} has no operators on its elements: compute on local tensors with "
+                           "instructions, as in pyasc.Add(dst, a, b, count), or read one element with GetValue")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _no_operator
+    __lt__ = __le__ = __gt__ = __ge__ = _no_operator
+
     def _debug_count(self) -> Scalar | None:
         return None
 
@@ -149,7 +156,7 @@ class Pointer(Located):
     def __add__(self, offset: Scalar) -> Self:
         return self._with(_span=advance(self._span, offset, self.dtype))
 
-    __radd__ = __add__
+    __radd__ = __add__  # type: ignore[assignment]
 
     def __sub__(self, offset: Scalar) -> Self:
         return self + -_saturated(checks.integer(offset, "an offset"), 2**56)
@@ -160,6 +167,8 @@ class Pointer(Located):
 
     @instruction()
     def __getitem__(self, index: Scalar) -> Scalar:
+        if isinstance(index, slice):
+            raise CompileError("an address cannot be sliced: x + k is the address k elements further on")
         return read_element(self._span, self.dtype, index)
 
     @instruction()
@@ -242,6 +251,8 @@ class GlobalTensor(Tensor):
     _HOW_TO_BIND = "call SetGlobalBuffer first"
 
     def __init__(self, dtype: Any = None) -> None:
+        if isinstance(dtype, Pointer):
+            raise CompileError("GlobalTensor() takes no address: call SetGlobalBuffer(address) on the new tensor")
         self._span, self._size, self._bound = Span(GM, 0, 0, 0), 0, False
         self._declared = UNSET if dtype is None else as_dtype(dtype)
         self.dtype = self._declared
@@ -252,6 +263,16 @@ class GlobalTensor(Tensor):
         self._span, self._bound = checks.expect(buffer, GlobalAddress, "buffer")._span, True
         self.dtype = buffer.dtype if self._declared is UNSET else self._declared
         self._size = 0 if buffer_size is None else checks.integer(buffer_size, "buffer_size")
+
+    @instruction()
+    def GetValue(self, offset: Scalar) -> Scalar:
+        """Element `offset`, as a Python-like scalar."""
+        return read_element(self._located(), self.dtype, offset)
+
+    @instruction()
+    def SetValue(self, offset: Scalar, value: Scalar) -> None:
+        """Sets element `offset` to `value`, rounded to the tensor's type."""
+        write_element(self._located(), self.dtype, offset, value)
 
     def GetSize(self) -> Scalar:
         """The `buffer_size` given to `SetGlobalBuffer`, or 0."""

@@ -41,7 +41,8 @@ def test_count_form(dtype, count, engine):
         assert_same(np.r_[total, greatest, least], [9] * 6)
         return
     x, lanes = x[:count], 256 // x.itemsize
-    wanted = functools.reduce(np.add, [tree(x[start:start + lanes]) for start in range(0, count, lanes)])
+    repeats = np.pad(x[:count], (0, -count % lanes)).reshape(-1, lanes)
+    wanted = tree(functools.reduce(np.add, repeats)) if x.itemsize == 4 else functools.reduce(np.add, tree(repeats))
     assert_same(np.r_[total, least, registers, greatest[0]], [wanted, 9, x.min(), 9, wanted, x.min(), x.max()])
     assert unsigned(greatest)[1] == x.argmax()
 

@@ -93,7 +93,7 @@ STRIDED = [
     Template("Sum({D}, {A}, SumParams({r}, 48, 33 + {k}))", FLOATS),
     Template("Broadcast({D}, {A}, (4, 9 + {k}), (4, 1), dim=2, axis=1)", FLOATS),
     Template("Arange({D}, {k}, {k}, {n})", NUMBERS),
-    Template("SoftMax({D}, {A}, SoftMaxTiling(), SoftMaxShapeInfo({r}, 48, {r}, 48))", FLOATS),
+    Template("SoftMax({D}, {A}, SoftMaxTiling(), SoftMaxShapeInfo(3, 48, {r}, 36 + {k}))", FLOATS),
 ]
 
 ROUNDINGS = ("RINT", "FLOOR", "CEIL", "ROUND", "TRUNC")

@@ -1,6 +1,7 @@
 """The running state of a reduction in a vector loop."""
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -112,6 +113,21 @@ class Ordered(Accumulator):
         return self._total.get()
 
 
+class LaneWise(Ordered):
+    """The order for float32: the repeats one after another in each lane, then a tree. It costs one addition a vector."""
+
+    def start(self) -> None:
+        identity = instructions.constant(self.fn, self.identity, self.width)
+        self._totals = [self.fn.variable(identity) for _ in range(self.step // self.width)]
+
+    def add(self, vectors: Sequence[Value]) -> None:
+        for total, value in zip(itertools.cycle(self._totals), vectors):
+            total.set(self._combine(total.get(), value))
+
+    def result(self) -> Value:
+        return self._tree([total.get() for total in self._totals])
+
+
 class Unordered(Accumulator):
     def start(self) -> None:
         self._best = self.fn.variable(instructions.constant(self.fn, self.identity, self.width))
@@ -164,6 +180,6 @@ class FloatExtreme(Accumulator):
 
 def accumulator(context: Context, op: str, dtype: DType, width: int, longest_row: int) -> Accumulator:
     if REDUCTIONS[op].ordered:
-        return Ordered(context, op, dtype, width, longest_row)
+        return (LaneWise if dtype is float32 else Ordered)(context, op, dtype, width, longest_row)
     is_small_float = dtype.kind == "f" and dtype.bits <= 32 and op in ("max", "min")
     return (FloatExtreme if is_small_float else Unordered)(context, op, dtype, width)

@@ -70,7 +70,8 @@ def ReduceSum(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor
               repeat_time: Scalar = None, src_rep_stride: Scalar = None, is_set_mask: bool = True, *, mask: Any = None
               ) -> None:
     """dst[0] = the sum of src. Each repeat is added as a tree over adjacent lanes, rounding at every node. The count
-    form then adds the repeats in order, and the mask form goes on with the tree."""
+    form then adds the repeats in order, and the mask form goes on with the tree. In float32 the count form adds the
+    repeats first, lane by lane, so its last bits may differ from the device's."""
     source = _Source(dst, src, shared_tmp_buffer, Tail(count, mask, repeat_time, src_rep_stride, is_set_mask))
     target = in_ub(dst, "dst", source.dtype.itemsize)
     total = source.reduce("sum", source.dtype, lambda element, offset: element)

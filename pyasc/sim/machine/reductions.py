@@ -4,7 +4,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...ir import ops
-from ...ir.dtypes import HALVES, DType
+from ...ir.dtypes import HALVES, DType, float32
 from ...ir.evaluate import evaluate
 from ...ir.statements import REDUCTIONS, Reduce
 from ...platforms import REPEAT_BYTES
@@ -32,6 +32,9 @@ def _reduce_rows(op: str, dtype: DType, values: Array, where: Array) -> Array:
     lanes = REPEAT_BYTES // dtype.itemsize if REDUCTIONS[op].ordered else 1 << (count - 1).bit_length()
     tree = np.full((*rows, -(-count // lanes) * lanes), identity)
     np.copyto(tree[..., :count], values, where=True if where is None else where)
+    if dtype is float32 and REDUCTIONS[op].ordered:
+        step = np.multiply if op == "product" else np.add
+        tree = step.accumulate(tree.reshape(*rows, -1, lanes), -2)[..., -1, :]
     for _ in range(lanes.bit_length() - 1):
         tree = evaluate(combined, {left: tree[..., ::2], right: tree[..., 1::2]})
     total = np.full((*rows, 1), identity)
