@@ -4,6 +4,7 @@ import shutil
 import tempfile
 
 import pytest
+from checking import no_findings
 
 import pyasc
 
@@ -29,6 +30,5 @@ def engine(request):
     if request.param == "compiled":
         yield request.param
         return
-    with pyasc.simulate() as sim:
+    with no_findings():
         yield request.param
-    assert not sim.findings, sim.report()

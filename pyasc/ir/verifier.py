@@ -7,7 +7,22 @@ from .expr import Expr, Var, postorder
 from .memory import GM
 from .program import Program
 from .statements import (
-    Assign, Block, Body, Check, Copy, Dump, Fused, If, Label, Leave, Loop, Map, Primitive, Reduce, Statement, parts,
+    Assign,
+    Block,
+    Body,
+    Check,
+    Copy,
+    Dump,
+    Fused,
+    If,
+    Label,
+    Leave,
+    Loop,
+    Map,
+    Primitive,
+    Reduce,
+    Statement,
+    parts,
 )
 
 

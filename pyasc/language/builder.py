@@ -228,7 +228,8 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
 
 def instruction_name() -> str:
     builder = active()
-    return builder.site.instruction if builder and builder.site else "this call"
+    name = builder.site.instruction if builder and builder.site else "this call"
+    return "indexing" if name in ("__getitem__", "__setitem__") else name
 
 
 def use_pipe(pipe: str) -> None:

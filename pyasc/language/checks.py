@@ -35,7 +35,8 @@ def scalar(value: Any, name: str) -> Scalar:
         return {"f": float, "i": int, "b": bool}[ops.dtype_of(value).kind](value)
     if dtypes.find(type(value)) is dtypes.bfloat16:
         return float(value)
-    raise CompileError(f"{instruction_name()}: {name} must be a number, not {describe(value)}")
+    advice = ": t[k] is a view, and t.GetValue(k) is the element" * hasattr(value, "GetValue")
+    raise CompileError(f"{instruction_name()}: {name} must be a number, not {describe(value)}{advice}")
 
 
 def integer(value: Any, name: str) -> Scalar:

@@ -27,6 +27,7 @@ from ..ir.signature import Options, ScalarType
 from ..ir.statements import Site, Statement
 from ..language.builder import MIX, Builder, Mutable, cores_per_block, declared_features, is_library
 from ..language.parameters import materialize
+from ..language.spelling import missing_attribute
 from ..language.tensors import EXACT_ADDRESSES
 from ..language.vector.reducing import READS_RESULTS
 from ..platforms import UB_BYTES
@@ -143,7 +144,11 @@ class Eager(Builder):
         if isinstance(raised, ZeroDivisionError):
             error = fault("division-by-zero", "an integer is divided by zero")
             return error if "integer" in text else PythonDiffers(error)
-        error = CompileError(f"{type(raised).__name__}: {text}", kernel=self._core.launch.name, frames=frames)
+        if isinstance(raised, AttributeError) and raised.name:
+            text = missing_attribute(raised.obj, raised.name)
+        else:
+            text = f"{type(raised).__name__}: {text}"
+        error = CompileError(text, kernel=self._core.launch.name, frames=frames)
         return PythonDiffers(error) if isinstance(raised, ValueError | OverflowError) else error
 
     def frames(self) -> tuple[Frame, ...]:

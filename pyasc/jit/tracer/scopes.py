@@ -3,13 +3,13 @@ from __future__ import annotations
 
 import ast
 import builtins
-import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
 from ...errors import CompileError
 from ...language.builder import current, is_library
+from ...language.spelling import suggestion
 from ..watch import MISSING, Watch
 from . import source
 from .flow import Exit
@@ -105,9 +105,3 @@ class Scope(Variables):
     def _visible(self) -> list[str]:
         outer = self.parent._visible() if self.parent else [*self.function.host.__globals__, *dir(builtins)]
         return [*self.values, *outer]
-
-
-def suggestion(name: str, candidates: Callable[[], Iterable[str]]) -> str:
-    known = {candidate.lower().replace("_", ""): candidate for candidate in candidates() if candidate[:1] != "_"}
-    close = difflib.get_close_matches(name.lower().replace("_", ""), known, n=1, cutoff=0.7)
-    return f": did you mean '{known[close[0]]}'?" if close else ""

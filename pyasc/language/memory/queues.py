@@ -81,6 +81,8 @@ class TQueBind(Buffers):
     def AllocTensor(self, dtype: Any = None, *, tensor: LocalTensor | None = None) -> LocalTensor:
         """Takes a free buffer, whose contents are unspecified. In place, it binds the tensor given for `dtype`."""
         dtype = dtype if tensor is None else tensor
+        if dtype is None:
+            raise CompileError("AllocTensor needs the type of the elements, as in AllocTensor(x.dtype)")
         self._require_buffers()
         self._require_live()
         slot = ops.trailing_zeros(~self._taken)
