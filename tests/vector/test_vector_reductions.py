@@ -13,6 +13,13 @@ FLOATS = pytest.mark.parametrize("dtype", [np.float16, np.float32])
 GAPS = 0x0F0F_0000_8000_1235
 
 
+def whole_sum(x):
+    """In the documented order of the count form."""
+    lanes = 256 // x.itemsize
+    repeats = np.pad(x, (0, -x.size % lanes)).reshape(-1, lanes)
+    return tree(functools.reduce(np.add, repeats)) if x.itemsize == 4 else functools.reduce(np.add, tree(repeats))
+
+
 def tree(values):
     """Sums the last axis over adjacent pairs."""
     while values.shape[-1] > 1:
@@ -40,9 +47,8 @@ def test_count_form(dtype, count, engine):
     if not count:
         assert_same(np.r_[total, greatest, least], [9] * 6)
         return
-    x, lanes = x[:count], 256 // x.itemsize
-    repeats = np.pad(x[:count], (0, -count % lanes)).reshape(-1, lanes)
-    wanted = tree(functools.reduce(np.add, repeats)) if x.itemsize == 4 else functools.reduce(np.add, tree(repeats))
+    x = x[:count]
+    wanted = whole_sum(x)
     assert_same(np.r_[total, least, registers, greatest[0]], [wanted, 9, x.min(), 9, wanted, x.min(), x.max()])
     assert unsigned(greatest)[1] == x.argmax()
 
@@ -97,7 +103,7 @@ def test_counter_mode_gives_a_result_for_each_repeat(dtype, engine):
     _, sums, maxima, blocks = run(body, x, np.zeros(5, dtype), np.zeros((3, 2), dtype), np.zeros(64, dtype),
                                   numbers=[x.size])
     rows, minima = np.split(x, [lanes, 2 * lanes]), np.minimum.reduceat(x, range(0, x.size, lanes // 8))
-    assert_same(sums, [*map(tree, rows), 0, tree(rows[0]) + tree(rows[1]) + tree(rows[2])])
+    assert_same(sums, [*map(tree, rows), 0, whole_sum(x)])
     assert_same(maxima[:, 1], [row.max() for row in rows])
     assert_same(unsigned(maxima)[:, 0], [row.argmax() for row in rows])
     assert_same(blocks[:32], np.r_[minima, [0] * (32 - minima.size)])

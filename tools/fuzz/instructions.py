@@ -60,6 +60,7 @@ UPDATING = [
     *[Template(f"{name}({{D}}, {{a}}, {{A}}, {{n}})\ncarried = {{D}}.GetValue(0)", FLOATS)
       for name in ("ReduceSum", "ReduceMax", "ReduceMin")],
     Template("{d}.SetValue({n} - 1, {a}.GetValue({n} // 2))", MOVABLE),
+    Template("for j in range({n} if step == 1 else 0):\n    {d}.SetValue(j, {a}.GetValue(j) * 3)", ("int32", "float16")),
     Template("for j in range(min({n}, 40)):\n    {d}.SetValue(j, {a}.GetValue({n} - 1 - j) + j)", NUMBERS),
 ]
 

@@ -24,6 +24,8 @@ from .hoisting import invariants
 from .instructions import type_of
 from .pending import PendingCopies
 
+_FEW_TRIPS = 64  # not worth the time that vectorizing takes
+
 
 class BlockWriter(Context):
     """A block that has to wait saves its variables in its memory and returns. It resumes where it left off."""
@@ -143,7 +145,7 @@ class BlockWriter(Context):
     def _(self, loop: Loop) -> None:
         fn, index = self.fn, self.variable(loop.index)
         is_brief = is_scalar_loop(loop) and ops.lift(loop.trips).high <= MAX_UNPOLLED_TRIPS
-        self.unit.module.has_scalar_loops |= is_brief and any(
+        self.unit.module.has_scalar_loops |= is_brief and ops.lift(loop.trips).high > _FEW_TRIPS and any(
             isinstance(statement, Load | Store) and not statement.checked for statement in loop.body)
         if any(isinstance(statement, Wait) for statement in walk(loop.body)):
             self.forget()
