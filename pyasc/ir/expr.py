@@ -40,6 +40,10 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Expr, Any], Any]:
     return apply
 
 
+class NotConstant(CompileError):
+    """A run-time value stands where only a compile-time one will do."""
+
+
 class Expr:
     """`low` and `high` bound an integer. `varies` says that the value may differ between iterations of some loop."""
 
@@ -83,10 +87,13 @@ class Expr:
         return _ops().not_(self) if self.dtype is bool_ else _ops().xor(self, -1)
 
     def __bool__(self) -> Any:
-        raise CompileError("a compile-time constant is needed here, but this value is only known at run time: "
-                           "annotate the parameter it comes from with pyasc.ConstExpr")
+        raise NotConstant("a compile-time constant is needed here, but this value is only known at run time: "
+                          "annotate the parameter it comes from with pyasc.ConstExpr")
 
     __index__ = __float__ = __bool__
+
+    def __deepcopy__(self, memo: Any) -> Expr:
+        return self
 
     def __repr__(self) -> str:
         return repr(self.attr) if self.op == "const" else f"<run-time {self.dtype}>"

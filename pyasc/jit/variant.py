@@ -11,7 +11,7 @@ from ..ir.signature import Options, Signature
 from ..ir.verifier import verify
 from . import abi
 from .llvm.target import Target
-from .tracer import trace
+from .tracer import room_to_recurse, trace
 
 if TYPE_CHECKING:
     from .llvm.builder import Module
@@ -23,6 +23,7 @@ STAGES = ("ir", "optimized", "llvm", "asm")
 class Variant:
     """Tracing happens at once, and raises `CompileError`. The later stages are imported and run only when asked for."""
 
+    @room_to_recurse()
     def __init__(self, function: Callable[..., Any], signature: Signature, options: Options,
                  new_tracer: Callable[..., Any] | None = None) -> None:
         self.program: Program
@@ -30,6 +31,7 @@ class Variant:
         self.statements = self.program.statements()
         self.memory_bytes = abi.Layout(self.program).nbytes
 
+    @room_to_recurse()
     def identity(self) -> str:
         """All that the object code depends on, besides the target and our own source. It has no file or line."""
         return format_program(self.program, exact=True)
@@ -44,10 +46,12 @@ class Variant:
         from .codegen import generate
         return generate(self._optimized.program, abi.Layout(self.program), target)
 
+    @room_to_recurse()
     def object_code(self, target: Target) -> bytes:
         from .llvm import compiler
         return compiler.object_code(self._module(target), target)
 
+    @room_to_recurse()
     def inspect(self, stage: str, target: Target) -> str:
         if stage not in STAGES:
             raise ValueError(f"unknown stage {stage!r}: choose one of {', '.join(STAGES)}")
@@ -56,5 +60,6 @@ class Variant:
         from .llvm import compiler
         return compiler.listing(self._module(target), target, assembly=stage == "asm")
 
+    @room_to_recurse()
     def explain(self) -> str:
         return self._optimized.explanation()

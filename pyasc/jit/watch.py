@@ -1,6 +1,7 @@
 """The host values that a trace treated as constants. When one changes, the kernel must be traced again."""
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ class Watch:
     def container(self, value: Any) -> None:
         if isinstance(value, list | set | dict | np.ndarray) and self._is_new(value, None):
             self.contents.append((value, snapshot(value)))
+        if dataclasses.is_dataclass(value) and not isinstance(value, type) and self._is_new(value, None):
+            # Instructions and native functions read fields without the tracer's knowledge.
+            for field in dataclasses.fields(value):
+                if (part := getattr(value, field.name, MISSING)) is getattr(value, field.name, None):
+                    self.attribute(value, field.name, part)
+                    self.container(part)
         if isinstance(value, list | tuple | dict):
             for item in value.values() if isinstance(value, dict) else value:
                 if (id(item), None) not in self._seen:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ..errors import CompileError
 from ..ir import dtypes, ops
 from ..ir.dtypes import DType
-from ..ir.expr import Expr, Scalar
+from ..ir.expr import Expr, NotConstant, Scalar
 from .builder import current, instruction_name, require
 
 T = TypeVar("T")
@@ -56,13 +56,18 @@ def field(value: Any, name: str, high: int | None = None, low: int = 0) -> Scala
     allowed = f"at least {low}" if high is None else f"from {low} to {high}"
     require(value >= low if high is None else ops.within(value, low, high), "field-overflow",
             f"{instruction_name()}: {name} is {{}}, but must be {allowed}", value)
-    return value
+    return unwrapped(value)
+
+
+def unwrapped(value: Scalar) -> Scalar:
+    """A constant beyond 64 bits must stay huge when it is compiled."""
+    return 2**62 if type(value) is int and not -2**63 <= value < 2**63 else value
 
 
 def constant(value: Any, name: str) -> Any:
     if isinstance(value, Expr):
-        raise CompileError(f"{instruction_name()}: {name} must be known at compile time: "
-                           "annotate the parameter it comes from with pyasc.ConstExpr")
+        raise NotConstant(f"{instruction_name()}: {name} must be known at compile time: "
+                          "annotate the parameter it comes from with pyasc.ConstExpr")
     return value
 
 

@@ -50,14 +50,14 @@ def zone_of(lower: Scalar, upper: Scalar) -> frozenset[Zone]:
 
 
 def read_element(span: Span, dtype: DType, index: Any) -> Scalar:
-    value = current().load(Access(span, _scalar_storage(dtype)), checks.integer(index, "the index"))
+    value = current().load(Access(span, _scalar_storage(dtype)), checks.unwrapped(checks.integer(index, "the index")))
     return ops.truth(value) if dtype is bool_ else value
 
 
 def write_element(span: Span, dtype: DType, index: Any, value: Any) -> None:
     stored, value = _scalar_storage(dtype), checks.scalar(value, "the value")
     value = ops.truth(value) if dtype is bool_ else value
-    current().store(Access(span, stored), checks.integer(index, "the index"), value)
+    current().store(Access(span, stored), checks.unwrapped(checks.integer(index, "the index")), value)
 
 
 def _scalar_storage(dtype: DType) -> DType:

@@ -40,7 +40,8 @@ _STANDARD_LIBRARY, _NUMPY = (os.path.dirname(inspect.getfile(module)) + os.sep f
 
 
 class PythonDiffers(Exception):
-    """Python raised where compiled code may go on, as for `math.log(0)`. `error` stands if nothing can tell."""
+    """Python raised where compiled code may go on, as for `math.log(0)`, or fault, as for a name that one path did not
+    set. `error` stands if nothing can tell."""
 
     def __init__(self, error: Error) -> None:
         self.error = error
@@ -149,7 +150,7 @@ class Eager(Builder):
         else:
             text = f"{type(raised).__name__}: {text}"
         error = CompileError(text, kernel=self._core.launch.name, frames=frames)
-        return PythonDiffers(error) if isinstance(raised, ValueError | OverflowError) else error
+        return PythonDiffers(error)
 
     def frames(self) -> tuple[Frame, ...]:
         stack, frame = [], sys._getframe(1)

@@ -1,4 +1,6 @@
 """Each function runs as plain Python and as kernel code on run-time values, and must give the same number."""
+import collections
+import copy
 import dataclasses
 import enum
 import functools
@@ -363,6 +365,89 @@ def factorial(n):
 @case
 def calling_conventions(a, b):
     return weigh(a, *[b, 2], weight=b, **{"bonus": a}) + functools.partial(weigh, 3)(a) + factorial(5) + (c := a) * c
+
+
+class Box:
+    def __init__(self, value):
+        self.value = value
+
+    def bump(self):
+        self.value += 1
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Cursor:
+    place: int
+    step: int = 2
+
+
+@case
+def names_for_one_new_object_stay_one(a, b):
+    if a > 0:
+        box, items = Box(1), [1]
+        bump, same = box.bump, items
+    else:
+        box, items = Box(5), [2]
+        bump, same = box.bump, items
+    bump()
+    same[0] += b
+    return 100 * box.value + items[0]
+
+
+@case
+def a_chosen_struct_is_the_original(a, b):
+    params = [pyasc.DataCopyParams(1, 1, 0, 0) for _ in range(3)]
+    for i in range(2):
+        params[(a + i) % 3].block_len = 7 + i
+    return 100 * params[0].block_len + 10 * params[1].block_len + params[2].block_len
+
+
+@case
+def copies_are_carried_through_loops(a, b):
+    cursor, box, window, state = Cursor(0), Box(0), [1, 2, 3], {"sum": 0}
+    recent = collections.deque([1, 2])
+    for i in range(a):
+        cursor = dataclasses.replace(cursor, place=cursor.place + cursor.step)
+        box = copy.copy(box)
+        box.bump()
+        window, state = window[1:] + [i], {"sum": state["sum"] + window[0]}
+        recent.append(recent.popleft() + b)
+    return cursor.place + box.value + state["sum"] + recent[0]
+
+
+@case
+def dicts_take_run_time_keys(a, b):
+    table = {0: 3, 1: 5}
+    table[a % 2] += b
+    return table[0] + 10 * table.get(a, -1)
+
+
+@case
+def folds_short_circuit_and_filter(a, b):
+    return any(10 // a if k else a == 0 for k in range(2)) + sum(k * b for k in range(4) if k < a)
+
+
+@case
+def constant_loops_give_constants(a, b):
+    size, numbers = 1, itertools.count()
+    while size < 5:
+        size *= 2
+    for _ in range(3):
+        a += next(numbers)
+    return sum(a * k for k in pyasc.static_range(size))
+
+
+@case
+def attributes_that_one_path_sets(a, b):
+    box = Box(0)
+    if a > 0:
+        box.extra = b
+    return hasattr(box, "extra") + getattr(box, "extra", 10)
+
+
+@case
+def constants_beyond_64_bits(a, b):
+    return (a < 2**63) + min(a, 2**64 - 1) + abs(b) % 2**64
 
 
 ON_ONE_LINE = (lambda a, b: a + b, lambda a, b: a - b, lambda a, b: a + 2 * b)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...errors import CompileError
 from ...ir.dtypes import float64, int64
-from ...ir.expr import Scalar, Var, retaining
+from ...ir.expr import NotConstant, Scalar, Var, retaining
 from ...ir.program import Program
 from ...ir.signature import Options, ScalarType, Signature, words
 from ...language.builder import cores_per_block, declared_features
@@ -20,10 +20,10 @@ from ...platforms import MAX_BLOCKS
 from ..watch import Watch
 from .arithmetic import Arithmetic
 from .c_scalars import CArithmetic
-from .flow import PathEnded, Restart
+from .flow import LimitError, PathEnded, Restart
 from .heap import Mark
 from .scopes import Function
-from .statements import Tracer
+from .statements import UNROLL, Tracer
 from .values import MAX_DEPTH
 
 _FRAMES_PER_CALL = 60
@@ -31,7 +31,8 @@ _lock = threading.RLock()
 
 
 @contextlib.contextmanager
-def _room_to_recurse() -> Iterator[None]:
+def room_to_recurse() -> Iterator[None]:
+    """For deep calls while tracing, and for the deep nests of statements that they leave to the later stages."""
     with _lock:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + MAX_DEPTH * _FRAMES_PER_CALL)
@@ -45,7 +46,8 @@ def trace(function: Callable[..., Any], signature: Signature, options: Options,
           new_tracer: Callable[..., Tracer] | None = None) -> tuple[Program, Watch]:
     """The kernel's IR, and the host values that it depends on. `new_tracer` makes the tracer of another dialect."""
     features = declared_features(options) | ({EXACT_ADDRESSES} if options.exact_addresses else set())
-    with _room_to_recurse(), retaining():
+    first_error: CompileError | None = None
+    with room_to_recurse(), retaining():
         while True:
             tracer = (new_tracer or Tracer)(options, features, CArithmetic() if options.c_scalars else Arithmetic())
             try:
@@ -54,8 +56,14 @@ def trace(function: Callable[..., Any], signature: Signature, options: Options,
             except Restart:
                 continue
             except CompileError as error:
-                error.kernel = function.__name__
-                raise error.with_traceback(None) from error.__cause__
+                first_error = first_error or error
+                if isinstance(error, NotConstant) and UNROLL not in features:
+                    features.add(UNROLL)
+                    continue
+                first_error.kernel = function.__name__
+                if isinstance(first_error, NotConstant | LimitError):  # these only steer the tracer
+                    first_error.__class__ = CompileError  # type: ignore[assignment]
+                raise first_error.with_traceback(None) from first_error.__cause__
             finally:
                 tracer.heap.undo(Mark(0, 0))  # kernel code leaves the host's objects as they were
 

@@ -35,6 +35,13 @@ class Arithmetic:
     def binary(self, name: str, a: Scalar, b: Scalar) -> Scalar:
         if any(isinstance(value, Expr) and value.lanes for value in (a, b)):
             return native(name)(a, b)
+        if isinstance(a, Expr) != isinstance(b, Expr) and not _is_float(a, b):
+            # Wrapping a constant beyond 64 bits would spoil `n < 2**63` and `mask % 2**64`.
+            constant = b if isinstance(a, Expr) else a
+            if name in ("lt", "le", "gt", "ge") and not -2**63 <= constant < 2**63:
+                return native(name)(*[0 if isinstance(value, Expr) else value for value in (a, b)])
+            if name == "mod" and constant is b and b == 2**64:
+                return ops.cast(a, int64)
         if name == "pow":
             return power(a, b)
         if name in ("truediv", "floordiv", "mod"):

@@ -1,6 +1,7 @@
 """Python's builtins and `math`, for arguments that may be run-time values."""
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -13,8 +14,9 @@ from ...ir.expr import Expr, Scalar
 from ...ir.statements import Print
 from ...language import checks
 from ...language.builder import inline, require
-from .heap import UNBOUND
-from .text import Text
+from ...language.printing import printf
+from .heap import UNBOUND, Location
+from .text import Text, has_fields
 
 if TYPE_CHECKING:
     from .values import Values
@@ -68,7 +70,8 @@ class Range:
 
     def includes(self, value: Scalar) -> Scalar:
         offset = value - self.start
-        return ops.and_(ops.mod(offset, self.step) == 0, ops.within(ops.floordiv(offset, self.step), 0, self.trips() - 1))
+        place = ops.floordiv(offset, self.step)
+        return ops.and_(ops.mod(offset, self.step) == 0, ops.within(place, 0, self.trips() - 1))
 
 
 @_replaces(range)
@@ -114,7 +117,26 @@ def _map(tracer: Values, function: Any, *sequences: Any) -> Any:
 
 @_replaces(next)
 def _next(tracer: Values, items: Any, *default: Any) -> Any:
+    """An iterator's state is not journaled, and a tuple that stands for one has none."""
+    if isinstance(items, tuple):
+        is_safe = tracer.heap.birth(items) < 0
+        tracer.heap.created(items or object())
+    else:
+        is_safe = not tracer.is_conditional or tracer.heap.birth(items) == tracer.heap.epoch
+    if not is_safe:
+        raise CompileError("this iterator cannot be advanced here: index a tuple instead")
     return next(iter(items), *default)
+
+
+@_replaces(functools.reduce)
+def _reduce(tracer: Values, function: Any, items: Any, *initial: Any) -> Any:
+    return functools.reduce(functools.partial(tracer.call, function), tracer.sequence(items), *initial)
+
+
+@_replaces(dataclasses.replace)
+def _replace(tracer: Values, record: Any, /, **changes: Any) -> Any:
+    kept = {field.name: tracer.attribute(record, field.name) for field in dataclasses.fields(record) if field.init}
+    return tracer.call(type(record), **{**kept, **changes})
 
 
 @_replaces(list)
@@ -127,11 +149,14 @@ def _sum(tracer: Values, items: Any, start: Any = 0) -> Any:
     return functools.reduce(lambda total, item: tracer.binary("add", total, item), tracer.sequence(items), start)
 
 
+def _fits_int64(value: Any) -> bool:
+    return ops.is_scalar(value) and ops.dtype_of(value) is int64 and (isinstance(value, Expr) or abs(value) < 2**63)
+
+
 def _extreme(beats: str, on_integers: Callable[[Scalar, Scalar], Scalar]) -> Replacement:
     def pick(tracer: Values, *args: Any, key: Any = None, default: Any = UNBOUND) -> Any:
         def better(best: Any, item: Any) -> Any:
-            if key is None and all(ops.is_scalar(x) and ops.dtype_of(x) is int64 for x in (best, item)) and any(
-                    isinstance(x, Expr) for x in (best, item)):
+            if key is None and all(map(_fits_int64, (best, item))) and any(isinstance(x, Expr) for x in (best, item)):
                 return on_integers(best, item)
             keys = [tracer.call(key, x) if key else x for x in (item, best)]
             return tracer.branch(tracer.truth(tracer.binary(beats, *keys)), lambda: item, lambda: best)
@@ -151,9 +176,17 @@ _replaces(pow)(lambda tracer, a, b, *modulus: pow(a, b, *modulus) if modulus els
 _replaces(setattr)(lambda tracer, target, name, value: tracer.set_attribute(target, name, value))
 
 
+@_replaces(hasattr)
+def _hasattr(tracer: Values, value: Any, name: str) -> Any:
+    if isinstance(getattr(type(value), name, None), property):
+        return True
+    return tracer.split(Location(value, name).read(), lambda option: option is not UNBOUND)
+
+
 @_replaces(getattr)
 def _getattr(tracer: Values, value: Any, name: str, *default: Any) -> Any:
-    return default[0] if default and not hasattr(value, name) else tracer.attribute(value, name)
+    return tracer.branch(_hasattr(tracer, value, name) if default else True, lambda: tracer.attribute(value, name),
+                         lambda: default[0])
 
 
 @_replaces(isinstance)
@@ -182,6 +215,19 @@ def _super(tracer: Values, *args: Any) -> Any:
 def _print(tracer: Values, *values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
     pieces = [piece for value in values for piece in (sep, value)][1:]
     tracer.emit(Print(*Text.join([*pieces, end]).for_printf()))
+
+
+@_replaces(printf)
+def _printf(tracer: Values, desc: Any, *params: Any) -> None:
+    if isinstance(desc, Text) and not params:
+        return _print(tracer, Text(piece.replace("%%", "%") if isinstance(piece, str) else piece
+                                   for piece in desc.pieces), end="")
+    return printf(desc, *params)
+
+
+@_replaces(str)
+def _str(tracer: Values, *args: Any) -> Any:
+    return Text.join(args) if has_fields(*args) else str(*args)
 
 
 @_replaces(breakpoint)

@@ -15,7 +15,7 @@ from .heap import UNBOUND, Location
 from .merging import Choice
 from .scopes import Function, Scope
 from .text import Field, Text
-from .values import Values
+from .values import Values, constant_key
 
 _UNSUPPORTED = {
     "Try": "try is not supported, because a kernel has no exceptions: test the condition with if",
@@ -49,7 +49,10 @@ class Expressions(Values):
     def _each(self, nodes: Iterable[ast.expr]) -> list[Any]:
         items: list[Any] = []
         for node in nodes:
-            items += self.sequence(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
+            if isinstance(node, ast.Starred):
+                items += self.sequence(self.evaluate(node.value))
+            else:
+                items.append(self.evaluate(node))
         return items
 
     def _mangled(self, name: str) -> str:
@@ -118,7 +121,11 @@ class Expressions(Values):
         return slice(*[part and self.evaluate(part) for part in (node.lower, node.upper, node.step)])
 
     def _Call(self, node: ast.Call) -> Any:
-        function, args = self.evaluate(node.func), self._each(node.args)
+        function = self.evaluate(node.func)
+        if any(function is fold for fold in (any, all, sum)) and not node.keywords and [
+                type(arg) for arg in node.args] == [ast.GeneratorExp]:
+            return self._fold(function, node.args[0])
+        args = self._each(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
@@ -185,7 +192,7 @@ class Expressions(Values):
     def _Dict(self, node: ast.Dict) -> Any:
         entries: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            entries.update({self.evaluate(key): self.evaluate(value)} if key else self.evaluate(value))
+            entries.update({constant_key(self.evaluate(key)): self.evaluate(value)} if key else self.evaluate(value))
         return self.heap.created(entries)
 
     def _JoinedStr(self, node: ast.JoinedStr) -> Any:
@@ -222,6 +229,25 @@ class Expressions(Values):
         with self.inner_scope(node):
             return list(self.sequence(clauses(node.generators)))
 
+    def _fold(self, function: Any, node: Any) -> Any:
+        """`any`, `all` or `sum` of a generator, which short-circuits and may filter at run time."""
+        def clauses(remaining: Sequence[ast.comprehension], total: Any) -> Any:
+            if not remaining:
+                value = self.evaluate(node.elt)
+                return self.binary("add", total, value) if function is sum else self.truth(value)
+            for item in self.sequence(self.evaluate(remaining[0].iter)):
+                self.assign(remaining[0].target, item)
+                goes_on = True if function is sum else total if function is all else ops.not_(total)
+                total = filtered(goes_on, remaining[0].ifs, remaining[1:], total)
+            return total
+
+        def filtered(holds: Any, tests: Sequence[ast.expr], remaining: Sequence[ast.comprehension], total: Any) -> Any:
+            return self.branch(holds, lambda: filtered(self.truth(self.evaluate(tests[0])), tests[1:], remaining, total)
+                               if tests else clauses(remaining, total), lambda: total)
+
+        with self.inner_scope(node):
+            return clauses(node.generators, function(()))
+
     def _ListComp(self, node: ast.ListComp) -> Any:
         return self.heap.created(self._comprehend(node, lambda: self.evaluate(node.elt)))
 
@@ -242,4 +268,5 @@ class Expressions(Values):
         spec, outer = node.args, self.stack[-1].function
         keyword_defaults = {parameter.arg: self.evaluate(default) for parameter, default in
                             zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if default}
-        return Function(node, outer.host, outer.owner, self._each(spec.defaults), keyword_defaults, self.stack[-1])
+        function = Function(node, outer.host, outer.owner, self._each(spec.defaults), keyword_defaults, self.stack[-1])
+        return self.heap.created(function)  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """Records statements, and run-time control flow around them. It knows nothing of Python's syntax."""
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,12 +14,13 @@ from ...ir.expr import Scalar, Var
 from ...ir.signature import Options
 from ...ir.statements import Assign, Block, Body, Check, If, Label, Leave, Loop, Site, Statement
 from ...language.builder import UNSET, Builder, Mutable, literal, require
+from .aliases import Path
 from .heap import UNBOUND, Heap, Location, Mark
-from .merging import Choice, Leaf, Mismatch, bind, freeze, thaw, unify
+from .merging import Choice, Leaf, Mismatch, bind, count_options, thaw, unify
 
 R = TypeVar("R")
 MAX_STATEMENTS = 100_000
-_MAX_LOOP_ATTEMPTS = 16
+_MAX_LOOP_ATTEMPTS, _MAX_NEW_OPTIONS = 16, 64
 _RESULT = Location(None, "result")
 
 
@@ -91,7 +93,9 @@ class Flow(Builder):
     def created(self, instance: Mutable) -> None:
         self.heap.created(instance)
 
-    def changing(self, instance: Mutable, name: str) -> None:
+    def changing(self, instance: Any, name: str | None) -> None:
+        for feature in sorted(self.heap.bets(instance)):
+            self.needs(feature)
         self.heap.changing(instance, name)
 
     def emit(self, statement: Statement, result: DType | None = None) -> Scalar:
@@ -147,24 +151,21 @@ class Flow(Builder):
         between, and otherwise by assigning variables on each edge."""
         if not edges:
             raise PathEnded
-
-        def is_young(instance: Any) -> bool:
-            return self.heap.birth(instance) > mark.epoch
-
+        locations = [location for location in dict.fromkeys(location for edge in edges for location in edge.changes)
+                     if location not in forgotten and getattr(location.holder, "finished", None) is not True]
+        paths = {id(edge): Path(self.heap, mark.epoch, edge.read, locations, self.has) for edge in edges}
         merged = {}
-        for location in dict.fromkeys(location for edge in edges for location in edge.changes):
-            if location in forgotten or getattr(location.holder, "finished", None) is True:
-                continue
+        for location in locations:
             birth = self.heap.birth(location.holder)
             reaching = [edge for edge in edges if birth <= mark.epoch or edge.first <= birth <= edge.last]
             values = [edge.read(location) for edge in reaching]
             if all(value is values[0] for value in values):
                 merged.update({location: values[0]} if values else {})
                 continue
-            frozen = [freeze(value, edge.read, is_young) for value, edge in zip(values, reaching, strict=True)]
-            frozen = self.to_merge(location, frozen)
+            frozen = self.to_merge(location, [paths[id(edge)].frozen(location) for edge in reaching])
             variables: set[Var] = set()
-            template = unify(frozen, _selecting(reaching) if by_select else self._fresh(variables, location.name, False))
+            leaf = _selecting(reaching) if by_select else self._fresh(variables, location.name, False)
+            template = unify(frozen, leaf)
             for value, edge in zip(frozen, reaching if variables else (), strict=False):
                 pairs: list[tuple[Var, Scalar]] = []
                 bind(template, value, variables, pairs)
@@ -328,17 +329,17 @@ class Flow(Builder):
                 del outer.edges[count:]
 
         try:
-            for _ in range(_MAX_LOOP_ATTEMPTS):
+            for attempt in itertools.count(1):
                 unbound_reads = self.unbound_reads
                 statements, unsettled, errors = self._attempt(trips, iteration, entry, samples, temporaries)
                 if temporaries and (errors or self.unbound_reads > unbound_reads):
                     temporaries = set()
                 elif not unsettled:
                     break
+                elif attempt >= _MAX_LOOP_ATTEMPTS or any(_is_multiplying(samples[each]) for each in unsettled):
+                    raise CompileError(f"{unsettled[0]} is a different object in every iteration of this run-time "
+                                       "loop: create it before the loop, or unroll the loop with pyasc.static_range")
                 start_over()
-            else:
-                raise CompileError(f"{unsettled[0]} is a different object in every iteration of this run-time loop: "
-                                   "create it before the loop, or unroll the loop with pyasc.static_range")
             if errors:
                 raise errors[0]
         except CompileError:
@@ -353,9 +354,6 @@ class Flow(Builder):
                  samples: dict[Location, list[Any]], temporaries: Collection[Location]
                  ) -> tuple[Body, list[Location], list[CompileError]]:
         """Traces the loop with the values seen so far at its head, adding to `samples` those that did not fit."""
-        def is_young(instance: Any) -> bool:
-            return self.heap.birth(instance) > entry.epoch
-
         self.heap.fork()
         variables: set[Var] = set()
         templates = {location: unify(self.to_merge(location, seen), self._fresh(variables, location.name, True))
@@ -382,11 +380,12 @@ class Flow(Builder):
 
         unsettled: list[Location] = []
         updates: list[tuple[Var, Scalar]] = []
-        for location in {**templates, **back.changes} if back else ():
-            if back is None or location is _RESULT or location in temporaries or is_young(location.holder):
-                continue
-            value = freeze(back.read(location), back.read, is_young)
-            seen = samples.get(location) or [freeze(location.read(), Location.read, is_young)]
+        carried = [location for location in ({**templates, **back.changes} if back else ()) if location is not _RESULT
+                   and location not in temporaries and self.heap.birth(location.holder) <= entry.epoch]
+        at_head, at_end = (Path(self.heap, entry.epoch, read, carried, self.has)
+                           for read in (Location.read, back.read if back else Location.read))
+        for location in carried:
+            value, seen = at_end.frozen(location), samples.get(location) or [at_head.frozen(location)]
             try:
                 bind(templates[location] if location in templates else unify(seen, _no_leaf), value, variables, updates)
             except Mismatch:
@@ -397,6 +396,10 @@ class Flow(Builder):
 
 
 _NEVER = object()
+
+
+def _is_multiplying(seen: Sequence[Any]) -> bool:
+    return len(seen) > 3 and count_options(seen[-1]) - count_options(seen[-2]) > _MAX_NEW_OPTIONS
 
 
 def _no_leaf(values: Sequence[Any]) -> Scalar:

@@ -2,6 +2,8 @@
 from __future__ import annotations
 
 import contextlib
+from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ...errors import CompileError
@@ -13,6 +15,13 @@ class _Unbound:
 
 
 UNBOUND: Any = _Unbound()
+CONTAINERS = (list, dict, set, deque)
+
+
+def attribute_names(instance: Any) -> list[str]:
+    slots = [name for cls in type(instance).__mro__ if "__slots__" in vars(cls)
+             for name, member in vars(cls).items() if type(member).__name__ == "member_descriptor"]
+    return [*getattr(instance, "__dict__", ()), *[name for name in slots if hasattr(instance, name)]]
 
 
 class Variables:
@@ -24,7 +33,7 @@ class Variables:
 
 
 class Location:
-    """A local, an attribute, or with no name the whole contents of a list, dict or set."""
+    """A local, an attribute, or with no name the whole contents of one of the `CONTAINERS`."""
 
     __slots__ = ("holder", "name")
 
@@ -55,7 +64,7 @@ class Location:
                 raise CompileError(f"the length of {self} depends on a run-time condition or loop: unroll the loop "
                                    "with pyasc.static_range, or use pyasc.array")
             self.holder.clear()
-            (self.holder.extend if isinstance(self.holder, list) else self.holder.update)(value)
+            (self.holder.extend if isinstance(self.holder, list | deque) else self.holder.update)(value)
         elif isinstance(self.holder, Variables):
             self.holder.values[self.name] = value
         elif value is UNBOUND:
@@ -78,6 +87,7 @@ class Heap:
         self.epoch = 0
         self._journal: list[tuple[Location, Any]] = []
         self._births: dict[int, tuple[int, Any]] = {}
+        self._bets: dict[int, tuple[frozenset[str], Any]] = {}
         self.touched: set[Location] = set()
 
     def created(self, instance: Any) -> Any:
@@ -87,6 +97,13 @@ class Heap:
     def birth(self, instance: Any) -> int:
         """-1 for an object of the host's."""
         return self._births.get(id(instance), (-1,))[0]
+
+    def bet(self, instance: Any, features: Iterable[str]) -> None:
+        """Notes the features that the trace needs if kernel code changes the instance."""
+        self._bets[id(instance)] = self.bets(instance).union(features), instance
+
+    def bets(self, instance: Any) -> frozenset[str]:
+        return self._bets.get(id(instance), (frozenset[str](),))[0]
 
     def changing(self, holder: Any, name: str | None) -> None:
         if self.birth(holder) != self.epoch:

@@ -6,13 +6,14 @@ trees of different kinds become a `Choice`.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ...ir import ops
 from ...ir.expr import Scalar, Var
 from ...language.builder import UNSET, Mutable
-from .heap import Heap, Location
+from .heap import CONTAINERS, Heap, Location, attribute_names
 
 Leaf = Callable[[Sequence[Any]], Scalar]  # merges one scalar from each path, UNSET where a path has none
 
@@ -31,6 +32,7 @@ class Tree(NamedTuple):
     kind: tuple[Any, ...]
     original: Any
     parts: dict[Any, Any]
+    bets: frozenset[str] = frozenset()
 
 
 class Mismatch(Exception):
@@ -41,11 +43,11 @@ def is_number(value: Any) -> bool:
     return ops.is_scalar(value) and not isinstance(value, enum.Enum)
 
 
-def freeze(value: Any, read: Callable[[Location], Any], is_young: Callable[[Any], bool], path: tuple[int, ...] = ()
-           ) -> Any:
-    """An object that only one path has seen (`is_young`) has no identity to keep, so it is taken by value."""
+def freeze(value: Any, read: Callable[[Location], Any], bets_of: Callable[[Any], frozenset[str] | None],
+           path: tuple[int, ...] = ()) -> Any:
+    """`bets_of` an object are those that a copy of it rests on, or None if it must keep its identity."""
     def inner(part: Any) -> Any:
-        return freeze(part, read, is_young, (*path, id(value)))
+        return freeze(part, read, bets_of, (*path, id(value)))
 
     if isinstance(value, tuple):
         return Tree((type(value), len(value)), value, dict(enumerate(map(inner, value))))
@@ -53,16 +55,22 @@ def freeze(value: Any, read: Callable[[Location], Any], is_young: Callable[[Any]
         options = [inner(option) for option in value.options]
         is_ambiguous = len(_groups(options)) < len(options)
         return Choice(value.tag, value.options if is_ambiguous else options)
-    if id(value) in path or not (getattr(type(value), "by_value", False) is True or is_young(value)):
+    if id(value) in path or (bets := bets_of(value)) is None:
         return value
-    if isinstance(value, list):
+    if type(value) in (list, dict):
         items = read(Location(value, None))
-        return Tree((list, len(items)), value, dict(enumerate(map(inner, items))))
-    if not hasattr(value, "__dict__"):
+        parts = {key: inner(item) for key, item in (items if isinstance(value, dict) else enumerate(items))}
+        return Tree((type(value), tuple(parts)), value, parts, bets)
+    if not _can_be_rebuilt(type(value)):
         return value
-    parts = {name: inner(read(Location(value, name))) for name in vars(value)}
+    parts = {name: inner(read(Location(value, name))) for name in attribute_names(value)}
     detail = parts.get("dtype") if isinstance(value, Mutable) else tuple(parts)
-    return Tree((type(value), detail), value, parts)
+    return Tree((type(value), detail), value, parts, bets)
+
+
+def _can_be_rebuilt(cls: type) -> bool:
+    """Whether attributes are all that an instance consists of."""
+    return cls is SimpleNamespace or not (issubclass(cls, (*CONTAINERS, type, Iterator)) or hasattr(cls, "__get__"))
 
 
 def _same_kind(a: Any, b: Any) -> bool:
@@ -91,6 +99,12 @@ def _find(groups: Sequence[Any], value: Any) -> int | None:
 
 def _options(value: Any) -> tuple[Any, ...]:
     return () if value is UNSET else value.options if isinstance(value, Choice) else (value,)
+
+
+def count_options(value: Any) -> int:
+    if isinstance(value, Tree):
+        return sum(map(count_options, value.parts.values()))
+    return len(value.options) if isinstance(value, Choice) else 0
 
 
 def _sort(value: Any, groups: Sequence[Any]) -> tuple[Scalar, list[Any]]:
@@ -126,7 +140,7 @@ def unify(values: Sequence[Any], leaf: Leaf) -> Any:
     names = dict.fromkeys(name for tree in (first, *others) for name in tree.parts)
     return Tree(groups[0].kind, None, {
         name: unify([UNSET if tree is UNSET else tree.parts.get(name, UNSET) for tree in values], leaf)
-        for name in names})
+        for name in names}, first.bets.union(*[tree.bets for tree in others]))
 
 
 def bind(template: Any, value: Any, variables: set[Var], pairs: list[tuple[Var, Scalar]]) -> None:
@@ -162,8 +176,11 @@ def thaw(template: Any, heap: Heap) -> Any:
     cls, parts = template.kind[0], {name: thaw(part, heap) for name, part in template.parts.items()}
     if issubclass(cls, tuple):
         return tuple.__new__(cls, parts.values())
-    if cls is list:
-        return heap.created(list(parts.values()))
-    instance = heap.created(object.__new__(cls))
-    vars(instance).update(parts)
-    return instance
+    if cls in (list, dict):
+        instance: Any = list(parts.values()) if cls is list else parts
+    else:
+        instance = cls() if cls is SimpleNamespace else object.__new__(cls)
+        for name, part in parts.items():
+            object.__setattr__(instance, name, part)
+    heap.bet(instance, template.bets)
+    return heap.created(instance)

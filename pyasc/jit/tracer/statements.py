@@ -20,7 +20,8 @@ from .text import Text
 from .values import MAX_UNROLL
 
 MAX_STEPS = 400_000
-_MAX_FALLBACK_UNROLL = 1024
+_MAX_FALLBACK_UNROLL, _MAX_FALLBACK_STEPS = 1024, 20_000
+UNROLL = "unrolled constant loops"  # the feature of a kernel that needs the result of such a loop at compile time
 
 
 class Tracer(Expressions):
@@ -50,7 +51,7 @@ class Tracer(Expressions):
 
     def _step(self, node: ast.stmt) -> None:
         self._steps += 1
-        if self._steps > MAX_STEPS:
+        if self._steps > (_MAX_FALLBACK_STEPS if self.has(UNROLL) else MAX_STEPS):
             raise LimitError(f"this kernel unrolls to more than {MAX_STEPS} statements: loop over range(...) instead")
         handler = getattr(self, f"_{type(node).__name__}", None)
         if handler is None:
@@ -180,6 +181,8 @@ class Tracer(Expressions):
     def _repeat(self, node: ast.stmt, trips: Scalar | None, end: Exit, iteration: Callable[[Scalar], None],
                 unrolled: Callable[[], bool]) -> None:
         """A run-time loop. If that cannot be compiled, `unrolled` may manage, and says whether it did."""
+        if self.has(UNROLL) and unrolled():
+            return
         scope = self.stack[-1]
         everywhere, inside = source.reads(scope.function.node), source.reads(node)
         temporaries = [Location(scope, name) for name in scope.names if everywhere[name] == inside[name]]

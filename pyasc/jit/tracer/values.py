@@ -2,27 +2,31 @@
 from __future__ import annotations
 
 import ast
+import copy
 import dataclasses
+import enum
 import functools
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType, MethodType, ModuleType
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from ...errors import CompileError, Frame
 from ...ir import ops
-from ...ir.expr import Expr, Scalar
+from ...ir.expr import Expr, NotConstant, Scalar
 from ...ir.signature import Options
-from ...language.builder import Mutable
+from ...language.builder import Mutable, require
 from ...language.scalars import checked_index
+from ...language.spelling import missing_attribute
 from ..watch import Watch
 from . import builtins, source
 from .arithmetic import Arithmetic, native
 from .flow import Flow, LimitError
-from .heap import UNBOUND, Location
+from .heap import CONTAINERS, UNBOUND, Location
 from .merging import Choice
-from .scopes import Function, Scope, suggestion
+from .scopes import Function, Scope
+from .text import Text, has_fields
 
 MAX_DEPTH = 100
 MAX_UNROLL = 16384
@@ -35,6 +39,20 @@ def _class_attribute(cls: type, name: str) -> Any:
 
 def _is_inlined(function: Any) -> bool:
     return isinstance(function, Function) or source.is_traced(function)
+
+
+def _is_new(result: Any, function: Any) -> bool:
+    """Whether a native call has just made its result, which kernel code might change."""
+    if isinstance(result, (*CONTAINERS, SimpleNamespace, Iterator)):
+        name = getattr(function, "__name__", "")
+        return type(result) is function or name in ("copy", "deepcopy", "sorted", "iter", "asdict")
+    return (function is copy.copy or function is copy.deepcopy) and not source.is_native(type(result).__module__)
+
+
+def constant_key(key: Any) -> Any:
+    if any(isinstance(part, Expr) for part in (key if isinstance(key, tuple) else (key,))):
+        raise CompileError("a key that is only known at run time can only look up or replace an entry of a dict")
+    return key
 
 
 class Values(Flow):
@@ -109,11 +127,18 @@ class Values(Flow):
                 return self.split(value, use)
         if replacement := builtins.replacement(function):
             return replacement(self, *args, **kwargs)
-        if isinstance(owner := getattr(function, "__self__", None), list | dict | set):
-            self.heap.changing(owner, None)
+        if isinstance(owner := getattr(function, "__self__", None), CONTAINERS):
+            if isinstance(owner, dict | set) and args:
+                if function.__name__ == "get":
+                    return self._by_key(owner, args[0], lambda key: function(key, *args[1:]))
+                constant_key(args[0])
+            self.changing(owner, None)
+        if isinstance(owner, str) and function.__name__ == "format" and has_fields(*args, *kwargs.values()):
+            return Text.formatted(owner, *args, **kwargs)
         if not callable(function):
             raise CompileError(f"{function!r} cannot be called")
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        return self.heap.created(result) if _is_new(result, function) else result
 
     def _instantiate(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         initializer = self.attribute(cls, "__init__")
@@ -131,7 +156,7 @@ class Values(Flow):
             self.inline(finish, (instance, *extra), {})  # type: ignore[arg-type]
         else:
             instance = cls(*args, **kwargs)
-            if type(cls) is type and not isinstance(instance, tuple):
+            if not isinstance(instance, tuple | enum.Enum):
                 self.heap.created(instance)
         return instance
 
@@ -158,8 +183,7 @@ class Values(Flow):
             result = getattr(value, name)
         except AttributeError:
             self.unbound_reads += 1
-            subject = getattr(value, "__name__", None) or ("None" if value is None else type(value).__name__)
-            raise CompileError(f"{subject} has no attribute '{name}'" + suggestion(name, lambda: dir(value))) from None
+            raise CompileError(missing_attribute(value, name)) from None
         self._watch_attribute(value, name, result)
         return self.bound(result, name)
 
@@ -195,7 +219,7 @@ class Values(Flow):
         elif _is_inlined(setter := getattr(_class_attribute(type(target), name), "fset", None)):
             self.inline(setter, (target, value), {})  # type: ignore[arg-type]
         else:
-            self.heap.changing(target, name)
+            self.changing(target, name)
             setattr(target, name, value)
 
     # Items
@@ -211,7 +235,22 @@ class Values(Flow):
             index = checked_index(index, len(container))
             if isinstance(index, Expr):
                 return self.among(index, self.sequence(container), lambda option: option)
-        return container[index]
+        if isinstance(container, Mapping):
+            return self._by_key(container, index, container.__getitem__, must_exist=True)
+        is_copy = isinstance(container, list) and isinstance(index, slice)
+        return self.heap.created(container[index]) if is_copy else container[index]
+
+    def _by_key(self, mapping: Any, key: Any, use: Callable[[Any], Any], must_exist: bool = False) -> Any:
+        """`use` of the mapping's own key that equals `key`, or of one that it lacks."""
+        if not isinstance(key, Expr):
+            return use(constant_key(key))
+        keys = [known for known in mapping if ops.is_scalar(known)]
+        place: Scalar = len(keys)
+        for number, known in enumerate(keys):
+            place = ops.select(key == known, number, place)
+        if must_exist:
+            require(place < len(keys), "index-out-of-range", "this dict has no key {}", key)
+        return self.among(place, keys if must_exist else [*keys, UNBOUND], use)
 
     def set_item(self, container: Any, index: Any, value: Any) -> None:
         if isinstance(container, Choice):
@@ -221,12 +260,14 @@ class Values(Flow):
         elif isinstance(container, list) and ops.is_scalar(index) and isinstance(
                 index := checked_index(index, len(container)), Expr):
             self.among(index, range(len(container)), lambda place: self.set_item(container, place, value))
-        elif hasattr(container, "__array_interface__"):
+        elif isinstance(container, dict) and isinstance(index, Expr):
+            self._by_key(container, index, lambda key: self.set_item(container, key, value), must_exist=True)
+        elif hasattr(container, "__array_interface__") or isinstance(container, bytearray):
             raise CompileError("this array is a compile-time constant: pass it to the kernel as an argument")
         else:
-            if isinstance(container, list | dict):
-                self.heap.changing(container, None)
-            container[index] = value
+            if isinstance(container, CONTAINERS):
+                self.changing(container, None)
+            container[constant_key(index) if isinstance(container, dict) else index] = value
 
     def sequence(self, value: Any) -> tuple[Any, ...]:
         """The items of something that is iterated over at compile time."""
@@ -236,8 +277,8 @@ class Values(Flow):
                 raise CompileError("the length of this sequence is only known at run time")
             return items  # type: ignore[no-any-return]
         if isinstance(value, Expr | builtins.Range):
-            raise CompileError("only a for statement can go over a run-time range, and nothing can go over a number: "
-                               "comprehensions, zip, enumerate and unpacking need compile-time sequences")
+            raise NotConstant("only a for statement can go over a run-time range, and nothing can go over a number: "
+                              "comprehensions, zip, enumerate and unpacking need compile-time sequences")
         if method := self.special(value, "iter"):
             value = method()
         items = tuple(itertools.islice(value, MAX_UNROLL + 1))
@@ -261,6 +302,8 @@ class Values(Flow):
         for method, other in ((self.special(a, name), b), (self.special(b, f"r{name}"), a)):
             if method and (result := method(other)) is not NotImplemented:
                 return result
+        if name == "mod" and isinstance(a, str) and has_fields(*(values := b if isinstance(b, tuple) else (b,))):
+            return Text.interpolated(a, values)
         are_alike = any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
         if name in ("eq", "ne") and are_alike and len(a) == len(b):
             equal = ops.all_of(*[self.truth(self.binary("eq", *pair)) for pair in zip(a, b, strict=True)])
