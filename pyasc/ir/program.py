@@ -3,10 +3,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .expr import Var
+from .dtypes import uint64
+from .expr import Expr, Var, postorder
 from .memory import GM
 from .signature import Options
-from .statements import Body, Primitive, Signal, Statement, Store, Wait, walk
+from .statements import Body, Primitive, Signal, Statement, Store, Wait, parts, walk
+
+
+def _takes_bits(expr: Expr) -> bool:
+    """With a constant, `and` and `shr` may stand for `%` and `//`."""
+    is_plain_logic = expr.op in ("and", "shr") and all(arg.op != "const" for arg in expr.args)
+    return is_plain_logic or expr.op in ("or", "xor", "popcount") or expr.dtype is uint64
 
 
 @dataclass
@@ -24,6 +31,13 @@ class Program:
 
     def statements(self) -> list[Statement]:
         return list(walk(self.body))
+
+    def may_wrap(self, word: int) -> bool:
+        """Whether the word's sign means nothing: the kernel takes it as a pattern of bits, or has no use for it."""
+        variable = self.words[word]
+        used = list(postorder(part for statement in walk(self.body) for part in parts(statement)))
+        return not any(expr is variable for expr in used) or any(
+            expr.args and _takes_bits(expr) and any(arg is variable for arg in expr.args) for expr in used)
 
     @property
     def waits(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import LaunchError
 from ..ir import dtypes
+from ..ir.program import Program
 from ..ir.signature import ArgumentType, ArrayType, Constant, Record, ScalarType, Signature
 from .arrays import Memory, Unusable, find_memory
 from .constants import ConstExpr, constant_key, is_always_constant, marks_constant, record_fields
@@ -59,6 +60,7 @@ class Binding:
     def __init__(self, kernel: str, values: dict[str, Any], constants: set[str], c_scalars: bool) -> None:
         self._kernel, self._c_scalars = kernel, c_scalars
         self._key: list[object] = []
+        self._wrapped: dict[int, str] = {}  # by word: integers from 2**63 up, which will do as bit masks
         self.classes: list[type] = []
         self.leaves: list[tuple[str, Memory | bool | int | float]] = []
         self.arguments = {name: self._bind(name, value, name in constants, 0) for name, value in values.items()}
@@ -91,6 +93,8 @@ class Binding:
             self._key.append(constant_key(plain))
         except RecursionError:
             raise Unusable("contains itself, so it cannot be a constant") from None
+        if isinstance(plain, type) and issubclass(plain, np.generic):  # unlike a dtype, np.float32 has no itemsize
+            plain = dtypes.find(plain) or plain
         return Argument(value, Constant(plain), self._key[-1])
 
     def _scalar(self, path: str, value: Any) -> Argument:
@@ -106,8 +110,7 @@ class Binding:
                 raise Unusable("does not fit in 64 bits: pass a smaller integer, or a float")
             if number >= 2**63:
                 if kind.dtype is not dtypes.uint64:
-                    raise Unusable(f"is {number}, which does not fit in a signed 64-bit integer: pass a bit mask as "
-                                   "value - 2**64, or annotate the parameter pyasc.ConstExpr[int]")
+                    self._wrapped[len(self._words(lambda _: 0))] = path
                 number -= 2**64
         self._key.append(kind)
         self.leaves.append((path, number))
@@ -152,6 +155,12 @@ class Binding:
                 yield word, path, leaf
                 word += 1
             word += 1
+
+    def check_wrapped(self, program: Callable[[], Program]) -> None:
+        for word, path in self._wrapped.items():
+            if not program().may_wrap(word):
+                raise self._refuse(path, "does not fit in a signed 64-bit integer, and the kernel does not use it as a "
+                                   "bit mask: pass value - 2**64, or annotate the parameter pyasc.ConstExpr[int]")
 
     def check_writable(self, written: set[int]) -> None:
         for word, path, memory in self.arrays():

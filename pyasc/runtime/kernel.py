@@ -185,6 +185,7 @@ class Kernel:
             compiled = self._compile(binding)
             collected[compiled.key] = compiled.loaded.code
             return
+        binding.check_wrapped(lambda: self._trace(binding).program)
         if stream is not None and not self._queues:
             stream.synchronize()
             stream = None

@@ -97,3 +97,74 @@ def test_a_long_chain_of_branches(tmp_path):
     x = np.zeros(1, np.int32)
     pyasc.kernel(runpy.run_path(str(tmp_path / "keys.py"))["pick"])[1](x, 298)
     assert x[0] == 298
+
+
+def test_a_mask_argument_may_use_all_64_bits(engine):
+    @pyasc.kernel
+    def stripes(y, low, high, count):
+        local = pyasc.LocalTensor(y.dtype, tile_size=64)
+        pyasc.Duplicate(local, 0, count)
+        pyasc.Adds(local, local, 1, [low, high], 1, pyasc.UnaryRepeatParams())
+        pyasc.PipeBarrier(pyasc.PIPE_ALL)
+        pyasc.DataCopy(tensor(y), local, count)
+
+    y = np.zeros(64, np.float32)
+    for low in (1, 0xAAAA_AAAA_AAAA_AAAA, np.uint64(2**63), np.uint64(2**63 + 1)):
+        stripes[1](y, low, 2**64 - 1, 64)
+        assert y.tolist() == [int(low) >> lane & 1 for lane in range(64)]
+    with pytest.raises(pyasc.LaunchError, match="'count'"):
+        stripes[1](y, 1, 0, 2**63)
+
+
+def test_a_numpy_scalar_type_is_a_dtype(engine):
+    x = np.zeros(1, np.int32)
+    pyasc.kernel(lambda x, dtype: tensor(x).SetValue(0, dtype.itemsize))[1](x, np.float16)
+    assert x[0] == 2
+
+
+def test_patched_classes_and_reloaded_functions_take_effect():
+    class Base:
+        size = 1
+
+        def weight(self):
+            return 0
+
+    class Settings(Base):
+        extra = property(lambda self: 0)
+
+        def weight(self):
+            return super().weight()
+
+    def helper():
+        return 0
+
+    settings, x = Settings(), np.zeros(1, np.int32)
+
+    @pyasc.kernel
+    def total(x):
+        members = settings.size + settings.weight() + settings.extra + getattr(settings, "late", 0)
+        tensor(x).SetValue(0, members + helper())
+
+    changes = [(settings, "size", 1), (settings, "size", 2), (Base, "weight", lambda self: 1), (settings, "late", 1),
+               (Settings, "extra", property(lambda self: 1)), (helper, "__code__", (lambda: 1).__code__)]
+    total[1](x)
+    for expected, change in enumerate(changes, 1):
+        setattr(*change)
+        total[1](x)
+        assert x[0] == expected
+
+
+def test_an_array_of_tensors_that_are_filled_in_and_resized_at_run_time(engine):
+    @pyasc.kernel
+    def sizes(x, count):
+        whole, views = pyasc.LocalTensor(x.dtype, tile_size=64), [pyasc.LocalTensor() for _ in range(4)]
+        for i in range(count):
+            views[i] = whole[8 * i]
+        for i in range(count):
+            views[i].SetSize(views[i].GetSize() + i)
+        for i in range(count):
+            tensor(x).SetValue(i, views[i].GetSize())
+
+    x = np.zeros(3, np.int32)
+    sizes[1](x, 3)
+    assert x.tolist() == [64, 57, 50]

@@ -223,7 +223,7 @@ def a_list_grows_in_a_constant_loop(a, b):
         items += [n]
         n //= 2
     first, *rest = items
-    return first + sum(x * k for k, x in enumerate(rest)) + len({k: v for k, v in zip("ab", items)})
+    return first + sum(x * k for k, x in enumerate(rest)) + len({k: v for k, v in zip("ab", items)})  # noqa: C416
 
 
 @case
@@ -364,7 +364,8 @@ def factorial(n):
 
 @case
 def calling_conventions(a, b):
-    return weigh(a, *[b, 2], weight=b, **{"bonus": a}) + functools.partial(weigh, 3)(a) + factorial(5) + (c := a) * c
+    extra = {"bonus": a}
+    return weigh(a, *[b, 2], weight=b, **extra) + functools.partial(weigh, 3)(a) + factorial(5) + (c := a) * c
 
 
 class Box:

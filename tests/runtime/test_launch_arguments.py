@@ -241,7 +241,7 @@ def test_constants_that_compare_equal_are_still_told_apart(capsys):
         pyasc.printf("%s\n", repr(value))
 
     changing = [1]
-    values = [1, 1.0, True, Level.ONE, 0.0, -0.0, (1, 2), (1.0, 2), "1", None, np.float32, np.dtype("f4"), changing]
+    values = [1, 1.0, True, Level.ONE, 0.0, -0.0, (1, 2), (1.0, 2), "1", None, pyasc.float32, np.dtype("f4"), changing]
     for value in values * 2:
         show[1](value)
     changing[0] = 2

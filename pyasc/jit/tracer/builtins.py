@@ -15,6 +15,7 @@ from ...ir.statements import Print
 from ...language import checks
 from ...language.builder import inline, require
 from ...language.printing import printf
+from ..watch import MISSING
 from .heap import UNBOUND, Location
 from .text import Text, has_fields
 
@@ -180,7 +181,12 @@ _replaces(setattr)(lambda tracer, target, name, value: tracer.set_attribute(targ
 def _hasattr(tracer: Values, value: Any, name: str) -> Any:
     if isinstance(getattr(type(value), name, None), property):
         return True
-    return tracer.split(Location(value, name).read(), lambda option: option is not UNBOUND)
+    location = Location(value, name)
+    if location.read() is not UNBOUND:
+        return tracer.split(location.read(), lambda option: option is not UNBOUND)
+    if tracer.heap.birth(value) < 0 and hasattr(value, "__dict__") and location not in tracer.heap.touched:
+        tracer.watch.attribute(value, name, MISSING)
+    return False
 
 
 @_replaces(getattr)

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any, TypeVar
 
 from ...errors import CompileError
@@ -14,6 +15,7 @@ from ...ir.expr import Scalar, Var
 from ...ir.signature import Options
 from ...ir.statements import Assign, Block, Body, Check, If, Label, Leave, Loop, Site, Statement
 from ...language.builder import UNSET, Builder, Mutable, literal, require
+from ...language.tensors import Tensor
 from .aliases import Path
 from .heap import UNBOUND, Heap, Location, Mark
 from .merging import Choice, Leaf, Mismatch, bind, count_options, thaw, unify
@@ -232,19 +234,22 @@ class Flow(Builder):
                            lambda: self.among(tag, options[middle:], use, first + middle))
 
     def split(self, value: Any, use: Callable[[Any], R]) -> R:
-        """`use(value)`, once for each option of a `Choice`. That None will not do is only a fault if it is chosen."""
+        """`use(value)`, once for each option of a `Choice`. That None, or a tensor that points nowhere yet, will not
+        do is only a fault if it is chosen."""
         if not isinstance(value, Choice):
             return use(value)
 
         def attempt(option: Any) -> R:
-            if option is not None:
+            subject = option.__self__ if isinstance(option, MethodType) else option
+            if option is not None and not (isinstance(subject, Tensor) and subject.dtype is UNSET):
                 return use(option)
             postponed = self._postponed[-1] if self._postponed else []
             earlier = len(postponed)
             try:
                 return use(option)
             except (CompileError, AttributeError, TypeError) as error:
-                require(False, "assertion", f"a value is None here: {literal(getattr(error, 'message', error))}")
+                require(False, "assertion", f"a value is {'None' if option is None else 'not set'} here: "
+                        f"{literal(getattr(error, 'message', error))}")
                 raise
             finally:
                 del postponed[earlier:]

@@ -30,7 +30,7 @@ class Choice:
 
 class Tree(NamedTuple):
     kind: tuple[Any, ...]
-    original: Any
+    original: Any  # None once several are unified
     parts: dict[Any, Any]
     bets: frozenset[str] = frozenset()
 
@@ -53,8 +53,10 @@ def freeze(value: Any, read: Callable[[Location], Any], bets_of: Callable[[Any],
         return Tree((type(value), len(value)), value, dict(enumerate(map(inner, value))))
     if isinstance(value, Choice):
         options = [inner(option) for option in value.options]
-        is_ambiguous = len(_groups(options)) < len(options)
-        return Choice(value.tag, value.options if is_ambiguous else options)
+        if len(groups := _groups(options)) == len(options):
+            return Choice(value.tag, options)
+        is_value = all(getattr(option.kind[0], "by_value", False) for option in options if isinstance(option, Tree))
+        return _collapsed(Choice(value.tag, options), groups) if is_value else value
     if id(value) in path or (bets := bets_of(value)) is None:
         return value
     if type(value) in (list, dict):
@@ -68,6 +70,21 @@ def freeze(value: Any, read: Callable[[Location], Any], bets_of: Callable[[Any],
     return Tree((type(value), detail), value, parts, bets)
 
 
+def _collapsed(choice: Choice, groups: Sequence[Any]) -> Any:
+    """The choice with one option of each kind."""
+    def leaf(values: Sequence[Any]) -> Scalar:
+        *others, (_, result) = [pair for pair in enumerate(values) if pair[1] is not UNSET]
+        for place, value in others:
+            result = ops.select(choice.tag == place, value, result)
+        return result
+
+    columns = [[option if _find(groups, option) == index else UNSET for option in choice.options]
+               for index in range(len(groups))]
+    options = [unify(column, leaf) if sum(option is not UNSET for option in column) > 1 else group
+               for group, column in zip(groups, columns, strict=True)]
+    return Choice(_sort(choice, groups)[0], options) if len(options) > 1 else options[0]
+
+
 def _can_be_rebuilt(cls: type) -> bool:
     """Whether attributes are all that an instance consists of."""
     return cls is SimpleNamespace or not (issubclass(cls, (*CONTAINERS, type, Iterator)) or hasattr(cls, "__get__"))
@@ -76,7 +93,7 @@ def _can_be_rebuilt(cls: type) -> bool:
 def _same_kind(a: Any, b: Any) -> bool:
     if isinstance(a, Tree) and isinstance(b, Tree):
         return a.kind[0] is b.kind[0] and (UNSET in (a.kind[1], b.kind[1]) or a.kind[1] == b.kind[1])
-    a, b = (value.original if isinstance(value, Tree) else value for value in (a, b))
+    a, b = (value.original if isinstance(value, Tree) and value.original is not None else value for value in (a, b))
     if is_number(a) or isinstance(a, frozenset):
         return is_number(b) if is_number(a) else isinstance(b, frozenset)
     return a is b or (type(a) is type(b) and isinstance(a, str | range) and a == b)
@@ -135,7 +152,7 @@ def unify(values: Sequence[Any], leaf: Leaf) -> Any:
         return first.union(*others)
     if not all(isinstance(tree, Tree) for tree in (first, *others)):
         return first.original if isinstance(first, Tree) else first
-    if not isinstance(first.original, tuple) and all(other.original is first.original for other in others):
+    if not isinstance(first.original, tuple | None) and all(other.original is first.original for other in others):
         return first.original
     names = dict.fromkeys(name for tree in (first, *others) for name in tree.parts)
     return Tree(groups[0].kind, None, {

@@ -77,6 +77,8 @@ class Values(Flow):
 
     def inline(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if isinstance(function, FunctionType):
+            if not function.__globals__.get("__name__", "").startswith("pyasc."):
+                self.watch.attribute(function, "__code__", function.__code__)  # a notebook's autoreload replaces it
             function = Function.of(function)
         assert isinstance(function, Function)
         if len(self.stack) >= MAX_DEPTH:
@@ -163,7 +165,10 @@ class Values(Flow):
     def special(self, value: Any, name: str) -> Callable[..., Any] | None:
         """A special method that must be inlined, such as a user's `__add__`."""
         method: Any = getattr(type(value), f"__{name}__", None)
-        return (lambda *args, **kwargs: self.inline(method, (value, *args), kwargs)) if _is_inlined(method) else None
+        if not _is_inlined(method):
+            return None
+        self._watch_definition(type(value).__mro__, f"__{name}__")
+        return lambda *args, **kwargs: self.inline(method, (value, *args), kwargs)
 
     # Attributes
 
@@ -176,8 +181,12 @@ class Values(Flow):
             is_proxy = type(value) is super
             descriptor = (getattr(super(value.__thisclass__, value.__self_class__), name, None)
                           if is_proxy else _class_attribute(type(value), name))
+            if is_proxy:
+                bases = value.__self_class__.__mro__
+                self._watch_definition(bases[bases.index(value.__thisclass__) + 1:], name)
             getter: Any = getattr(descriptor, "fget", None) or getattr(descriptor, "func", None)
             if isinstance(descriptor, property | functools.cached_property) and _is_inlined(getter):
+                self._watch_definition(type(value).__mro__, name)
                 return self.inline(getter, (value.__self__ if is_proxy else value,), {})
         try:
             result = getattr(value, name)
@@ -186,6 +195,13 @@ class Values(Flow):
             raise CompileError(missing_attribute(value, name)) from None
         self._watch_attribute(value, name, result)
         return self.bound(result, name)
+
+    def _watch_definition(self, bases: Sequence[type], name: str) -> None:
+        """For a method or a property that is found without `getattr`."""
+        cls = next((base for base in bases if name in vars(base)), object)
+        if self.heap.birth(cls) < 0 and not cls.__module__.startswith(("pyasc.", "builtins")) and (
+                (found := getattr(cls, name)) is getattr(cls, name)):
+            self.watch.attribute(cls, name, found)
 
     def _watch_attribute(self, holder: Any, name: str, value: Any) -> None:
         if isinstance(holder, ModuleType):
@@ -206,7 +222,8 @@ class Values(Flow):
                 return
             if isinstance(holder, tuple) and not callable(shared):
                 return
-            self.watch.attribute(cls, name, shared)
+            is_shadowable = cls is not holder and self.heap.birth(holder) < 0 and value is shared
+            self.watch.attribute(holder if is_shadowable else cls, name, shared)
         else:
             return
         self.watch.container(value)
