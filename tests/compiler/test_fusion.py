@@ -188,3 +188,23 @@ def test_prefetched_tiles_are_read_from_gm_unless_the_kernel_writes_there(n, in_
     check(out, expected)
     loops, _ = optimized(more_kernels.prefetching_add_kernel, x, y, out, n, EVEN)
     assert [loop.defers is not False for loop in loops] == [True, True, False]
+
+
+@pyasc.kernel
+def rows_by_mask(x, y, rows, mask):
+    pipe, inputs, outputs = pyasc.TPipe(), pyasc.TQue(TPosition.VECIN), pyasc.TQue(TPosition.VECOUT)
+    for que in (inputs, outputs):
+        pipe.InitBuffer(que, 1, 4096)
+    a, b = inputs.AllocTensor(x.dtype), outputs.AllocTensor(y.dtype)
+    pyasc.DataCopy(a, kernels.global_tensor(x), 64 * rows)
+    pyasc.Duplicate(b, 1.0, 64 * rows)
+    pyasc.Add(b, a, b, mask, rows, pyasc.BinaryRepeatParams())
+    pyasc.DataCopy(kernels.global_tensor(y), b, 64 * rows)
+
+
+@pytest.mark.parametrize("mask", [64, 40, 0])
+def test_a_mask_known_only_at_run_time_fuses_when_it_is_full(mask):
+    y = guarded((3, 64), np.float32)
+    assert_one_loop_from_gm_to_gm(rows_by_mask, X, y, 3, mask)
+    rows_by_mask[1](X, y, 3, mask)
+    check(y, 1 + X[:192].reshape(3, 64) * (np.arange(64) < mask))

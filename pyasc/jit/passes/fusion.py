@@ -6,6 +6,7 @@ from ...ir.expr import Expr, Scalar, postorder
 from ...ir.program import Program
 from ...ir.statements import Body, Check, Discard, Fused, If, Primitive, Statement, parts, rewrite, walk
 from .explanation import Report
+from .flattening import flattened
 from .group import Group, Refusal, obstacle
 from .guesses import only_when_ragged, usually_equal
 from .liveness import Liveness
@@ -33,7 +34,7 @@ def fuse(body: Body, program: Program, liveness: Liveness, report: Report) -> Bo
 def _longest_loop(run: Body, program: Program, liveness: Liveness, report: Report) -> Fused | None:
     first = run[0]
     assert isinstance(first, Primitive)
-    if reason := obstacle(first):
+    if reason := obstacle(flattened(first)[0]):
         report.alone(first, reason)
         return None
     end = Refusal("nothing else follows it in the same loop or branch")
@@ -53,7 +54,7 @@ def _longest_loop(run: Body, program: Program, liveness: Liveness, report: Repor
                 return None
         except Refusal as refusal:
             end = refusal
-            length = next(place for place, statement in enumerate(run) if statement is end.statement)
+            length = next(place for place, statement in enumerate(run) if end.statement and statement.number == end.statement.number)
         run = run[:length]
         if not run:
             report.alone(first, end.reason)
@@ -86,9 +87,11 @@ def _admit(group: Group, statement: Statement) -> bool:
             raise Refusal("it is a run-time branch")
         group.assume(ops.not_(statement.condition))
     elif isinstance(statement, Primitive):
-        reason = obstacle(statement)
-        if not reason and (not group.members or usually_equal(statement.shape[0], group.members[0].shape[0])):
-            group.add(statement)
+        row, is_contiguous = flattened(statement)
+        reason = obstacle(row)
+        if not reason and (not group.members or usually_equal(row.shape[0], group.members[0].shape[0])):
+            group.assume(is_contiguous)
+            group.add(row)
             return True
         has_lanes: Scalar = statement.shape[-1] > 0
         if statement.result is not None or not isinstance(has_lanes, Expr) or not only_when_ragged(has_lanes):
