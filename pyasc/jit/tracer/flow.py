@@ -18,7 +18,7 @@ from ...language.builder import UNSET, Builder, Mutable, literal, require
 from ...language.tensors import Tensor
 from .aliases import Path
 from .heap import UNBOUND, Heap, Location, Mark
-from .merging import Choice, Leaf, Mismatch, bind, count_options, thaw, unify
+from .merging import Choice, Leaf, Mismatch, bind, leaves, thaw, unify
 
 R = TypeVar("R")
 MAX_STATEMENTS = 100_000
@@ -341,8 +341,9 @@ class Flow(Builder):
                     temporaries = set()
                 elif not unsettled:
                     break
-                elif attempt >= _MAX_LOOP_ATTEMPTS or any(_is_multiplying(samples[each]) for each in unsettled):
-                    raise CompileError(f"{unsettled[0]} is a different object in every iteration of this run-time "
+                elif hopeless := [location for location in unsettled
+                                  if attempt >= _MAX_LOOP_ATTEMPTS or self._diverges(samples[location], entry)]:
+                    raise CompileError(f"{hopeless[0]} is a different object in every iteration of this run-time "
                                        "loop: create it before the loop, or unroll the loop with pyasc.static_range")
                 start_over()
             if errors:
@@ -354,6 +355,12 @@ class Flow(Builder):
         self.body += statements
         if trips is None:
             raise PathEnded
+
+    def _diverges(self, seen: Sequence[Any], entry: Mark) -> bool:
+        """Whether iterations keep adding objects that cannot be merged."""
+        before, after = leaves(seen[-2]), leaves(seen[-1])
+        return len(seen) > 3 and (len(after) - len(before) > _MAX_NEW_OPTIONS
+                                  or any(self.heap.birth(leaf) > entry.epoch for leaf in after))
 
     def _attempt(self, trips: Scalar | None, iteration: Callable[[Var], None], entry: Mark,
                  samples: dict[Location, list[Any]], temporaries: Collection[Location]
@@ -401,10 +408,6 @@ class Flow(Builder):
 
 
 _NEVER = object()
-
-
-def _is_multiplying(seen: Sequence[Any]) -> bool:
-    return len(seen) > 3 and count_options(seen[-1]) - count_options(seen[-2]) > _MAX_NEW_OPTIONS
 
 
 def _no_leaf(values: Sequence[Any]) -> Scalar:

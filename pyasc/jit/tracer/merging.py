@@ -100,8 +100,11 @@ def _same_kind(a: Any, b: Any) -> bool:
 
 
 def _groups(values: Sequence[Any]) -> list[Any]:
+    """An object that keeps its identity on one path keeps it on all."""
     groups: list[Any] = []
+    kept = {id(value) for value in values if not isinstance(value, Tree | None)}
     for value in values:
+        value = value.original if isinstance(value, Tree) and id(value.original) in kept else value
         index = _find(groups, value)
         if index is None:
             groups.append(value)
@@ -111,17 +114,20 @@ def _groups(values: Sequence[Any]) -> list[Any]:
 
 
 def _find(groups: Sequence[Any], value: Any) -> int | None:
-    return next((index for index, group in enumerate(groups) if _same_kind(group, value)), None)
+    alike = (index for index, group in enumerate(groups) if _same_kind(group, value))
+    return min(alike, key=lambda index: isinstance(groups[index], Tree), default=None)
 
 
 def _options(value: Any) -> tuple[Any, ...]:
     return () if value is UNSET else value.options if isinstance(value, Choice) else (value,)
 
 
-def count_options(value: Any) -> int:
-    if isinstance(value, Tree):
-        return sum(map(count_options, value.parts.values()))
-    return len(value.options) if isinstance(value, Choice) else 0
+def leaves(value: Any) -> list[Any]:
+    """The scalars in a frozen value, and the objects that keep their identity."""
+    if not isinstance(value, Tree | Choice):
+        return [value]
+    return [leaf for part in (value.options if isinstance(value, Choice) else value.parts.values())
+            for leaf in leaves(part)]
 
 
 def _sort(value: Any, groups: Sequence[Any]) -> tuple[Scalar, list[Any]]:
