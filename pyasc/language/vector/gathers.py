@@ -82,12 +82,17 @@ def _per_block(access: Access, step: Scalar, block_step: Scalar) -> Access:
     return shifted(access, step)._replace(strides=(block_step,), group=1, group_stride=0)
 
 
+def _selected_by_block(selection: Selection) -> Expr:
+    """Which lanes are selected, when they stand in rows of 16."""
+    lane = 16 * ops.position(-2) + ops.position()
+    return ops.and_(ops.substitute(selection.where, {ops.position(): lane}), lane < ops.splat(selection.count, int32))
+
+
 @inline
 def _interpolate(selection: Selection, dst: Access, table: Access, offsets: Access, weights: Access,
                  own_weights: Scalar, h_repeat: Scalar, v_repeat: Scalar, v_r_offset: Scalar) -> None:
     blocks, total = (selection.count + 15) // 16, private(VALUES, float16, BLOCK_BYTES)
-    lane = 16 * ops.position(-2) + ops.position()
-    where = ops.and_(ops.substitute(selection.where, {ops.position(): lane}), lane < ops.splat(selection.count, int32))
+    where = _selected_by_block(selection)
     product = _element(float16, 2 * ops.position()) * ops.operand(1, float16)
     for v in range(v_repeat):
         for h in range(h_repeat):
