@@ -1,4 +1,5 @@
 """Times pyasc beside the other ways to do the same job on this CPU, and prints the results as Markdown tables."""
+
 from __future__ import annotations
 
 import argparse
@@ -22,13 +23,26 @@ PEERS = ("torch", "torch.compile", "numpy", "numexpr", "numba")
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        "python -m benchmarks", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="suites:\n" + "\n".join(f"  {name:12}{purpose}" for name, purpose in SUITES.items()))
+        "python -m benchmarks",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="suites:\n" + "\n".join(f"  {name:12}{purpose}" for name, purpose in SUITES.items()),
+    )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="the suites to run (default: all)")
-    parser.add_argument("-k", "--filter", action="append", default=[], metavar="WORDS",
-                        help="only cases whose name has all these words, such as 'add float32 16Mi'; may be repeated")
-    parser.add_argument("--peers", type=lambda text: text.split(","), metavar="A,B",
-                        help=f"the peers of the throughput suite (default: {','.join(PEERS)})")
+    parser.add_argument(
+        "-k",
+        "--filter",
+        action="append",
+        default=[],
+        metavar="WORDS",
+        help="only cases whose name has all these words, such as 'add float32 16Mi'; may be repeated",
+    )
+    parser.add_argument(
+        "--peers",
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help=f"the peers of the throughput suite (default: {','.join(PEERS)})",
+    )
     parser.add_argument("--rounds", type=int, default=5, help="timings of each contender, of which the median counts")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     parser.add_argument("--load", type=Path, metavar="FILE", help="report saved results instead of running")
@@ -72,6 +86,7 @@ def main() -> None:
         options.markdown.write_text(tables, encoding="utf-8")
     if options.chart:
         from .chart import draw
+
         draw(run, options.chart)
 
 

@@ -1,4 +1,5 @@
 """Add in the dialect of Huawei's `asc` package, in the two shapes that its tutorials use."""
+
 from __future__ import annotations
 
 import pyasc
@@ -60,12 +61,12 @@ def flagged_add_kernel(x, y, z, total, block_length, tile):
     for index in range(length.ceildiv(tile)):
         half, offset = index % BUFFER_NUM, index * tile
         count = tile if offset + tile < length else length - offset
-        asc.data_copy(a[half * tile:], x_gm[offset:], count)
-        asc.data_copy(b[half * tile:], y_gm[offset:], count)
+        asc.data_copy(a[half * tile :], x_gm[offset:], count)
+        asc.data_copy(b[half * tile :], y_gm[offset:], count)
         sync(asc.HardEvent.MTE2_V, half)
-        asc.add(c[half * tile:], a[half * tile:], b[half * tile:], count)
+        asc.add(c[half * tile :], a[half * tile :], b[half * tile :], count)
         sync(asc.HardEvent.V_MTE3, half)
-        asc.data_copy(z_gm[offset:], c[half * tile:], count)
+        asc.data_copy(z_gm[offset:], c[half * tile :], count)
         sync(asc.HardEvent.MTE3_MTE2, half)
 
 

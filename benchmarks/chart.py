@@ -1,4 +1,5 @@
 """The README's chart: each kernel's speedup over its fastest peer, on all threads."""
+
 from __future__ import annotations
 
 from pathlib import Path

@@ -1,4 +1,5 @@
 """Compile times and start-up, each measured in new processes."""
+
 from __future__ import annotations
 
 import json
@@ -58,8 +59,15 @@ print(time.perf_counter() - start)
 
 
 def _output(script: str, cache: str):
-    return json.loads(subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent.parent, check=True,
-                                     env={**os.environ, "PYASC_CACHE_DIR": cache}, stdout=subprocess.PIPE).stdout)
+    return json.loads(
+        subprocess.run(
+            [sys.executable, "-c", script],
+            cwd=Path(__file__).parent.parent,
+            check=True,
+            env={**os.environ, "PYASC_CACHE_DIR": cache},
+            stdout=subprocess.PIPE,
+        ).stdout
+    )
 
 
 def run(bench: Bench) -> None:

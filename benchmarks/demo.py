@@ -1,4 +1,5 @@
 """`make demo`: three Ascend C kernels compile, are checked, and race PyTorch."""
+
 from __future__ import annotations
 
 import pyasc
@@ -29,8 +30,13 @@ def main() -> None:
                 with threads(team):
                     runs.append(bench.time({OURS: ours, "torch": peer}))
             times = {name: min(run[name] for run in runs) for name in runs[0]}
-            rows.append([f"{case.name}, {size} elements", *map(duration, times.values()),
-                         f"{times['torch'] / times[OURS]:.2f}×"])
+            rows.append(
+                [
+                    f"{case.name}, {size} elements",
+                    *map(duration, times.values()),
+                    f"{times['torch'] / times[OURS]:.2f}×",
+                ]
+            )
     print("\n" + table(["kernel", "pyasc", "PyTorch", "speedup"], rows))
     print("\nEach is timed on one thread and on all, and its better time counts.")
     print("Next: `make bench` races more kernels and peers, and examples/ has programs to start from.")

@@ -1,4 +1,5 @@
 """Other ways to write a kernel, each against the plain hand-written queue form."""
+
 from __future__ import annotations
 
 import functools
@@ -36,24 +37,40 @@ FORMS = [
     ("EleWise add", "add", EleWise(add_tile, BINARY), WITHIN_A_TENTH),
     ("EleWise swiglu", "swiglu", EleWise(swiglu_tile, BINARY), WITHIN_A_TENTH),
     ("Reduce sum", "sum", Reduce(SUM, UNARY), WITHIN_A_TENTH),
-    *[(f"ops.{name}", name, with_out(getattr(ops, name)), WITHIN_A_TENTH)
-      for name in ("add", "swiglu", "gelu", "softmax", "rms_norm", "layer_norm")],
+    *[
+        (f"ops.{name}", name, with_out(getattr(ops, name)), WITHIN_A_TENTH)
+        for name in ("add", "swiglu", "gelu", "softmax", "rms_norm", "layer_norm")
+    ],
     ("ops.fill_v2", "fill", lambda value, out: ops.fill_v2(out, value), WITHIN_A_TENTH),
     ("ops.reduce_sum", "sum", with_out(ops.reduce_sum, 0, True), WITHIN_A_TENTH),
-    ("prefetching add", "add", functools.partial(more_kernels.add_with, more_kernels.prefetching_add_kernel),
-     WITHIN_THREE_TENTHS),
-    ("add with flags and addressed tensors", "add",
-     functools.partial(more_kernels.add_with, more_kernels.flagged_add_kernel), WITHIN_THREE_TENTHS),
+    (
+        "prefetching add",
+        "add",
+        functools.partial(more_kernels.add_with, more_kernels.prefetching_add_kernel),
+        WITHIN_THREE_TENTHS,
+    ),
+    (
+        "add with flags and addressed tensors",
+        "add",
+        functools.partial(more_kernels.add_with, more_kernels.flagged_add_kernel),
+        WITHIN_THREE_TENTHS,
+    ),
     ("asc add", "add", functools.partial(asc_kernels.add_with, asc_kernels.queued_add_kernel), WITHIN_A_TENTH),
-    ("asc add with flags and addressed tensors", "add",
-     functools.partial(asc_kernels.add_with, asc_kernels.flagged_add_kernel), WITHIN_THREE_TENTHS),
+    (
+        "asc add with flags and addressed tensors",
+        "add",
+        functools.partial(asc_kernels.add_with, asc_kernels.flagged_add_kernel),
+        WITHIN_THREE_TENTHS,
+    ),
 ]
 
 
 def scalar_loop(bench: Bench, name: str) -> None:
     x, ours, theirs = np.random.default_rng(0).standard_normal((3, SIZES["256Ki"]), np.float32)
-    calls = (lambda: more_kernels.decay_kernel[1](x, ours, x.size, 0.9),
-             functools.partial(numba.njit(loops.decay), x, theirs, 0.9))
+    calls = (
+        lambda: more_kernels.decay_kernel[1](x, ours, x.size, 0.9),
+        functools.partial(numba.njit(loops.decay), x, theirs, 0.9),
+    )
     for call in calls:
         call()
     np.testing.assert_array_equal(ours, theirs)

@@ -1,4 +1,5 @@
 """Timing. A suite is a module with `run(bench)`, which calls `bench.race` for each name that `bench.wants`."""
+
 from __future__ import annotations
 
 import contextlib
@@ -74,6 +75,7 @@ def _is_hopeless(name: Any, samples: Mapping[Any, list[float]]) -> bool:
 @contextlib.contextmanager
 def threads(count: int) -> Iterator[None]:
     """Gives pyasc, and every peer library that is loaded, this many threads."""
+
     def apply(count: int) -> None:
         for name in ("pyasc", "torch", "numba", "numexpr"):
             if name in sys.modules:
@@ -107,8 +109,12 @@ class Bench:
     def say(self, message: str) -> None:
         print(f"[{time.monotonic() - self._start:4.0f} s] {message}", file=sys.stderr, flush=True)
 
-    def time(self, calls: Mapping[Any, Call], contest: bool = False,
-             summary: Callable[[list[float]], float] = statistics.median) -> dict[Any, float]:
+    def time(
+        self,
+        calls: Mapping[Any, Call],
+        contest: bool = False,
+        summary: Callable[[list[float]], float] = statistics.median,
+    ) -> dict[Any, float]:
         """Each call's median over interleaved rounds, so that a noisy moment hits all alike.
 
         In a `contest`, each has been called before, and hopeless peers drop out.
@@ -129,14 +135,16 @@ class Bench:
             gc.enable()
         return {name: summary(times) for name, times in samples.items()}
 
-    def race(self, name: str, ours: Call, peers: Mapping[str, Call], target: float | None = None,
-             **details: Any) -> Result:
+    def race(
+        self, name: str, ours: Call, peers: Mapping[str, Call], target: float | None = None, **details: Any
+    ) -> Result:
         """Times our call beside its peers'. The caller has checked their results."""
         times = self.time({OURS: ours, **peers})
         return self.record(name, times.pop(OURS), times, target, **details)
 
-    def record(self, name: str, seconds: float, peers: Mapping[str, float], target: float | None = None,
-               **details: Any) -> Result:
+    def record(
+        self, name: str, seconds: float, peers: Mapping[str, float], target: float | None = None, **details: Any
+    ) -> Result:
         result = Result(self.suite, name, seconds, dict(peers), target, details)
         self.results.append(result)
         against = f", {result.speedup:.2f}x {result.fastest_peer}" if peers else ""

@@ -1,4 +1,5 @@
 """What a launch costs beside a small torch call, and how launches use several threads."""
+
 from __future__ import annotations
 
 import numpy as np
@@ -23,6 +24,7 @@ def overheads(bench: Bench) -> None:
         torch.add(a, b, out=c)
 
     for library, (x, y, z) in {"NumPy": (a.numpy(), b.numpy(), c.numpy()), "torch": (a, b, c)}.items():
+
         def launch(x=x, y=y, z=z) -> None:
             chain_kernel[1](x, y, z)
 
@@ -46,8 +48,13 @@ def overheads(bench: Bench) -> None:
         if bench.wants(name := f"what an Operator adds to its launch, {library} arguments"):
             tiling, add = even_tiling(8, streams=3), pyasc.ops.add
             assert add(x, y, out=z).tolist() == [2] * 8
-            times = bench.time({"operator": lambda x=x, y=y, z=z, add=add: add(x, y, out=z), peer: torch_add,
-                                "launch": lambda x=x, y=y, z=z, tiling=tiling: add_kernel[1](x, y, z, 8, tiling)})
+            times = bench.time(
+                {
+                    "operator": lambda x=x, y=y, z=z, add=add: add(x, y, out=z),
+                    peer: torch_add,
+                    "launch": lambda x=x, y=y, z=z, tiling=tiling: add_kernel[1](x, y, z, 8, tiling),
+                }
+            )
             bench.record(name, max(1e-9, times.pop("operator") - times.pop("launch")), times, target=0.5)
 
 

@@ -1,4 +1,5 @@
 """What the hardware can do, measured with loops that only move data, or only multiply and add."""
+
 from __future__ import annotations
 
 import functools
@@ -21,6 +22,7 @@ CHAINS, CHAIN_LENGTH = 12, 1_000_000
 @functools.cache
 def _mover(reads: int, writes: int, in_place: bool, non_temporal: bool):
     """A loop that adds up `reads` streams and stores the sum in `writes` streams."""
+
     @intrinsic
     def move(typing_context, address, pitch, nbytes):
         def emit(context, builder, signature, args):
@@ -44,8 +46,9 @@ def _mover(reads: int, writes: int, in_place: bool, non_temporal: bool):
                         store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
             builder.fence("seq_cst")
             value = builder.load(carried)
-            return functools.reduce(builder.add, [builder.extract_element(value, ir.IntType(32)(lane))
-                                                  for lane in range(vector.count)])
+            return functools.reduce(
+                builder.add, [builder.extract_element(value, ir.IntType(32)(lane)) for lane in range(vector.count)]
+            )
 
         return numba.int32(numba.int64, numba.int64, numba.int64), emit
 
@@ -66,8 +69,13 @@ def bandwidth(bench: Bench, reads: int, writes: int, in_place: bool, stream_byte
     moved = (reads + writes) * share * threads
     passes = max(1, MIN_BYTES_PER_CALL // moved)
     args = memory.ctypes.data + -memory.ctypes.data % LINE, pitch, share, passes, np.zeros(threads, np.int32)
-    times = bench.time({non_temporal: functools.partial(_mover(reads, writes, in_place, non_temporal), *args)
-                        for non_temporal in {False, writes > 0}}, summary=min)
+    times = bench.time(
+        {
+            non_temporal: functools.partial(_mover(reads, writes, in_place, non_temporal), *args)
+            for non_temporal in {False, writes > 0}
+        },
+        summary=min,
+    )
     return moved * passes / min(times.values())
 
 
@@ -80,8 +88,9 @@ def _lanes() -> int:
 def _multiply_add(typing_context, seed):
     def emit(context, builder, signature, args):
         vector, index = ir.VectorType(ir.FloatType(), _lanes()), ir.IntType(32)
-        fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3),
-                                               f"llvm.fmuladd.v{vector.count}f32")
+        fused = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{vector.count}f32"
+        )
         factor = builder.insert_element(vector([0.5] * vector.count), args[0], index(0))
         chains = [cgutils.alloca_once_value(builder, vector([float(chain)] * vector.count)) for chain in range(CHAINS)]
         with cgutils.for_range(builder, index(CHAIN_LENGTH)):

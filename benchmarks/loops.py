@@ -1,4 +1,5 @@
 """The numba peers, as someone who knows numba writes them: float32 constants, no bounds checks, free to reorder."""
+
 import functools
 
 import numba
@@ -10,8 +11,9 @@ f32 = np.float32
 
 @functools.cache
 def compiled(loop, parallel):
-    return numba.njit(loop, parallel=parallel, error_model="numpy",
-                      fastmath={"reassoc", "contract", "arcp", "afn", "nsz", "nnan"})
+    return numba.njit(
+        loop, parallel=parallel, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "afn", "nsz", "nnan"}
+    )
 
 
 def add(x, y, out):

@@ -1,4 +1,5 @@
 """The cube against torch. torch's CPU kernels for half are far slower than converting, so its peer converts."""
+
 from __future__ import annotations
 
 import functools
@@ -28,8 +29,18 @@ def tiled_kernel(a, b, c, tiling):
 
 def tiled(a, b):
     c, cores = torch.empty_like(a), SIZE // BASE_M
-    tiling = pyasc.TCubeTiling(cores, m=SIZE, n=SIZE, k_a=SIZE, k_b=SIZE, single_core_m=BASE_M, single_core_n=SIZE,
-                               single_core_k=SIZE, base_m=BASE_M, base_n=BASE_N)
+    tiling = pyasc.TCubeTiling(
+        cores,
+        m=SIZE,
+        n=SIZE,
+        k_a=SIZE,
+        k_b=SIZE,
+        single_core_m=BASE_M,
+        single_core_n=SIZE,
+        single_core_k=SIZE,
+        base_m=BASE_M,
+        base_n=BASE_N,
+    )
     tiled_kernel[cores // 2](a, b, c, tiling)
     return c
 
@@ -38,9 +49,13 @@ def tiled(a, b):
 CASES = [
     ("ops.matmul, 1024^3", ops.matmul, torch.matmul, [(SIZE, SIZE)] * 2, MATMUL_TARGET),
     ("Iterate over 128x256 tiles, 1024^3", tiled, torch.matmul, [(SIZE, SIZE)] * 2, MATMUL_TARGET),
-    ("ops.conv3d, 32 channels of 32^3, 3x3x3", functools.partial(ops.conv3d, padding=1),
-     functools.partial(torch.nn.functional.conv3d, padding=1), [(1, 32, 32, 32, 32), (32, 32, 3, 3, 3), (32,)],
-     CONV_TARGET),
+    (
+        "ops.conv3d, 32 channels of 32^3, 3x3x3",
+        functools.partial(ops.conv3d, padding=1),
+        functools.partial(torch.nn.functional.conv3d, padding=1),
+        [(1, 32, 32, 32, 32), (32, 32, 3, 3, 3), (32,)],
+        CONV_TARGET,
+    ),
 ]
 
 

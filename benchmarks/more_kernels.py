@@ -1,4 +1,5 @@
 """More kernels in the manner of kernels.py, each with its host function."""
+
 import math
 
 import pyasc
@@ -134,7 +135,7 @@ def layer_norm_kernel(x, weight, bias, y, rows, cols, rows_per_block, eps):
     copy_in(parameter_queue, global_tensor(bias), cols)
     weight_local, bias_local = parameter_queue.DeQue(), parameter_queue.DeQue()
     for row in range(first, last):
-        copy_in(in_queue, x_gm[row * cols:], cols)
+        copy_in(in_queue, x_gm[row * cols :], cols)
 
         x_local, y_local = in_queue.DeQue(), out_queue.AllocTensor(pyasc.float32)
         pyasc.ReduceSum(stat, x_local, work, cols)
@@ -147,7 +148,7 @@ def layer_norm_kernel(x, weight, bias, y, rows, cols, rows_per_block, eps):
         out_queue.EnQue(y_local)
         in_queue.FreeTensor(x_local)
 
-        copy_out(y_gm[row * cols:], out_queue, cols)
+        copy_out(y_gm[row * cols :], out_queue, cols)
     parameter_queue.FreeTensor(weight_local)
     parameter_queue.FreeTensor(bias_local)
 
@@ -177,9 +178,12 @@ def transpose_kernel(x, y, rows, cols, tiles_per_block):
     for tile in range(first, last):
         row, col = tile // (cols // SIDE) * SIDE, tile % (cols // SIDE) * SIDE
         x_local = in_queue.AllocTensor(bits)
-        pyasc.DataCopyPad(x_local, x_gm[row * cols + col:],
-                          pyasc.DataCopyExtParams(SIDE, SIDE * size, (cols - SIDE) * size, 0, 0),
-                          pyasc.DataCopyPadExtParams())
+        pyasc.DataCopyPad(
+            x_local,
+            x_gm[row * cols + col :],
+            pyasc.DataCopyExtParams(SIDE, SIDE * size, (cols - SIDE) * size, 0, 0),
+            pyasc.DataCopyPadExtParams(),
+        )
         in_queue.EnQue(x_local)
 
         x_local, y_local = in_queue.DeQue(), out_queue.AllocTensor(bits)
@@ -188,8 +192,9 @@ def transpose_kernel(x, y, rows, cols, tiles_per_block):
         in_queue.FreeTensor(x_local)
 
         y_local = out_queue.DeQue()
-        pyasc.DataCopyPad(y_gm[col * rows + row:], y_local,
-                          pyasc.DataCopyExtParams(SIDE, SIDE * size, 0, (rows - SIDE) * size, 0))
+        pyasc.DataCopyPad(
+            y_gm[col * rows + row :], y_local, pyasc.DataCopyExtParams(SIDE, SIDE * size, 0, (rows - SIDE) * size, 0)
+        )
         out_queue.FreeTensor(y_local)
 
 
@@ -207,8 +212,9 @@ def prefetching_add_kernel(x, y, z, total, tiling):
     start, stop = even_share(total, tiling.block_length)
     x_gm, y_gm, z_gm, tile = global_tensor(x), global_tensor(y), global_tensor(z), tiling.tile_length
     pipe = pyasc.TPipe()
-    x_queue, y_queue, z_queue = [queue(pipe, at, tile * x.dtype.itemsize)
-                                 for at in (TPosition.VECIN, TPosition.VECIN, TPosition.VECOUT)]
+    x_queue, y_queue, z_queue = [
+        queue(pipe, at, tile * x.dtype.itemsize) for at in (TPosition.VECIN, TPosition.VECIN, TPosition.VECOUT)
+    ]
 
     def fetch(offset):
         copy_in(x_queue, x_gm[offset:], min(tile, stop - offset))
@@ -233,8 +239,10 @@ def flagged_add_kernel(x, y, z, total, tiling):
     start, stop = even_share(total, tiling.block_length)
     x_gm, y_gm, z_gm, tile = global_tensor(x), global_tensor(y), global_tensor(z), tiling.tile_length
     both = BUFFER_NUM * tile
-    a, b, c = [pyasc.LocalTensor(x.dtype, at, index * both * x.dtype.itemsize, both)
-               for index, at in enumerate((TPosition.VECIN, TPosition.VECIN, TPosition.VECOUT))]
+    a, b, c = [
+        pyasc.LocalTensor(x.dtype, at, index * both * x.dtype.itemsize, both)
+        for index, at in enumerate((TPosition.VECIN, TPosition.VECIN, TPosition.VECOUT))
+    ]
 
     def sync(event, event_id):
         pyasc.SetFlag(event, event_id)
@@ -243,12 +251,12 @@ def flagged_add_kernel(x, y, z, total, tiling):
     for index in range(pyasc.ceildiv(stop - start, tile)):
         half, offset = index % BUFFER_NUM, start + index * tile
         count = min(tile, stop - offset)
-        pyasc.DataCopy(a[half * tile:], x_gm[offset:], count)
-        pyasc.DataCopy(b[half * tile:], y_gm[offset:], count)
+        pyasc.DataCopy(a[half * tile :], x_gm[offset:], count)
+        pyasc.DataCopy(b[half * tile :], y_gm[offset:], count)
         sync(HardEvent.MTE2_V, half)
-        pyasc.Add(c[half * tile:], a[half * tile:], b[half * tile:], count)
+        pyasc.Add(c[half * tile :], a[half * tile :], b[half * tile :], count)
         sync(HardEvent.V_MTE3, half)
-        pyasc.DataCopy(z_gm[offset:], c[half * tile:], count)
+        pyasc.DataCopy(z_gm[offset:], c[half * tile :], count)
         sync(HardEvent.MTE3_MTE2, half)
 
 

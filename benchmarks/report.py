@@ -1,4 +1,5 @@
 """Results as JSON and as Markdown tables."""
+
 from __future__ import annotations
 
 import contextlib
@@ -55,8 +56,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, *rows]
     widths = [max(3, *map(len, column)) for column in zip(*lines)]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    return "\n".join(f"| {' | '.join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])} |"
-                     for line in lines)
+    return "\n".join(
+        f"| {' | '.join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])} |" for line in lines
+    )
 
 
 def _speedup(result: Result) -> str:
@@ -72,30 +74,51 @@ def _mean(results: Iterable[Result]) -> str:
 
 def _summary(results: Sequence[Result]) -> str:
     sizes, teams = (dict.fromkeys(result.details[key] for result in results) for key in ("size", "threads"))
-    rows = [[str(team), *(_mean(r for r in results if (r.details["size"], r.details["threads"]) == (size, team))
-                          for size in sizes)] for team in teams]
+    rows = [
+        [
+            str(team),
+            *(_mean(r for r in results if (r.details["size"], r.details["threads"]) == (size, team)) for size in sizes),
+        ]
+        for team in teams
+    ]
     worst = min(results, key=lambda result: result.speedup)
-    return (f"Against the fastest peer of each of {len(results)} cases, the geometric mean is **{_mean(results)}**. "
-            f"pyasc is ahead in {sum(result.speedup >= 1 for result in results)}, and its worst case is "
-            f"{worst.speedup:.2f}× ({worst.name}).\n\n" + table(["threads", *sizes], rows))
+    return (
+        f"Against the fastest peer of each of {len(results)} cases, the geometric mean is **{_mean(results)}**. "
+        f"pyasc is ahead in {sum(result.speedup >= 1 for result in results)}, and its worst case is "
+        f"{worst.speedup:.2f}× ({worst.name}).\n\n" + table(["threads", *sizes], rows)
+    )
 
 
 def throughput_table(results: Sequence[Result]) -> str:
     peers = list(dict.fromkeys(peer for result in results for peer in result.peers))
-    rows = [[result.name, duration(result.seconds),
-             *(duration(result.peers[peer]) if peer in result.peers else "" for peer in peers), _speedup(result),
-             f"{result.details['bytes'] / result.seconds / 1e9:.1f}",
-             f"{result.details['limit_seconds'] / result.seconds:.0%} of {result.details['limit']}"]
-            for result in results]
+    rows = [
+        [
+            result.name,
+            duration(result.seconds),
+            *(duration(result.peers[peer]) if peer in result.peers else "" for peer in peers),
+            _speedup(result),
+            f"{result.details['bytes'] / result.seconds / 1e9:.1f}",
+            f"{result.details['limit_seconds'] / result.seconds:.0%} of {result.details['limit']}",
+        ]
+        for result in results
+    ]
     raced = [result for result in results if result.peers]
     summary = f"{_summary(raced)}\n\n" if raced else ""
     return summary + table(["case", "pyasc", *peers, "speedup", "GB/s", "limit"], rows)
 
 
 def ratio_table(results: Sequence[Result]) -> str:
-    rows = [[result.name, duration(result.seconds), result.fastest_peer or "",
-             duration(result.peers[result.fastest_peer]) if result.fastest_peer else "", _speedup(result),
-             f"{result.target:.2f}×" if result.target else ""] for result in results]
+    rows = [
+        [
+            result.name,
+            duration(result.seconds),
+            result.fastest_peer or "",
+            duration(result.peers[result.fastest_peer]) if result.fastest_peer else "",
+            _speedup(result),
+            f"{result.target:.2f}×" if result.target else "",
+        ]
+        for result in results
+    ]
     return table(["case", "pyasc", "peer", "its time", "speedup", "target"], rows)
 
 

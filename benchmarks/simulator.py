@@ -1,7 +1,8 @@
 """The simulator's speed and memory, and its estimates beside Huawei's published times.
 
-    python -m benchmarks.simulator
+python -m benchmarks.simulator
 """
+
 import tracemalloc
 from typing import NamedTuple
 
@@ -30,8 +31,12 @@ class Case(NamedTuple):
     used_to_fit: bool
 
 
-CASES = (Case("1: one core", 1, 4096, 1, 6909.6, True), Case("2: all cores", 48, 4096, 1, 306.6, False),
-         Case("3: larger tile", 48, 16384, 1, 268.5, False), Case("4: double buffer", 48, 16384, 2, 264.0, False))
+CASES = (
+    Case("1: one core", 1, 4096, 1, 6909.6, True),
+    Case("2: all cores", 48, 4096, 1, 306.6, False),
+    Case("3: larger tile", 48, 16384, 1, 268.5, False),
+    Case("4: double buffer", 48, 16384, 2, 264.0, False),
+)
 
 
 @pyasc.kernel
@@ -54,6 +59,7 @@ def tiled_add(x, y, z, tiles, tile, buffers):
 
 def estimate(case, tiles=16):
     """The case's estimated microseconds: extended to full size from runs of `tiles`, and twice as many, a core."""
+
     def microseconds(count):
         x = np.ones(case.cores * count * case.tile, np.float16)
         with pyasc.simulate() as sim:
@@ -95,21 +101,52 @@ def run(bench):
         if bench.wants(name := f"checked add, float32, {size >> 20}Mi"):
             simulated, plain = adds(size)
             times = bench.time({OURS: simulated, "numpy": plain})
-            bench.record(name, times[OURS], {f"{BUDGET:,} NumPy adds": BUDGET * times["numpy"]}, 1.0,
-                         peak_bytes=peak_bytes(simulated), gm_bytes=12 * size)
+            bench.record(
+                name,
+                times[OURS],
+                {f"{BUDGET:,} NumPy adds": BUDGET * times["numpy"]},
+                1.0,
+                peak_bytes=peak_bytes(simulated),
+                gm_bytes=12 * size,
+            )
 
 
 def main():
     bench = Bench(rounds=3)
     run(bench)
-    print(table(["Case", "Seconds", "Times NumPy's add", "Peak memory, MiB", "Bytes per GM byte"], [
-        [result.name, f"{result.seconds:.2f}", f"{BUDGET / result.speedup:.0f}",
-         f"{result.details['peak_bytes'] / 2**20:.1f}",
-         f"{result.details['peak_bytes'] / result.details['gm_bytes']:.2f}"] for result in bench.results]))
-    print("\n" + table(["Case", "Cores", "Tile", "Published, µs", "Estimated, µs", "Error", "Used to"], [
-        [case.name, str(case.cores), str(case.tile), str(case.microseconds), f"{estimated:.1f}",
-         f"{estimated / case.microseconds - 1:+.1%}", "fit" if case.used_to_fit else "check"]
-        for case, estimated in zip(CASES, map(estimate, CASES))]))
+    print(
+        table(
+            ["Case", "Seconds", "Times NumPy's add", "Peak memory, MiB", "Bytes per GM byte"],
+            [
+                [
+                    result.name,
+                    f"{result.seconds:.2f}",
+                    f"{BUDGET / result.speedup:.0f}",
+                    f"{result.details['peak_bytes'] / 2**20:.1f}",
+                    f"{result.details['peak_bytes'] / result.details['gm_bytes']:.2f}",
+                ]
+                for result in bench.results
+            ],
+        )
+    )
+    print(
+        "\n"
+        + table(
+            ["Case", "Cores", "Tile", "Published, µs", "Estimated, µs", "Error", "Used to"],
+            [
+                [
+                    case.name,
+                    str(case.cores),
+                    str(case.tile),
+                    str(case.microseconds),
+                    f"{estimated:.1f}",
+                    f"{estimated / case.microseconds - 1:+.1%}",
+                    "fit" if case.used_to_fit else "check",
+                ]
+                for case, estimated in zip(CASES, map(estimate, CASES))
+            ],
+        )
+    )
 
 
 if __name__ == "__main__":

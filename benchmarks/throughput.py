@@ -1,4 +1,5 @@
 """Each job of cases.py in each dtype, size and thread count, against every peer and the hardware's limit."""
+
 from __future__ import annotations
 
 import functools
@@ -51,23 +52,28 @@ class Workload:
     def __init__(self, case: Case, dtype: str, elements: int) -> None:
         self.case, self.dtype, self.elements = case, dtype, elements
         inputs, outputs = case.shapes(elements)
-        self.inputs = [_normal(shape, seed).to(getattr(torch, case.input_dtype or dtype), copy=True)
-                       for seed, shape in enumerate(inputs)]
+        self.inputs = [
+            _normal(shape, seed).to(getattr(torch, case.input_dtype or dtype), copy=True)
+            for seed, shape in enumerate(inputs)
+        ]
         self.outputs = [torch.empty(shape, dtype=getattr(torch, dtype)) for shape in outputs]
-        self.initial = [_normal(shape, 1 + seed).abs() if case.in_place else torch.tensor(torch.nan)
-                        for seed, shape in enumerate(outputs)]
+        self.initial = [
+            _normal(shape, 1 + seed).abs() if case.in_place else torch.tensor(torch.nan)
+            for seed, shape in enumerate(outputs)
+        ]
         self.tensors = [*self.inputs, *self.outputs]
         self.arrays = [_as_numpy(tensor) for tensor in self.tensors]
         self._reset()
-        self.expected = [result.expand(out.shape).reshape(-1)
-                         for result, out in zip(self._formula(*self.tensors), self.outputs)]
+        self.expected = [
+            result.expand(out.shape).reshape(-1) for result, out in zip(self._formula(*self.tensors), self.outputs)
+        ]
 
     def _reset(self) -> None:
         for out, initial in zip(self.outputs, self.initial):
             out.copy_(initial)
 
     def _formula(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        read = tensors if self.case.in_place else tensors[:len(self.inputs)]
+        read = tensors if self.case.in_place else tensors[: len(self.inputs)]
         results = self.case.formula(*[tensor.float() for tensor in read], *self.case.scalars)
         return results if isinstance(results, tuple) else (results,)
 
@@ -111,6 +117,7 @@ class Workload:
     def numexpr(self, team: int) -> Iterator[Call]:
         """It has no 16-bit floats."""
         import numexpr
+
         numexpr.set_num_threads(team)
         if self.case.numexpr and self.dtype == "float32":
             yield functools.partial(self.case.numexpr, numexpr, *self.arrays, *self.case.scalars)
@@ -127,18 +134,27 @@ class Workload:
 
     def limit(self, bench: Bench, team: int) -> dict[str, Any]:
         """The bytes that the job must move, and the time that the slower of memory and arithmetic allows."""
-        read, written = ([tensor.nbytes for tensor in tensors if tensor.numel() == self.elements]
-                         for tensors in (self.tensors if self.case.in_place else self.inputs, self.outputs))
+        read, written = (
+            [tensor.nbytes for tensor in tensors if tensor.numel() == self.elements]
+            for tensors in (self.tensors if self.case.in_place else self.inputs, self.outputs)
+        )
         stream, nbytes = min(read + written), sum(read + written)
         rate = limits.bandwidth(bench, sum(read) // stream, sum(written) // stream, self.case.in_place, stream, team)
-        seconds = {"bandwidth": nbytes / rate,
-                   "arithmetic": self.case.operations * self.elements / limits.arithmetic(bench, team)}
+        seconds = {
+            "bandwidth": nbytes / rate,
+            "arithmetic": self.case.operations * self.elements / limits.arithmetic(bench, team),
+        }
         name = max(seconds, key=seconds.__getitem__)
         return {"bytes": nbytes, "limit": name, "limit_seconds": seconds[name]}
 
 
-PEERS = {"torch": Workload.torch, "torch.compile": Workload.torch_compile, "numpy": Workload.numpy,
-         "numexpr": Workload.numexpr, "numba": Workload.numba}
+PEERS = {
+    "torch": Workload.torch,
+    "torch.compile": Workload.torch_compile,
+    "numpy": Workload.numpy,
+    "numexpr": Workload.numexpr,
+    "numba": Workload.numba,
+}
 
 
 def race(bench: Bench, work: Workload, team: int) -> tuple[float, dict[str, float]]:
@@ -169,5 +185,13 @@ def run(bench: Bench) -> None:
                 if bench.wants(name):
                     work = work or Workload(case, dtype, elements)
                     with threads(team):
-                        bench.record(name, *race(bench, work, team), target=0.7 if size == "16Ki" else 0.95,
-                                     case=case.name, dtype=dtype, size=size, threads=team, **work.limit(bench, team))
+                        bench.record(
+                            name,
+                            *race(bench, work, team),
+                            target=0.7 if size == "16Ki" else 0.95,
+                            case=case.name,
+                            dtype=dtype,
+                            size=size,
+                            threads=team,
+                            **work.limit(bench, team),
+                        )

@@ -1,4 +1,5 @@
 """Vector addition in the dialect of Huawei's `asc` package. Run it with `pyasc run examples/asc_add.py`."""
+
 import numpy as np
 
 import asc
@@ -26,11 +27,11 @@ def add_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, z: asc.GlobalAddress,
     pipe.init_buffer(out_z, BUFFERS, tile_length * z.dtype.sizeof())
 
     for i in range(TILES * BUFFERS):
-        copy_in(x_gm[i * tile_length:], in_x, tile_length)
-        copy_in(y_gm[i * tile_length:], in_y, tile_length)
+        copy_in(x_gm[i * tile_length :], in_x, tile_length)
+        copy_in(y_gm[i * tile_length :], in_y, tile_length)
         compute(in_x, in_y, out_z, z.dtype, tile_length)
         result = out_z.deque(z.dtype)
-        asc.data_copy(z_gm[i * tile_length:], result, tile_length)
+        asc.data_copy(z_gm[i * tile_length :], result, tile_length)
         out_z.free_tensor(result)
 
 

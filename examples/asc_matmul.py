@@ -1,4 +1,5 @@
 """A Matmul with a fused LeakyRelu in the dialect of Huawei's `asc` package: `pyasc run examples/asc_matmul.py`."""
+
 import numpy as np
 
 import asc
@@ -23,9 +24,11 @@ def matmul_leaky_relu(a, b, c, workspace, tiling: asc.adv.TCubeTiling, alpha: fl
 
     pipe, queue = asc.TPipe(), asc.TQue(asc.TPosition.VECOUT, 1)
     pipe.init_buffer(queue, 1, size * c.dtype.sizeof())
-    mm = asc.adv.Matmul(asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, a.dtype),
-                        asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, b.dtype),
-                        asc.adv.MatmulType(asc.TPosition.VECCALC, asc.CubeFormat.ND, c.dtype))
+    mm = asc.adv.Matmul(
+        asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, a.dtype),
+        asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, b.dtype),
+        asc.adv.MatmulType(asc.TPosition.VECCALC, asc.CubeFormat.ND, c.dtype),
+    )
     asc.adv.register_matmul(pipe, workspace, mm, tiling)
     mm.set_tensor_a(on_gm(a + row * tiling.k_a))
     mm.set_tensor_b(on_gm(b + column))

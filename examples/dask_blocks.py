@@ -1,4 +1,5 @@
 """Maps an operator over a dask.array. The workers get it, and its kernel's source, by pickle."""
+
 import dask.array as da
 import numpy as np
 from dask.distributed import Client, LocalCluster
@@ -41,12 +42,22 @@ def tile(plan, x, y, slope):
 
 
 if __name__ == "__main__":
-    leaky_relu = pyasc.Operator("LeakyRelu", inputs=[pyasc.Input("x", [pyasc.float32, pyasc.float16])],
-                                outputs=[pyasc.Output("y")], attrs=[pyasc.Attr("slope", float, 0.01)], tiling=tile)
+    leaky_relu = pyasc.Operator(
+        "LeakyRelu",
+        inputs=[pyasc.Input("x", [pyasc.float32, pyasc.float16])],
+        outputs=[pyasc.Output("y")],
+        attrs=[pyasc.Attr("slope", float, 0.01)],
+        tiling=tile,
+    )
     x = da.random.default_rng(0).standard_normal((2000, 1000), dtype=np.float32, chunks=(500, 1000))
     # Each worker takes one CPU, so its launches should not spread over the others.
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, env={"PYASC_NUM_THREADS": "1"}, host="127.0.0.1",
-                           dashboard_address="127.0.0.1:0")
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        env={"PYASC_NUM_THREADS": "1"},
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+    )
     with cluster, Client(cluster):
         y = x.map_blocks(leaky_relu, slope=0.25)
         error = abs(y - da.where(x > 0, x, x * 0.25)).max().compute()

@@ -1,4 +1,5 @@
 """softmax(Q K^T / sqrt(d)) V, without ever storing the scores: two Matmuls, and a running softmax between them."""
+
 import math
 
 import numpy as np
@@ -30,8 +31,14 @@ class Attention:
         in_gm = MatmulType(TPosition.GM, CubeFormat.ND, float32, is_trans=True)
         in_ub = MatmulType(TPosition.VECCALC, CubeFormat.ND, float32)
         self.qk, self.pv = pyasc.Matmul(in_gm, in_gm, in_ub), pyasc.Matmul(in_ub, in_gm, in_ub)
-        pyasc.REGIST_MATMUL_OBJ(pipe, None, self.qk, pyasc.TCubeTiling(m=QUERIES, n=KEYS, k_a=dim, k_b=dim),
-                                self.pv, pyasc.TCubeTiling(m=QUERIES, n=dim, k_a=KEYS, k_b=KEYS))
+        pyasc.REGIST_MATMUL_OBJ(
+            pipe,
+            None,
+            self.qk,
+            pyasc.TCubeTiling(m=QUERIES, n=KEYS, k_a=dim, k_b=dim),
+            self.pv,
+            pyasc.TCubeTiling(m=QUERIES, n=dim, k_a=KEYS, k_b=KEYS),
+        )
         self.scores, self.work, self.result = buffer(pipe, QUERIES * KEYS), buffer(pipe, KEYS), buffer(pipe, 8)
         self.output, self.update = buffer(pipe, QUERIES * dim), buffer(pipe, QUERIES * dim)
         self.peaks, self.totals = buffer(pipe, QUERIES), buffer(pipe, QUERIES)
@@ -57,13 +64,13 @@ class Attention:
             self.pv.End()
             pyasc.Add(self.output, self.output, self.update, queries * dim)
         for row in range(queries):
-            pyasc.Muls(self.output[row * dim:], self.output[row * dim:], 1 / self.totals.GetValue(row), dim)
+            pyasc.Muls(self.output[row * dim :], self.output[row * dim :], 1 / self.totals.GetValue(row), dim)
         pyasc.PipeBarrier(pyasc.PIPE_ALL)
         pyasc.DataCopy(global_tensor(out), self.output, queries * dim)
 
     def exponentiate(self, row, keys):
         """Turns a row of scores into weights relative to its highest score so far, and rescales what came before."""
-        scores, output, before = self.scores[row * KEYS:], self.output[row * self.dim:], self.peaks.GetValue(row)
+        scores, output, before = self.scores[row * KEYS :], self.output[row * self.dim :], self.peaks.GetValue(row)
         pyasc.Muls(scores, scores, 1 / math.sqrt(self.dim), keys)
         pyasc.ReduceMax(self.result, scores, self.work, keys)
         peak = max(before, self.result.GetValue(0))
@@ -82,8 +89,9 @@ def flash_attention(q, k, v, out, heads, length, dim):
     head, tile = divmod(pyasc.GetBlockIdx(), tiles)
     if head < heads:
         start, first = head * length * dim, tile * QUERIES
-        attention.run(q + start + first * dim, k + start, v + start, out + start + first * dim,
-                      min(QUERIES, length - first))
+        attention.run(
+            q + start + first * dim, k + start, v + start, out + start + first * dim, min(QUERIES, length - first)
+        )
 
 
 def main():

@@ -1,4 +1,5 @@
 """LeakyRelu(A @ B + bias) in one kernel: the cube hands each tile of the product to the vector unit through UB."""
+
 import numpy as np
 
 import pyasc

@@ -1,4 +1,5 @@
 """An AscendCL host program, call for call: allocate, copy in, make a two-phase operator call, and copy out."""
+
 import numpy as np
 
 import pyasc

@@ -1,4 +1,5 @@
 """The vector half of a transformer layer from `pyasc.ops`, queued on a stream and checked against NumPy."""
+
 import numpy as np
 
 import pyasc

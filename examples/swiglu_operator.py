@@ -1,4 +1,5 @@
 """A complete operator and its gradient, which train a small PyTorch model along PyTorch's own loss curve."""
+
 import torch
 
 import pyasc
@@ -34,13 +35,20 @@ def same_shapes(*inputs):
 
 
 swiglu = pyasc.Operator(
-    "SwiGlu", inputs=[Input("gate", float32), Input("up", float32)], outputs=[Output("y")],
-    infer=same_shapes, tiling=lambda plan, *tensors: plan.call(forward, *tensors))
+    "SwiGlu",
+    inputs=[Input("gate", float32), Input("up", float32)],
+    outputs=[Output("y")],
+    infer=same_shapes,
+    tiling=lambda plan, *tensors: plan.call(forward, *tensors),
+)
 
 swiglu_grad = pyasc.Operator(
-    "SwiGluGrad", inputs=[Input("dy", float32), Input("gate", float32), Input("up", float32)],
+    "SwiGluGrad",
+    inputs=[Input("dy", float32), Input("gate", float32), Input("up", float32)],
     outputs=[Output("d_gate"), Output("d_up")],
-    infer=same_shapes, tiling=lambda plan, *tensors: plan.call(backward, *tensors))
+    infer=same_shapes,
+    tiling=lambda plan, *tensors: plan.call(backward, *tensors),
+)
 
 pyasc.torch.register(swiglu, "example::swiglu", backward=swiglu_grad)
 

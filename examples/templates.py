@@ -1,4 +1,5 @@
 """Ten operators built from templates, each checked against NumPy."""
+
 import numpy as np
 
 import pyasc
@@ -61,7 +62,7 @@ def edge_tile(x, y, offsets):
     n = 16 * PITCH
     centre, byte_offsets = y[PITCH:], offsets.ReinterpretCast(pyasc.uint32)
     pyasc.Add(centre, x, x[PITCH:], n)
-    pyasc.Add(centre, centre, x[2 * PITCH:], n)
+    pyasc.Add(centre, centre, x[2 * PITCH :], n)
     # Vector operands start on 32 bytes, so Gather does the shifts by one element. The margins absorb the ends.
     pyasc.CreateVecIndex(offsets, 0, n - 2)
     pyasc.Muls(offsets, offsets, 4, n - 2)

@@ -1,4 +1,5 @@
 """Ascend C kernels in Python, compiled to SIMD loops for the CPU. The public names are listed in `__init__.pyi`."""
+
 from ._lazy import attach as _attach
 
 __version__ = "0.1.0"

@@ -1,4 +1,5 @@
 """`python -m pyasc` is the `pyasc` command."""
+
 import sys
 
 from .cli import main

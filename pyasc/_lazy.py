@@ -1,4 +1,5 @@
 """Lazy packages: `__init__.pyi` lists the public names once, for editors and for the interpreter."""
+
 from __future__ import annotations
 
 import functools

@@ -1,4 +1,5 @@
 """The process-wide switch that sends launches to the simulator. Native code reads it, so a warm launch stays cheap."""
+
 from __future__ import annotations
 
 import contextlib

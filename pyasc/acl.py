@@ -2,6 +2,7 @@
 
 Device memory is a NumPy array. Results are returned rather than passed out, and a failure raises `AclError`.
 """
+
 from __future__ import annotations
 
 import enum
@@ -19,10 +20,35 @@ from .platforms import BLOCK_BYTES, GM_PADDING_BYTES
 from .runtime.streams import Event, Stream, synchronize
 
 __all__ = [
-    "ICPU_RUN_KF", "AclError", "GmAlloc", "GmFree", "MallocPolicy", "MemcpyKind", "create_event", "create_stream",
-    "destroy_event", "destroy_stream", "event_elapsed_time", "finalize", "free", "free_host", "get_device",
-    "get_device_count", "init", "malloc", "malloc_host", "memcpy", "memcpy_async", "memset", "memset_async",
-    "record_event", "reset_device", "set_device", "stream_wait_event", "synchronize_device", "synchronize_event",
+    "ICPU_RUN_KF",
+    "AclError",
+    "GmAlloc",
+    "GmFree",
+    "MallocPolicy",
+    "MemcpyKind",
+    "create_event",
+    "create_stream",
+    "destroy_event",
+    "destroy_stream",
+    "event_elapsed_time",
+    "finalize",
+    "free",
+    "free_host",
+    "get_device",
+    "get_device_count",
+    "init",
+    "malloc",
+    "malloc_host",
+    "memcpy",
+    "memcpy_async",
+    "memset",
+    "memset_async",
+    "record_event",
+    "reset_device",
+    "set_device",
+    "stream_wait_event",
+    "synchronize_device",
+    "synchronize_event",
     "synchronize_stream",
 ]
 __dir__ = __all__.copy  # so that completion offers no imported helper
@@ -103,8 +129,10 @@ def malloc(size: int, policy: int = MallocPolicy.HUGE_FIRST, *, dtype: Any = dty
 
 def free(memory: np.ndarray[Any, Any]) -> None:
     """Ends an allocation. The bytes go back to the system once no array or queued launch refers to them."""
-    _require(isinstance(memory, np.ndarray) and _allocations.pop(memory.ctypes.data, None) is not None,
-             "this is not the start of memory from malloc, or it was already freed")
+    _require(
+        isinstance(memory, np.ndarray) and _allocations.pop(memory.ctypes.data, None) is not None,
+        "this is not the start of memory from malloc, or it was already freed",
+    )
 
 
 malloc_host, free_host = malloc, free
@@ -142,8 +170,9 @@ def _stream(stream: Stream | None) -> Stream | None:
     return stream
 
 
-def memcpy_async(dst: Any, dest_max: int, src: Any, count: int, kind: int = MemcpyKind.DEFAULT,
-                 stream: Stream | None = None) -> None:
+def memcpy_async(
+    dst: Any, dest_max: int, src: Any, count: int, kind: int = MemcpyKind.DEFAULT, stream: Stream | None = None
+) -> None:
     """Copies `count` bytes in stream order. The default stream, None, runs everything at once."""
     _require(kind in tuple(MemcpyKind), f"{kind!r} is not a MemcpyKind")
     arrays.copy(_bytes(dst, "dst", count, dest_max), _bytes(src, "src", count), _stream(stream))

@@ -1,4 +1,5 @@
 """The errors and warnings that users see."""
+
 from __future__ import annotations
 
 import linecache
@@ -21,8 +22,15 @@ class Frame(NamedTuple):
 class Error(Exception):
     """The base of all pyasc errors. `frames` are the calls that led to the faulty line, outermost first."""
 
-    def __init__(self, message: str, *, id: str | None = None, kernel: str | None = None,
-                 frames: Sequence[Frame] = (), block: int | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        id: str | None = None,
+        kernel: str | None = None,
+        frames: Sequence[Frame] = (),
+        block: int | None = None,
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.id = id

@@ -1,4 +1,5 @@
 """The simulated chips."""
+
 from __future__ import annotations
 
 from typing import NamedTuple
@@ -24,8 +25,11 @@ _CHIPS_BY_CUBE_CORES = {
     24: ("910B1", "910B2", "910B2C", "910_9381", "910_9382", "910_9391", "910_9392"),
     20: ("910B3", "910B4", "910B4-1", "910_9362", "910_9363", "910_9372"),
 }
-PLATFORMS = {f"Ascend{chip}": Platform(f"Ascend{chip}", 2 * cubes, cubes)
-             for cubes, chips in _CHIPS_BY_CUBE_CORES.items() for chip in chips}
+PLATFORMS = {
+    f"Ascend{chip}": Platform(f"Ascend{chip}", 2 * cubes, cubes)
+    for cubes, chips in _CHIPS_BY_CUBE_CORES.items()
+    for chip in chips
+}
 
 current = PLATFORMS["Ascend910B1"]
 

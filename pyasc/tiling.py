@@ -2,6 +2,7 @@
 
 Every result is a named tuple of integers, which a kernel takes as tiling data. Results are memoized per platform.
 """
+
 from __future__ import annotations
 
 import functools
@@ -33,9 +34,25 @@ if TYPE_CHECKING:
     from .templates import OpTraits
 
 __all__ = [
-    "BalancedTiling", "BatchMatmulTiling", "CubeFormat", "DataType", "DequantType", "EleWiseTiling", "EvenTiling",
-    "MatmulApiTiling", "MatmulConfigParams", "MatrixMadType", "MatrixTraverse", "MultiCoreMatmulTiling", "RowTiling",
-    "ScheduleType", "TPosition", "balanced", "elewise", "even", "rows",
+    "BalancedTiling",
+    "BatchMatmulTiling",
+    "CubeFormat",
+    "DataType",
+    "DequantType",
+    "EleWiseTiling",
+    "EvenTiling",
+    "MatmulApiTiling",
+    "MatmulConfigParams",
+    "MatrixMadType",
+    "MatrixTraverse",
+    "MultiCoreMatmulTiling",
+    "RowTiling",
+    "ScheduleType",
+    "TPosition",
+    "balanced",
+    "elewise",
+    "even",
+    "rows",
 ]
 __dir__ = __all__.copy  # so that completion offers no imported helper
 
@@ -97,39 +114,60 @@ class RowTiling(NamedTuple):
     tile_cols: int
 
 
-def even(total: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *,
-         reserved: int = 0) -> EvenTiling:
+def even(
+    total: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
+) -> EvenTiling:
     """Equal shares of `total` elements, for `buffers` queues of `depth` tiles. `reserved` bytes of UB are left free."""
     return _even(platforms.current, total, dtype, buffers, depth, cores, reserved)
 
 
-def balanced(total: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *,
-             reserved: int = 0) -> BalancedTiling:
+def balanced(
+    total: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
+) -> BalancedTiling:
     """Deals whole 32-byte blocks to big and small cores. The last core may run up to 31 bytes past `total`."""
     return _balanced(platforms.current, total, dtype, buffers, depth, cores, reserved)
 
 
-def rows(rows: int, cols: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *,
-         reserved: int = 0) -> RowTiling:
+def rows(
+    rows: int, cols: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
+) -> RowTiling:
     """Whole rows of a `rows` x `cols` matrix per block and per tile, each padded to 32 bytes in UB."""
     return _rows(platforms.current, rows, cols, dtype, buffers, depth, cores, reserved)
 
 
-def elewise(total: int, traits: OpTraits, *, single_core_base_line: int = 512, ub_size_limit_threshold: float = 0.95,
-            n_buffer_num: int = 2, split_data_shape: Sequence[int] = (1024, 32768, 65536),
-            data_split_factor: Sequence[int] = (4, 4, 8, 6), rsv_live_cnt: int = 0) -> EleWiseTiling:
+def elewise(
+    total: int,
+    traits: OpTraits,
+    *,
+    single_core_base_line: int = 512,
+    ub_size_limit_threshold: float = 0.95,
+    n_buffer_num: int = 2,
+    split_data_shape: Sequence[int] = (1024, 32768, 65536),
+    data_split_factor: Sequence[int] = (4, 4, 8, 6),
+    rsv_live_cnt: int = 0,
+) -> EleWiseTiling:
     """ATVC's element-wise tiling for an operator with these `traits`, with its hyper-parameters."""
     try:
         shape, factors = tuple(split_data_shape), tuple(data_split_factor)
     except TypeError:
         raise ValueError("split_data_shape and data_split_factor must be sequences of integers") from None
-    return _elewise(platforms.current, total, traits, single_core_base_line, ub_size_limit_threshold, n_buffer_num,
-                    shape, factors, rsv_live_cnt)
+    return _elewise(
+        platforms.current,
+        total,
+        traits,
+        single_core_base_line,
+        ub_size_limit_threshold,
+        n_buffer_num,
+        shape,
+        factors,
+        rsv_live_cnt,
+    )
 
 
 @_memoize
-def _even(platform: Platform, total: int, dtype: Any, buffers: int, depth: int, cores: int | None,
-          reserved: int) -> EvenTiling:
+def _even(
+    platform: Platform, total: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int
+) -> EvenTiling:
     total, grain = _integer("total", total, 0), _elements_per_block(dtype)
     wanted = _cores_for(total, platform, cores)
     block_length = _ceildiv(total, wanted * grain) * grain
@@ -139,32 +177,53 @@ def _even(platform: Platform, total: int, dtype: Any, buffers: int, depth: int, 
 
 
 @_memoize
-def _balanced(platform: Platform, total: int, dtype: Any, buffers: int, depth: int, cores: int | None,
-              reserved: int) -> BalancedTiling:
+def _balanced(
+    platform: Platform, total: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int
+) -> BalancedTiling:
     grain = _elements_per_block(dtype)
     blocks = _ceildiv(_integer("total", total, 0), grain)
     block_dim = max(1, min(_core_count(platform, cores), blocks))
     share, big_cores = divmod(blocks, block_dim)
     tile = _blocks_per_tile(platform, buffers, depth, reserved) * grain
     big, small = (share + 1) * grain, share * grain
-    return BalancedTiling(block_dim, big_cores, tile, big, small, _ceildiv(big, tile), _ceildiv(small, tile),
-                          big % tile or tile, small % tile or tile)
+    return BalancedTiling(
+        block_dim,
+        big_cores,
+        tile,
+        big,
+        small,
+        _ceildiv(big, tile),
+        _ceildiv(small, tile),
+        big % tile or tile,
+        small % tile or tile,
+    )
 
 
 @_memoize
-def _rows(platform: Platform, rows: int, cols: int, dtype: Any, buffers: int, depth: int, cores: int | None,
-          reserved: int) -> RowTiling:
+def _rows(
+    platform: Platform, rows: int, cols: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int
+) -> RowTiling:
     rows, cols, grain = _integer("rows", rows, 0), _integer("cols", cols, 0), _elements_per_block(dtype)
     rows_per_block = max(1, _ceildiv(rows, _cores_for(rows * cols, platform, cores)))
     tile = _blocks_per_tile(platform, buffers, depth, reserved) * grain
     tile_cols = min(max(1, _ceildiv(cols, grain)) * grain, tile)
-    return RowTiling(max(1, _ceildiv(rows, rows_per_block)), rows_per_block, min(tile // tile_cols, rows_per_block),
-                     tile_cols)
+    return RowTiling(
+        max(1, _ceildiv(rows, rows_per_block)), rows_per_block, min(tile // tile_cols, rows_per_block), tile_cols
+    )
 
 
 @_memoize
-def _elewise(platform: Platform, total: int, traits: OpTraits, base_line: int, threshold: float, depth: int,
-             shape: tuple[int, ...], factors: tuple[int, ...], live: int) -> EleWiseTiling:
+def _elewise(
+    platform: Platform,
+    total: int,
+    traits: OpTraits,
+    base_line: int,
+    threshold: float,
+    depth: int,
+    shape: tuple[int, ...],
+    factors: tuple[int, ...],
+    live: int,
+) -> EleWiseTiling:
     total = _integer("total", total, 0)
     base_line = _integer("single_core_base_line", base_line, 256, 128 * 1024)
     copies = _integer("n_buffer_num", depth, 1, 2) + _integer("rsv_live_cnt", live, 0, 1)
@@ -183,8 +242,10 @@ def _elewise(platform: Platform, total: int, traits: OpTraits, base_line: int, t
     per_element += sum(t.itemsize for t in traits.temps)
     limit = int(np.float32(platform.ub_size) * np.float32(threshold)) // per_element
     if limit < _ELEWISE_GRAIN:
-        raise ValueError(f"the operator needs {per_element} bytes of UB per element, so not even a tile of "
-                         f"{_ELEWISE_GRAIN} fits: use fewer tensors or n_buffer_num=1")
+        raise ValueError(
+            f"the operator needs {per_element} bytes of UB per element, so not even a tile of "
+            f"{_ELEWISE_GRAIN} fits: use fewer tensors or n_buffer_num=1"
+        )
     block_num = min(platform.aiv_cores, max(1, total // base_line))
     average = total // block_num
     factor = factors[sum(average > bound for bound in shape)]
@@ -228,6 +289,8 @@ def _blocks_per_tile(platform: Platform, buffers: int, depth: int, reserved: int
     tiles = _integer("buffers", buffers, 1) * _integer("depth", depth, 1)
     blocks = (platform.ub_size - _integer("reserved", reserved, 0)) // BLOCK_BYTES // tiles
     if blocks < 1:
-        raise ValueError(f"{buffers} buffers of depth {depth} and {reserved} reserved bytes do not fit the "
-                         f"{platform.ub_size} bytes of UB")
+        raise ValueError(
+            f"{buffers} buffers of depth {depth} and {reserved} reserved bytes do not fit the "
+            f"{platform.ub_size} bytes of UB"
+        )
     return blocks

@@ -1,4 +1,5 @@
 """Makes an `Operator` a PyTorch operator."""
+
 from __future__ import annotations
 
 import inspect
@@ -71,8 +72,11 @@ class _Definition:
         self._op, self._prototype = op, op._prototype
         self._mutated = [port.name for port in op.outputs if port.name in op._prototype.positions]
         self._arguments = [*map(self._input_argument, op.inputs), *map(_attr_argument, op.attrs)]
-        self._stand_ins = [(index, default) for index, default in enumerate(self._prototype.parameters.values())
-                           if self._arguments[index][1] == "None" and default is not None]
+        self._stand_ins = [
+            (index, default)
+            for index, default in enumerate(self._prototype.parameters.values())
+            if self._arguments[index][1] == "None" and default is not None
+        ]
 
     def _input_argument(self, port: Input) -> tuple[str, str | None]:
         alias = f"(a{self._mutated.index(port.name)}!)" if port.name in self._mutated else ""
@@ -80,15 +84,17 @@ class _Definition:
 
     def _schema(self) -> str:
         last_required = max((n for n, (_, default) in enumerate(self._arguments) if default is None), default=-1)
-        arguments = [f"{kind} {name}" + (f"={default}" if n > last_required else "")
-                     for n, (name, (kind, default)) in enumerate(zip(self._prototype.parameters, self._arguments))]
+        arguments = [
+            f"{kind} {name}" + (f"={default}" if n > last_required else "")
+            for n, (name, (kind, default)) in enumerate(zip(self._prototype.parameters, self._arguments))
+        ]
         results = ["Tensor[]" if port.dynamic else "Tensor" for port in self._prototype.fresh_outputs]
         return f"({', '.join(arguments)}) -> " + (results[0] if len(results) == 1 else f"({', '.join(results)})")
 
     def restore_defaults(self, args: Sequence[Any]) -> Sequence[Any]:
         for index, default in self._stand_ins:
             if index < len(args) and args[index] is None:
-                args = (*args[:index], default, *args[index + 1:])
+                args = (*args[:index], default, *args[index + 1 :])
         return args
 
     def _invoke(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
@@ -100,9 +106,11 @@ class _Definition:
     def _returned(self, results: Any, convert: Callable[[Any], Any]) -> Any:
         """As torch demands, an output that is updated in place is left out."""
         outputs = self._op.outputs
-        fresh = [list(map(convert, group)) if port.dynamic else convert(group)
-                 for port, group in zip(outputs, results if len(outputs) > 1 else [results])
-                 if port.name not in self._mutated]
+        fresh = [
+            list(map(convert, group)) if port.dynamic else convert(group)
+            for port, group in zip(outputs, results if len(outputs) > 1 else [results])
+            if port.name not in self._mutated
+        ]
         return tuple(fresh) if len(fresh) > 1 else fresh[0] if fresh else None
 
     def _run(self, *args: Any) -> Any:
@@ -116,8 +124,10 @@ class _Definition:
 
     def _fake(self, *args: Any) -> Any:
         device = next((tensor.device for tensor in _tensors(args)), "cpu")
-        return self._returned(self._invoke(self._op.infer, args), lambda spec: torch.empty(
-            spec.shape, dtype=getattr(torch, spec.dtype.name), device=device))
+        return self._returned(
+            self._invoke(self._op.infer, args),
+            lambda spec: torch.empty(spec.shape, dtype=getattr(torch, spec.dtype.name), device=device),
+        )
 
     def define(self, name: str) -> torch.library.Library:
         """Uses a plain library, since `custom_op` imports the whole compiler at the first call and slows the others."""
@@ -160,10 +170,12 @@ class _Backward:
         self._op, self.function = op, function
         self._names = [*op._prototype.parameters, *(port.name for port in op.outputs)]
         parameters = (function._prototype if isinstance(function, Operator) else inspect.signature(function)).parameters
-        self._wanted = list(parameters)[len(op.outputs):]
+        self._wanted = list(parameters)[len(op.outputs) :]
         if unknown := [name for name in self._wanted if name not in self._names]:
-            raise ValueError(f"the backward function of {op.name} takes the gradient of each output, and then any of "
-                             f"{', '.join(self._names)}, by name; {unknown[0]!r} is none of those")
+            raise ValueError(
+                f"the backward function of {op.name} takes the gradient of each output, and then any of "
+                f"{', '.join(self._names)}, by name; {unknown[0]!r} is none of those"
+            )
 
     def attach(self, name: str, library: torch.library.Library, definition: _Definition) -> None:
         def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
@@ -182,18 +194,23 @@ class _Backward:
         is_lone = not isinstance(results, tuple) or (len(inputs) == 1 and inputs[0].dynamic and len(results) != 1)
         results = [results] if is_lone else list(results)
         if len(results) > len(inputs):
-            raise ValueError(f"the backward function of {self._op.name} returned {len(results)} gradients for "
-                             f"{len(inputs)} inputs")
+            raise ValueError(
+                f"the backward function of {self._op.name} returned {len(results)} gradients for {len(inputs)} inputs"
+            )
         results += [None] * (len(ctx.needs_input_grad) - len(results))
-        return tuple(self._gradient(name, result, needed)
-                     for name, result, needed in zip(self._names, results, ctx.needs_input_grad))
+        return tuple(
+            self._gradient(name, result, needed)
+            for name, result, needed in zip(self._names, results, ctx.needs_input_grad)
+        )
 
     def _gradient(self, name: str, result: Any, needed: Any) -> Any:
         if not any(flatten([each(bool, needed)])):
             return [None] * len(needed) if isinstance(needed, (list, tuple)) else None
         if result is None:
-            raise RuntimeError(f"{name} requires grad, but {self._op.name} has no gradient for it: register it with a "
-                               f"backward= function that returns one, or pass {name}.detach()")
+            raise RuntimeError(
+                f"{name} requires grad, but {self._op.name} has no gradient for it: register it with a "
+                f"backward= function that returns one, or pass {name}.detach()"
+            )
         return list(result) if isinstance(result, tuple) else result
 
 

@@ -1,4 +1,5 @@
 """Asserts that correct kernels have no findings."""
+
 import contextlib
 
 import pyasc

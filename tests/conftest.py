@@ -1,4 +1,5 @@
 """Fixtures for the whole suite. Plain helpers are in support.py."""
+
 import os
 import shutil
 import tempfile

@@ -1,4 +1,5 @@
 """Test data and checks that many tests share."""
+
 import os
 import re
 import subprocess
@@ -13,8 +14,25 @@ OPTIONAL_PACKAGES = ("dask", "distributed", "matplotlib", "numexpr", "torch")
 GUARD, SENTINEL = 256, 0x7B
 
 SHAPES = [
-    (1,), (3,), (10,), (100,), (1024,), (10000,), (10, 10), (32, 32), (100, 100), (10, 100), (100, 10), (256, 512),
-    (5, 10, 15), (16, 32, 64), (32, 64, 128), (1, 3, 32, 32), (4, 3, 64, 64), (8, 3, 128, 128), (1000, 1000),
+    (1,),
+    (3,),
+    (10,),
+    (100,),
+    (1024,),
+    (10000,),
+    (10, 10),
+    (32, 32),
+    (100, 100),
+    (10, 100),
+    (100, 10),
+    (256, 512),
+    (5, 10, 15),
+    (16, 32, 64),
+    (32, 64, 128),
+    (1, 3, 32, 32),
+    (4, 3, 64, 64),
+    (8, 3, 128, 128),
+    (1000, 1000),
 ]
 
 
@@ -44,8 +62,15 @@ def random(shape, dtype, seed, scale=1.0):
 
 def run_python(*args, cwd):
     """Runs Python on the checkout's pyasc in a new process, which must succeed, and returns what it printed."""
-    done = subprocess.run([sys.executable, *map(str, args)], cwd=cwd, env={**os.environ, "PYTHONPATH": str(ROOT)},
-                          capture_output=True, text=True, timeout=300, stdin=subprocess.DEVNULL)
+    done = subprocess.run(
+        [sys.executable, *map(str, args)],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+        timeout=300,
+        stdin=subprocess.DEVNULL,
+    )
     missing = re.search(r"No module named '(\w+)", done.stderr)
     if done.returncode and missing and missing[1] in OPTIONAL_PACKAGES:
         pytest.skip(f"{missing[1]} is not installed")

@@ -1,4 +1,5 @@
 """The benchmarks compute the right things and report them. Nothing here depends on how long anything takes."""
+
 import json
 
 import pytest
@@ -30,8 +31,20 @@ def test_a_filter_wants_all_of_its_words():
 
 def test_results_are_saved_tabulated_and_drawn(tmp_path):
     saved, chart = tmp_path / "results.json", tmp_path / "chart.svg"
-    printed = run_python("-m", "benchmarks", "throughput", "-k", "fill float32 16Ki 1", "--peers", "torch,numba",
-                         "--rounds", 1, "--json", saved, cwd=ROOT)
+    printed = run_python(
+        "-m",
+        "benchmarks",
+        "throughput",
+        "-k",
+        "fill float32 16Ki 1",
+        "--peers",
+        "torch,numba",
+        "--rounds",
+        1,
+        "--json",
+        saved,
+        cwd=ROOT,
+    )
     (result,) = json.loads(saved.read_text())["results"]
     assert list(result["peers"]) == ["torch", "numba"] and result["details"]["bytes"] == 4 << 14
     assert "| fill, float32, 16Ki, 1 thread |" in printed

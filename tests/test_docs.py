@@ -1,12 +1,15 @@
 """The manual is true: its Python blocks run, one namespace a page, and its links lead somewhere."""
+
 import re
 
 import pytest
 
 from support import ROOT, run_python
 
-PAGES = {str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
-         for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+}
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 
 

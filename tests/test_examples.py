@@ -1,4 +1,5 @@
 """Every example runs to its end. Each checks its own results, and the simulator finds no hazard in any."""
+
 import re
 
 import pytest
@@ -7,10 +8,7 @@ from support import ROOT, run_python
 
 each_example = pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 # These would take the simulator too long, so it gets the same kernels with less work.
-SHORTER = {
-    "swiglu_operator": "train(torch.ops.example.swiglu, steps=1)",
-    "templates": "main(image_shape=(37, 43))",
-}
+SHORTER = {"swiglu_operator": "train(torch.ops.example.swiglu, steps=1)", "templates": "main(image_shape=(37, 43))"}
 
 
 @each_example

@@ -2,6 +2,7 @@
 
 After changing the public names on purpose, refresh their list with `python tests/test_structure.py`.
 """
+
 import ast
 import importlib.util
 import operator
@@ -92,8 +93,12 @@ def test_every_public_name_is_in_the_manual(names):
 
 def ids_in_the_source():
     """An id is `assertion` or a hyphenated phrase. The only other such strings name a thread, a file or a command."""
-    texts = {node.value for tree in SOURCES.values() for node in ast.walk(tree)
-             if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    texts = {
+        node.value
+        for tree in SOURCES.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    }
     return {text for text in texts if re.fullmatch(r"assertion|(?!pyasc-)[a-z]+(-[a-z]+)+", text)}
 
 
@@ -106,8 +111,11 @@ def test_no_file_points_outside_the_project():
     outside = re.compile(r"(?<![\w.])/(home|root|Users|work)/|\.\./shared|\bissues? #?\d|\b(this|last|next) session\b")
     folders = ("benchmarks", "docs", "examples", "pyasc", "tests", "tools")
     paths = [*ROOT.glob("*"), *[path for folder in folders for path in (ROOT / folder).rglob("*")]]
-    texts = {path: path.read_text(encoding="utf-8") for path in paths
-             if path.suffix in (".in", ".json", ".md", ".py", ".pyi", ".toml")}
+    texts = {
+        path: path.read_text(encoding="utf-8")
+        for path in paths
+        if path.suffix in (".in", ".json", ".md", ".py", ".pyi", ".toml")
+    }
     assert {str(path): found[0] for path, text in texts.items() if (found := outside.search(text))} == {}
 
 

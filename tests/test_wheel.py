@@ -1,4 +1,5 @@
 """What `pip install` delivers works away from the checkout."""
+
 import os
 import shutil
 import subprocess

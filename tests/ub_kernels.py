@@ -1,4 +1,5 @@
 """Pieces of the kernels that test memory, cores and the C API."""
+
 import pytest
 
 import pyasc

@@ -1,4 +1,5 @@
 """The pointer-style C API. `__init__.pyi` is generated from these definitions, for editors."""
+
 from typing import Any as _Any
 
 from . import _compute, _core

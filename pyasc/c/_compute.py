@@ -1,4 +1,5 @@
 """The C API's compute calls: a table over the vector instructions, which give them their numerics and types."""
+
 from __future__ import annotations
 
 import functools
@@ -31,17 +32,53 @@ class Entry(NamedTuple):
 
 _BINARY, _UNARY, _SCALAR = ("dst", "src0", "src1"), ("dst", "src"), ("dst", "src", "value")
 _ENTRIES = {
-    **{name: Entry(instruction, _BINARY) for name, instruction in {
-        "add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "max": "Max", "min": "Min", "and": "And", "or": "Or",
-        "add_relu": "AddRelu", "sub_relu": "SubRelu", "fma": "MulAddDst", "mul_add": "FusedMulAdd"}.items()},
-    **{name: Entry(instruction, _SCALAR) for name, instruction in {
-        "add_scalar": "Adds", "mul_scalar": "Muls", "max_scalar": "Maxs", "min_scalar": "Mins",
-        "leakyrelu": "LeakyRelu", "axpy": "Axpy"}.items()},
-    **{name: Entry(instruction, _UNARY) for name, instruction in {
-        "abs": "Abs", "exp": "Exp", "log": "Ln", "sqrt": "Sqrt", "rsqrt": "Rsqrt", "rcp": "Reciprocal", "relu": "Relu",
-        "not": "Not"}.items()},
-    "sub_scalar": Entry("Adds", _SCALAR, "dst = src - value.",
-                        lambda dst, src, value: (dst, src, -dst.dtype(checks.scalar(value, "value")))),
+    **{
+        name: Entry(instruction, _BINARY)
+        for name, instruction in {
+            "add": "Add",
+            "sub": "Sub",
+            "mul": "Mul",
+            "div": "Div",
+            "max": "Max",
+            "min": "Min",
+            "and": "And",
+            "or": "Or",
+            "add_relu": "AddRelu",
+            "sub_relu": "SubRelu",
+            "fma": "MulAddDst",
+            "mul_add": "FusedMulAdd",
+        }.items()
+    },
+    **{
+        name: Entry(instruction, _SCALAR)
+        for name, instruction in {
+            "add_scalar": "Adds",
+            "mul_scalar": "Muls",
+            "max_scalar": "Maxs",
+            "min_scalar": "Mins",
+            "leakyrelu": "LeakyRelu",
+            "axpy": "Axpy",
+        }.items()
+    },
+    **{
+        name: Entry(instruction, _UNARY)
+        for name, instruction in {
+            "abs": "Abs",
+            "exp": "Exp",
+            "log": "Ln",
+            "sqrt": "Sqrt",
+            "rsqrt": "Rsqrt",
+            "rcp": "Reciprocal",
+            "relu": "Relu",
+            "not": "Not",
+        }.items()
+    },
+    "sub_scalar": Entry(
+        "Adds",
+        _SCALAR,
+        "dst = src - value.",
+        lambda dst, src, value: (dst, src, -dst.dtype(checks.scalar(value, "value"))),
+    ),
     "shiftleft": Entry("ShiftLeft", ("dst", "src", "distance")),
     "shiftright": Entry("ShiftRight", ("dst", "src", "distance")),
     "duplicate": Entry("Duplicate", _UNARY, "Fills dst with the scalar `src`."),
@@ -53,9 +90,11 @@ _SUFFIXES = dict(zip(RoundMode, ("", "_rn", "_rd", "_ru", "_rna", "_rz", "_ro"),
 def _conversion(source: dtypes.DType, target: dtypes.DType, mode: RoundMode) -> Entry:
     def adapt(dst: Any, src: Any) -> tuple[Any, ...]:
         if (src.dtype, dst.dtype) != (source, target):
-            raise CompileError(f"{instruction_name()} converts {source} to {target}, but src is {src.dtype} and dst is "
-                               f"{dst.dtype}")
+            raise CompileError(
+                f"{instruction_name()} converts {source} to {target}, but src is {src.dtype} and dst is {dst.dtype}"
+            )
         return dst, src, mode
+
     return Entry("Cast", _UNARY, f"`Cast` with {mode.name}.", adapt, f"{source} to {target}")
 
 
@@ -63,9 +102,15 @@ def _spelling(dtype: dtypes.DType) -> str:
     return {dtypes.float16: "half", dtypes.float32: "float"}.get(dtype, dtype.name)
 
 
-_ENTRIES.update({f"{_spelling(source)}2{_spelling(target)}{_SUFFIXES[mode]}": _conversion(source, target, mode)
-                 for source, targets in CASTS.items() for target, modes in targets.items() for mode in modes
-                 if (source, target) != (dtypes.int32, dtypes.float16)})  # that one is a dequantization
+_ENTRIES.update(
+    {
+        f"{_spelling(source)}2{_spelling(target)}{_SUFFIXES[mode]}": _conversion(source, target, mode)
+        for source, targets in CASTS.items()
+        for target, modes in targets.items()
+        for mode in modes
+        if (source, target) != (dtypes.int32, dtypes.float16)
+    }
+)  # that one is a dequantization
 
 
 def _make(entry: Entry, name: str, sync: bool) -> Call:
@@ -84,8 +129,15 @@ def _make(entry: Entry, name: str, sync: bool) -> Call:
         instruction(*operands, 0, given["repeat"], *steps, is_set_mask=False)
 
     tails = [["count"]] if sync else [["count"], ["repeat", *strides]]
-    return define(name, entry.meaning or f"`{entry.instruction}`, over pointers.",
-                  [[*entry.operands, *tail] for tail in tails], body, "V", entry.dtypes or instruction.dtypes, sync)
+    return define(
+        name,
+        entry.meaning or f"`{entry.instruction}`, over pointers.",
+        [[*entry.operands, *tail] for tail in tails],
+        body,
+        "V",
+        entry.dtypes or instruction.dtypes,
+        sync,
+    )
 
 
 CALLS: Table = {}

@@ -1,4 +1,5 @@
 """The C API's memory, copies, synchronisation and modes."""
+
 from __future__ import annotations
 
 import functools
@@ -68,6 +69,7 @@ public(GetTaskRatio, "asc_get_sub_block_num")
 
 # Synchronisation
 
+
 @public
 @instruction()
 def asc_sync() -> None:
@@ -123,6 +125,7 @@ def asc_sync_mte3(id: Scalar) -> None:
 
 # Modes
 
+
 @public
 @instruction()
 def asc_set_vector_mask(mask1: Scalar, mask0: Scalar) -> None:
@@ -148,14 +151,24 @@ def _atomic(name: str, setter: Call, dtype: dtypes.DType) -> Call:
     return define(name, f"`{setter.__name__}({dtype})`.", [[]], lambda: setter(dtype), "S")
 
 
-CALLS.update({
-    (name := f"asc_set_atomic_{op}_{spelling}"): functools.partial(_atomic, name, setter, dtype)
-    for op, setter in (("add", atomics.SetAtomicAdd), ("max", atomics.SetAtomicMax), ("min", atomics.SetAtomicMin))
-    for spelling, dtype in (("float", dtypes.float32), ("float16", dtypes.float16), ("bfloat", dtypes.bfloat16),
-                            ("int", dtypes.int32), ("int16", dtypes.int16), ("int8", dtypes.int8))})
+CALLS.update(
+    {
+        (name := f"asc_set_atomic_{op}_{spelling}"): functools.partial(_atomic, name, setter, dtype)
+        for op, setter in (("add", atomics.SetAtomicAdd), ("max", atomics.SetAtomicMax), ("min", atomics.SetAtomicMin))
+        for spelling, dtype in (
+            ("float", dtypes.float32),
+            ("float16", dtypes.float16),
+            ("bfloat", dtypes.bfloat16),
+            ("int", dtypes.int32),
+            ("int16", dtypes.int16),
+            ("int8", dtypes.int8),
+        )
+    }
+)
 
 
 # Copies
+
 
 def _sides(route: str, dst: Any, src: Any) -> tuple[Any, Any]:
     """The copies take `void *`, so the two types may differ. They then move bytes."""
@@ -175,12 +188,23 @@ def _copy_blocks(route: str, dst: Any, src: Any, size: Scalar = None, **bursts: 
     DataCopy(dst, src, ops.exact_div(whole, dst.dtype.itemsize))
 
 
-def _copy_bytes(route: str, dst: Any, src: Any, size: Scalar = None, n_burst: Scalar = 1, len_burst: Scalar = None,
-                left_padding_num: Scalar = 0, right_padding_num: Scalar = 0, src_gap: Scalar = 0, dst_gap: Scalar = 0
-                ) -> None:
-    DataCopyPad(*_sides(route, dst, src),
-                DataCopyExtParams(n_burst, len_burst if size is None else size, src_gap, dst_gap),
-                DataCopyPadExtParams(False, left_padding_num, right_padding_num))
+def _copy_bytes(
+    route: str,
+    dst: Any,
+    src: Any,
+    size: Scalar = None,
+    n_burst: Scalar = 1,
+    len_burst: Scalar = None,
+    left_padding_num: Scalar = 0,
+    right_padding_num: Scalar = 0,
+    src_gap: Scalar = 0,
+    dst_gap: Scalar = 0,
+) -> None:
+    DataCopyPad(
+        *_sides(route, dst, src),
+        DataCopyExtParams(n_burst, len_burst if size is None else size, src_gap, dst_gap),
+        DataCopyPadExtParams(False, left_padding_num, right_padding_num),
+    )
 
 
 _BLOCK_FORM = ["n_burst", "len_burst", "src_gap", "dst_gap"]
@@ -188,12 +212,22 @@ _PADDED_FORM = ["n_burst", "len_burst", "left_padding_num", "right_padding_num",
 
 
 def _copy(route: str, pipe: str, exact: bool, name: str, sync: bool) -> Call:
-    doc = ("Copies exactly `size` bytes, or bursts of `len_burst` bytes, as `DataCopyPad` does. Paddings are in "
-           "elements, and gaps in bytes in GM and in 32-byte blocks in UB." if exact else
-           "Copies `size` bytes, a multiple of 32, or bursts whose lengths and gaps are in 32-byte blocks.")
+    doc = (
+        "Copies exactly `size` bytes, or bursts of `len_burst` bytes, as `DataCopyPad` does. Paddings are in "
+        "elements, and gaps in bytes in GM and in 32-byte blocks in UB."
+        if exact
+        else "Copies `size` bytes, a multiple of 32, or bursts whose lengths and gaps are in 32-byte blocks."
+    )
     tails = [["size"]] if sync else [["size"], _PADDED_FORM if exact else _BLOCK_FORM]
-    return define(name, doc, [["dst", "src", *tail] for tail in tails],
-                  functools.partial(_copy_bytes if exact else _copy_blocks, route), pipe, "all", sync)
+    return define(
+        name,
+        doc,
+        [["dst", "src", *tail] for tail in tails],
+        functools.partial(_copy_bytes if exact else _copy_blocks, route),
+        pipe,
+        "all",
+        sync,
+    )
 
 
 for _route, _pipe in (("gm2ub", "MTE2"), ("ub2gm", "MTE3"), ("ub2ub", "V")):

@@ -1,4 +1,5 @@
 """Pointers into UB, and how calls over pointers are put together from the tensor instructions."""
+
 from __future__ import annotations
 
 import functools
@@ -21,8 +22,10 @@ class UbufPointer(Pointer):
 
 def local(pointer: Any, name: str) -> LocalTensor:
     if not isinstance(pointer, UbufPointer):
-        raise CompileError(f"{instruction_name()}: {name} must point into UB, as pyasc.c.ubuf(dtype, n) does, but is "
-                           f"{checks.describe(pointer)}")
+        raise CompileError(
+            f"{instruction_name()}: {name} must point into UB, as pyasc.c.ubuf(dtype, n) does, but is "
+            f"{checks.describe(pointer)}"
+        )
     span = pointer._span
     return local_tensor(span, pointer.dtype, span.upper - span.address)
 
@@ -33,15 +36,18 @@ def in_global_memory(pointer: Any, name: str) -> GlobalTensor:
     return tensor
 
 
-def define(name: str, doc: str, forms: list[list[str]], body: Call, pipe: str, dtypes: Any = (), sync: bool = False
-           ) -> Call:
+def define(
+    name: str, doc: str, forms: list[list[str]], body: Call, pipe: str, dtypes: Any = (), sync: bool = False
+) -> Call:
     """An overloaded call. Each form lists its parameters, and `body` gets the arguments of the one that fits."""
-    signatures = [inspect.Signature([inspect.Parameter(parameter, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-                                     for parameter in form]) for form in forms]
+    signatures = [
+        inspect.Signature([inspect.Parameter(parameter, inspect.Parameter.POSITIONAL_OR_KEYWORD) for parameter in form])
+        for form in forms
+    ]
 
     def call(*args: Any, **kwargs: Any) -> None:
         for form in forms:
-            if len(args) <= len(form) and set(form[len(args):]) == set(kwargs):
+            if len(args) <= len(form) and set(form[len(args) :]) == set(kwargs):
                 body(**dict(zip(form, args, strict=False)), **kwargs)
                 if sync:
                     note("barrier", "ALL")

@@ -1,4 +1,5 @@
 """The `pyasc` command. Each subcommand is a module with a docstring, `configure(parser)` and `run(options)`."""
+
 from __future__ import annotations
 
 import argparse
@@ -13,15 +14,23 @@ COMMANDS = ("run", "check", "profile", "new", "info", "cache")
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="pyasc", description="Run, check and profile Ascend C kernels on a CPU.",
-                                     epilog="See 'pyasc COMMAND --help' for each command.")
+    parser = argparse.ArgumentParser(
+        prog="pyasc",
+        description="Run, check and profile Ascend C kernels on a CPU.",
+        epilog="See 'pyasc COMMAND --help' for each command.",
+    )
     parser.add_argument("--version", action="version", version=f"pyasc {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
         text = (module.__doc__ or "").strip()
-        command = commands.add_parser(name, help=text.partition("\n")[0], description=text, allow_abbrev=False,
-                                      formatter_class=argparse.RawDescriptionHelpFormatter)
+        command = commands.add_parser(
+            name,
+            help=text.partition("\n")[0],
+            description=text,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
         module.configure(command)
         command.set_defaults(run=module.run, parser=command)
     return parser

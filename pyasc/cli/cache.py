@@ -2,6 +2,7 @@
 
 PYASC_CACHE_DIR chooses its folder. Clearing removes only pyasc's own files.
 """
+
 from __future__ import annotations
 
 import argparse

@@ -13,6 +13,7 @@ examples:
   pyasc check add.py
   pyasc check --json -m pytest tests/
 """
+
 from __future__ import annotations
 
 import argparse

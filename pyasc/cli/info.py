@@ -1,4 +1,5 @@
 """Show the CPU, vector width, platform and cache that pyasc uses."""
+
 from __future__ import annotations
 
 import argparse
@@ -32,9 +33,20 @@ def run(options: argparse.Namespace) -> int:
     target, chip, usage, threads = host(), get_platform(), cache.usage(), get_num_threads()
     libraries = {library: _version(library) for library in _LIBRARIES}
     if options.json:
-        print_json({"version": __version__, "python": platform.python_version(), "cpu": target.cpu,
-                    "triple": target.triple, "vector_bits": 8 * target.vector_bytes, "fma": target.has_fma,
-                    "threads": threads, "platform": chip._asdict(), "cache": usage._asdict(), "libraries": libraries})
+        print_json(
+            {
+                "version": __version__,
+                "python": platform.python_version(),
+                "cpu": target.cpu,
+                "triple": target.triple,
+                "vector_bits": 8 * target.vector_bytes,
+                "fma": target.has_fma,
+                "threads": threads,
+                "platform": chip._asdict(),
+                "cache": usage._asdict(),
+                "libraries": libraries,
+            }
+        )
         return 0
     rows = {
         "pyasc": f"{__version__}, on Python {platform.python_version()}",
@@ -42,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
         "Vector width": f"{8 * target.vector_bytes} bits" + ", with FMA" * target.has_fma,
         "Threads": threads,
         "Platform": f"{chip.name}: {chip.aiv_cores} vector cores, {chip.aic_cores} cube cores, "
-                    f"{chip.ub_size} bytes of UB",
+        f"{chip.ub_size} bytes of UB",
         "Cache": describe(*usage),
         "Libraries": ", ".join(f"{library} {version or 'not installed'}" for library, version in libraries.items()),
     }

@@ -3,6 +3,7 @@
 The project has a working kernel, tiling and test for each operator, and its import registers them under
 torch.ops.<package>. Existing files are never overwritten.
 """
+
 from __future__ import annotations
 
 import argparse
@@ -16,8 +17,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("description", metavar="OP.json", help="the operators, in msopgen's JSON")
     parser.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to write the project in")
     parser.add_argument("--op", metavar="TYPE", help="only this operator (default: all in the file)")
-    parser.add_argument("--package", metavar="NAME", help="the import name and torch namespace (default: the first "
-                        "operator's, as in add_custom_ops)")
+    parser.add_argument(
+        "--package",
+        metavar="NAME",
+        help="the import name and torch namespace (default: the first operator's, as in add_custom_ops)",
+    )
 
 
 def run(options: argparse.Namespace) -> int:

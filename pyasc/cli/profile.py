@@ -11,6 +11,7 @@ always go to the script, and the exit status is the script's.
 example:
   pyasc profile add.py -o profile
 """
+
 from __future__ import annotations
 
 import argparse

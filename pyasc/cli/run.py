@@ -2,6 +2,7 @@
 
 Everything after the script goes to the script, and the exit status is the script's.
 """
+
 from __future__ import annotations
 
 import argparse

@@ -1,4 +1,5 @@
 """Runs the user's program, for `run`, `check` and `profile`."""
+
 from __future__ import annotations
 
 import argparse
@@ -113,9 +114,12 @@ def _print_traceback(error: Exception) -> None:
 
 def simulate_program(options: argparse.Namespace, timeline: bool) -> tuple[Simulation, Outcome]:
     from ..sim.session import Simulation, whole_process
+
     progress = Progress()
-    with (stdout_to_stderr() if options.json else contextlib.nullcontext(),
-          whole_process(Simulation(timeline=timeline, progress=progress)) as simulation):
+    with (
+        stdout_to_stderr() if options.json else contextlib.nullcontext(),
+        whole_process(Simulation(timeline=timeline, progress=progress)) as simulation,
+    ):
         try:
             outcome = run_program(options)
         finally:
@@ -126,5 +130,9 @@ def simulate_program(options: argparse.Namespace, timeline: bool) -> tuple[Simul
 
 
 def results(simulation: Simulation, outcome: Outcome) -> dict[str, Any]:
-    return {"launches": simulation.launches, "findings": [finding.to_dict() for finding in simulation.findings],
-            "notes": [note.to_dict() for note in simulation.notes], **outcome.to_dict()}
+    return {
+        "launches": simulation.launches,
+        "findings": [finding.to_dict() for finding in simulation.findings],
+        "notes": [note.to_dict() for note in simulation.notes],
+        **outcome.to_dict(),
+    }

@@ -1,4 +1,5 @@
 """What the commands share: errors, colour, JSON and progress."""
+
 from __future__ import annotations
 
 import argparse

@@ -1,4 +1,5 @@
 """`asc.adv`: the high-level instructions and Matmul."""
+
 from __future__ import annotations
 
 import pyasc
@@ -12,4 +13,5 @@ RmsNormTiling = as_struct(pyasc.RmsNormTiling, "RmsNormTiling")
 
 __getattr__ = _names.namespace(
     {cls.__name__: cls for cls in (TCubeTiling, SoftmaxTiling, RmsNormTiling)},
-    lambda module, name: name in ("Concat", "Extract") or module.split(".")[2] in ("advanced", "cube"))
+    lambda module, name: name in ("Concat", "Extract") or module.split(".")[2] in ("advanced", "cube"),
+)

@@ -1,4 +1,5 @@
 """What the `pyasc` command arranges for a program, and for the Python processes that the program starts."""
+
 from __future__ import annotations
 
 import contextlib

@@ -1,4 +1,5 @@
 """`asc.runtime.config`. Both backends are this CPU."""
+
 from __future__ import annotations
 
 import enum
@@ -14,8 +15,8 @@ class Backend(enum.Enum):
     NPU = "NPU"
 
 
-Platform = enum.Enum("Platform", {name.replace("-", "_"): name for name in platforms.PLATFORMS  # type: ignore[misc]
-                                  if name != "Ascend910_9363"}, module=__name__)
+_CHIPS = {name.replace("-", "_"): name for name in platforms.PLATFORMS if name != "Ascend910_9363"}
+Platform = enum.Enum("Platform", _CHIPS, module=__name__)  # type: ignore[misc]
 
 
 class KernelType(enum.IntEnum):
@@ -37,8 +38,9 @@ def set_device(device_id: int) -> None:
     Chosen.device = operator.index(device_id)
 
 
-def set_platform(backend: Backend | str, soc_version: Platform | str | None = None, device_id: int | None = None,
-                 check: bool = True) -> None:
+def set_platform(
+    backend: Backend | str, soc_version: Platform | str | None = None, device_id: int | None = None, check: bool = True
+) -> None:
     """Chooses the chip, by default Ascend910B1."""
     backend = Backend(backend)
     platforms.set_platform(soc_version.name if isinstance(soc_version, Platform) else soc_version or "Ascend910B1")

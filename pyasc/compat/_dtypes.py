@@ -1,4 +1,5 @@
 """`asc.language.core.dtype`."""
+
 from __future__ import annotations
 
 from typing import Any

@@ -1,4 +1,5 @@
 """`asc.codegen.errors`, and launch errors that are also the Python errors which `asc` programs expect."""
+
 from __future__ import annotations
 
 from ..errors import CompileError, LaunchError

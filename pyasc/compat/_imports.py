@@ -1,4 +1,5 @@
 """Serves `import asc` and `import torch_npu`, and notices `import torch`. Nothing else is loaded until then."""
+
 from __future__ import annotations
 
 import contextlib

@@ -1,4 +1,5 @@
 """`asc.jit`."""
+
 from __future__ import annotations
 
 import contextlib
@@ -64,8 +65,11 @@ class LaunchOptions:
     stream: Any = None
 
 
-_OPTIONS = {field.name: field.default for cls in (CodegenOptions, CompileOptions, LaunchOptions)
-            for field in dataclasses.fields(cls)}
+_OPTIONS = {
+    field.name: field.default
+    for cls in (CodegenOptions, CompileOptions, LaunchOptions)
+    for field in dataclasses.fields(cls)
+}
 
 
 class JitFunction(Kernel):
@@ -76,10 +80,16 @@ class JitFunction(Kernel):
     def __init__(self, function: Callable[..., Any], settings: dict[str, Any]) -> None:
         given = {**_OPTIONS, **settings}
         kind = KernelType(given["kernel_type"] or KernelType.AIV_ONLY)
-        super().__init__(function, Options(
-            strict=False, c_scalars=True, auto_sync=bool(given["auto_sync"]),
-            cube_only=bool(given["matmul_cube_only"]) or kind in (KernelType.AIC_ONLY, KernelType.MIX_AIC_1_0),
-            task_ratio={KernelType.MIX_AIC_1_1: 1, KernelType.MIX_AIC_1_2: 2}.get(kind, 0)))
+        super().__init__(
+            function,
+            Options(
+                strict=False,
+                c_scalars=True,
+                auto_sync=bool(given["auto_sync"]),
+                cube_only=bool(given["matmul_cube_only"]) or kind in (KernelType.AIC_ONLY, KernelType.MIX_AIC_1_0),
+                task_ratio={KernelType.MIX_AIC_1_1: 1, KernelType.MIX_AIC_1_2: 2}.get(kind, 0),
+            ),
+        )
         for name in _OPTIONS.keys() & inspect.signature(self.__wrapped__).parameters:
             raise RuntimeError(f"{self.__name__}'s parameter '{name}' is named like an option of asc.jit: rename it")
         self._settings = settings
@@ -104,8 +114,11 @@ class JitFunction(Kernel):
         with contextlib.suppress(TypeError):
             if 0 < operator.index(blocks) <= MAX_BLOCKS:
                 return operator.index(blocks)
-        raise CoreCountError(f"write [core_num] or [core_num, stream], where core_num is an integer from 1 to "
-                             f"{MAX_BLOCKS}, not {blocks!r}", kernel=self.__name__)
+        raise CoreCountError(
+            f"write [core_num] or [core_num, stream], where core_num is an integer from 1 to "
+            f"{MAX_BLOCKS}, not {blocks!r}",
+            kernel=self.__name__,
+        )
 
     def _launch_slowly(self, subscript: Any, /, *args: Any, **kwargs: Any) -> None:
         if settings := {name: kwargs.pop(name) for name in list(kwargs) if name in _OPTIONS}:
@@ -114,8 +127,10 @@ class JitFunction(Kernel):
             self._with_settings[key][subscript](*args, **kwargs)
             return
         with contextlib.ExitStack() as copies:
+
             def dense(value: Any) -> Any:
                 return copies.enter_context(_on_device(value))
+
             super()._launch_slowly(subscript, *map(dense, args), **{name: dense(kwargs[name]) for name in kwargs})
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
@@ -128,11 +143,16 @@ class JitFunction(Kernel):
             if name in self._parameters.constants:
                 value, wanted = ConstExpr(value).value, typing.get_args(self.__wrapped__.__annotations__[name])
                 if len(wanted) == 1 and type(wanted[0]) in (type, type(KernelType)) and not isinstance(value, wanted):
-                    raise ArgumentError(f"argument '{name}' is a ConstExpr[{wanted[0].__name__}], but got {value!r}",
-                                        kernel=self.__name__)
+                    raise ArgumentError(
+                        f"argument '{name}' is a ConstExpr[{wanted[0].__name__}], but got {value!r}",
+                        kernel=self.__name__,
+                    )
             elif value is None or type(value) in (str, list):
-                raise ArgumentError(f"argument '{name}' is {value!r}: pass an array, a number or a Struct, or annotate "
-                                    "the parameter asc.ConstExpr", kernel=self.__name__)
+                raise ArgumentError(
+                    f"argument '{name}' is {value!r}: pass an array, a number or a Struct, or annotate "
+                    "the parameter asc.ConstExpr",
+                    kernel=self.__name__,
+                )
         return binding
 
     def _new_variant(self, binding: Binding, options: Options) -> Variant:
@@ -141,8 +161,9 @@ class JitFunction(Kernel):
             return Variant(self.__wrapped__, binding.signature, options, new_tracer)
         except CompileError as error:
             kind = UnsupportedSyntaxError if isinstance(error, UnsupportedSyntax) else CodegenError
-            raise kind(_respelled(error.message), id=error.id, kernel=error.kernel, frames=error.frames
-                       ) from error.__cause__
+            raise kind(
+                _respelled(error.message), id=error.id, kernel=error.kernel, frames=error.frames
+            ) from error.__cause__
 
 
 def _respelled(message: str) -> str:

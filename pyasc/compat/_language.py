@@ -1,4 +1,5 @@
 """`asc.language`: pyasc's own instructions under the front end's names, and the few whose calls differ."""
+
 from __future__ import annotations
 
 import contextlib
@@ -35,16 +36,39 @@ def _unless_silenced(name: str) -> Callable[..., None]:
     def output(*args: Any, **kwargs: Any) -> None:
         if os.environ.get("ASCENDC_DUMP", "true").lower() == "true":
             getattr(pyasc, name)(*args, **kwargs)
+
     return output
 
 
-_FUNCTIONS = (trans_data_to_5hd, get_sys_workspace, set_aipp_functions, _scalars.number, _scalars.property,
-              _scalars.ceildiv, _scalars.static_assert, _scalars.inline, range, ConstExpr, _dtypes.DataType,
-              _structs.Struct, _structs.Field, _structs.StructField)
+_FUNCTIONS = (
+    trans_data_to_5hd,
+    get_sys_workspace,
+    set_aipp_functions,
+    _scalars.number,
+    _scalars.property,
+    _scalars.ceildiv,
+    _scalars.static_assert,
+    _scalars.inline,
+    range,
+    ConstExpr,
+    _dtypes.DataType,
+    _structs.Struct,
+    _structs.Field,
+    _structs.StructField,
+)
 
 __getattr__ = _names.namespace(
-    {**_dtypes.NAMED, "KnownTypes": _dtypes.KnownTypes, **_scalars.PROPERTIES, **_parameters.CLASSES,
-     **{function.__name__: function for function in _FUNCTIONS},
-     **{_names.snake_case(name): _unless_silenced(name) for name in ("printf", "DumpTensor", "DumpAccChkPoint")}},
-    lambda module, name: name in ("Exp", "Ln", "Axpy", "ReduceSum", "ReduceMax", "ReduceMin")
-    or module.endswith(".cube.enums") or module.split(".")[2] not in ("advanced", "cube"))
+    {
+        **_dtypes.NAMED,
+        "KnownTypes": _dtypes.KnownTypes,
+        **_scalars.PROPERTIES,
+        **_parameters.CLASSES,
+        **{function.__name__: function for function in _FUNCTIONS},
+        **{_names.snake_case(name): _unless_silenced(name) for name in ("printf", "DumpTensor", "DumpAccChkPoint")},
+    },
+    lambda module, name: (
+        name in ("Exp", "Ln", "Axpy", "ReduceSum", "ReduceMax", "ReduceMin")
+        or module.endswith(".cube.enums")
+        or module.split(".")[2] not in ("advanced", "cube")
+    ),
+)

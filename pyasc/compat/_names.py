@@ -1,4 +1,5 @@
 """The front end's names, derived from Ascend C's."""
+
 from __future__ import annotations
 
 import functools
@@ -12,14 +13,31 @@ from .. import _lazy
 
 # The instructions whose name there is not just ours in snake_case.
 _IRREGULAR = {
-    "And": "bitwise_and", "Or": "bitwise_or", "Not": "bitwise_not", "GetTPipePtr": "get_tpipe_ptr",
-    "GetSysWorkSpacePtr": "get_sys_workspace", "ICachePreLoad": "icache_preload",
-    "GetICachePreloadStatus": "get_icache_preload_status", "TransDataTo5HD": "trans_data_to_5hd",
-    "SetFixpipePreQuantFlag": "set_fix_pipe_pre_quant_flag", "ASCEND_IS_AIC": "ascend_is_aic",
-    "ASCEND_IS_AIV": "ascend_is_aiv", "SoftMax": "softmax", "RmsNorm": "rmsnorm", "AscendQuant": "quant",
-    "REGIST_MATMUL_OBJ": "register_matmul", "LocalTensorAuto": "LocalTensorAuto", "EnQue": "enque", "DeQue": "deque",
-    "SwiGLU": "swiglu", "GeGLU": "geglu", "ReGlu": "reglu", "TopK": "topk", "CumSum": "cumsum",
-    "LogSoftMax": "log_softmax", "SimpleSoftMax": "simple_softmax",
+    "And": "bitwise_and",
+    "Or": "bitwise_or",
+    "Not": "bitwise_not",
+    "GetTPipePtr": "get_tpipe_ptr",
+    "GetSysWorkSpacePtr": "get_sys_workspace",
+    "ICachePreLoad": "icache_preload",
+    "GetICachePreloadStatus": "get_icache_preload_status",
+    "TransDataTo5HD": "trans_data_to_5hd",
+    "SetFixpipePreQuantFlag": "set_fix_pipe_pre_quant_flag",
+    "ASCEND_IS_AIC": "ascend_is_aic",
+    "ASCEND_IS_AIV": "ascend_is_aiv",
+    "SoftMax": "softmax",
+    "RmsNorm": "rmsnorm",
+    "AscendQuant": "quant",
+    "REGIST_MATMUL_OBJ": "register_matmul",
+    "LocalTensorAuto": "LocalTensorAuto",
+    "EnQue": "enque",
+    "DeQue": "deque",
+    "SwiGLU": "swiglu",
+    "GeGLU": "geglu",
+    "ReGlu": "reglu",
+    "TopK": "topk",
+    "CumSum": "cumsum",
+    "LogSoftMax": "log_softmax",
+    "SimpleSoftMax": "simple_softmax",
 }
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
@@ -37,10 +55,16 @@ def methods(cls: type) -> dict[str, str]:
 def namespace(own: dict[str, Any], includes: Callable[[str, str], bool]) -> Callable[[str], Any]:
     """A module's `__getattr__`, which gives its `own` names and those of the language for which `includes(module,
     name)`. Functions are in snake_case; classes and constants keep their names. Each loads when it is used."""
-    ours = [name for name, (module, _) in _lazy.exports("pyasc", pyasc.__path__[0]).items()
-            if module.startswith("pyasc.language.") and includes(module, name)]
-    functions = {**{snake_case(name): name for name in ours}, **{name: name for name in ours if name.islower()},
-                 **{snake_case(name): name for name in ours if name in _IRREGULAR}}
+    ours = [
+        name
+        for name, (module, _) in _lazy.exports("pyasc", pyasc.__path__[0]).items()
+        if module.startswith("pyasc.language.") and includes(module, name)
+    ]
+    functions = {
+        **{snake_case(name): name for name in ours},
+        **{name: name for name in ours if name.islower()},
+        **{snake_case(name): name for name in ours if name in _IRREGULAR},
+    }
 
     def find(name: str) -> Any:
         if name in own:

@@ -1,4 +1,5 @@
 """`torch.npu` and `torch_npu.npu`: what programs ask of the device before they launch."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -8,8 +9,19 @@ import torch
 from . import _runtime
 from ._runtime import IdleStream as Stream, current_device, current_stream, device_count, is_available, synchronize
 
-__all__ = ["Stream", "current_device", "current_stream", "device_count", "empty_cache", "get_device_name",
-           "is_available", "manual_seed", "manual_seed_all", "set_device", "synchronize"]
+__all__ = [
+    "Stream",
+    "current_device",
+    "current_stream",
+    "device_count",
+    "empty_cache",
+    "get_device_name",
+    "is_available",
+    "manual_seed",
+    "manual_seed_all",
+    "set_device",
+    "synchronize",
+]
 
 
 def set_device(device: Any) -> None:

@@ -1,4 +1,5 @@
 """Parameter classes and enums that differ in the front end, or that only it has."""
+
 from __future__ import annotations
 
 from enum import IntEnum
@@ -26,12 +27,20 @@ class _Inert(Mutable):
 
 
 _INERT = (
-    "DataCopyCO12DstParams", "CheckLocalMemoryIAParam", "InitConstValueParams", "MmadParams", "FixpipeConfig",
-    "FixpipeParamsV220", "LoadDataRepeatParam", "LoadImageToLocalParams",
+    "DataCopyCO12DstParams",
+    "CheckLocalMemoryIAParam",
+    "InitConstValueParams",
+    "MmadParams",
+    "FixpipeConfig",
+    "FixpipeParamsV220",
+    "LoadDataRepeatParam",
+    "LoadImageToLocalParams",
     *(f"LoadData{kind}Params{version}" for kind in ("2D", "2dTranspose") for version in ("", "V2")),
     *(f"LoadData3DParams{version}" for version in ("V1", "V2", "V2Pro")),
-    *(f"Aipp{part}Params" for part in ("", "Padding", "Swap", "SingleLine", "DataTypeConv", "ChannelPadding",
-                                       "ColorSpaceConv")),
+    *(
+        f"Aipp{part}Params"
+        for part in ("", "Padding", "Swap", "SingleLine", "DataTypeConv", "ChannelPadding", "ColorSpaceConv")
+    ),
 )
 
 

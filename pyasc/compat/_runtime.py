@@ -1,11 +1,25 @@
 """`asc.lib.runtime`. Launches are synchronous, so a stream never holds any work."""
+
 from __future__ import annotations
 
 from .. import platforms
 from ._config import Backend, Chosen, Platform, set_device
 
-__all__ = ["create_stream", "current_device", "current_platform", "current_stream", "destroy_stream", "device_count",
-           "get_soc_version", "is_available", "is_model", "set_device", "synchronize", "use_model", "use_npu"]
+__all__ = [
+    "create_stream",
+    "current_device",
+    "current_platform",
+    "current_stream",
+    "destroy_stream",
+    "device_count",
+    "get_soc_version",
+    "is_available",
+    "is_model",
+    "set_device",
+    "synchronize",
+    "use_model",
+    "use_npu",
+]
 
 
 class IdleStream:

@@ -1,4 +1,5 @@
 """The front end's own functions of scalars."""
+
 from __future__ import annotations
 
 from typing import Any, NoReturn
@@ -13,8 +14,12 @@ from ..jit.tracer.c_scalars import CArithmetic, typed
 from ..language import checks
 from ..platforms import BLOCK_BYTES
 
-PROPERTIES = {"DEFAULT_C0_SIZE": np.int32(BLOCK_BYTES), "ONE_BLK_SIZE": np.int16(BLOCK_BYTES),
-              "TOTAL_L1_SIZE": np.int32(512 * 1024 - 128), "TOTAL_L0C_SIZE": np.int32(128 * 1024)}
+PROPERTIES = {
+    "DEFAULT_C0_SIZE": np.int32(BLOCK_BYTES),
+    "ONE_BLK_SIZE": np.int16(BLOCK_BYTES),
+    "TOTAL_L1_SIZE": np.int32(512 * 1024 - 128),
+    "TOTAL_L0C_SIZE": np.int32(128 * 1024),
+}
 
 
 def number(value: Scalar, dtype: Any) -> Scalar:

@@ -1,4 +1,5 @@
 """`asc.language.core.struct`: tiling data with C's types."""
+
 from __future__ import annotations
 
 import copy
@@ -64,9 +65,15 @@ class Struct(builder.Mutable):
     def __init_subclass__(cls, pack: int = 8) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field | StructField)}
         cls._declared, cls.__annotations__ = {**cls._declared, **own}, dict.fromkeys(own, "Any")
-        cls._layout = type(cls.__name__, (ctypes.Structure,), {
-            "_pack_": pack, "_layout_": "ms",
-            "_fields_": [(name, field._c_type()) for name, field in cls._declared.items()]})
+        cls._layout = type(
+            cls.__name__,
+            (ctypes.Structure,),
+            {
+                "_pack_": pack,
+                "_layout_": "ms",
+                "_fields_": [(name, field._c_type()) for name, field in cls._declared.items()],
+            },
+        )
         dataclasses.dataclass(init=False, eq=False)(cls)  # which makes it tiling data
 
     def __init__(self, **values: Any) -> None:
@@ -100,6 +107,8 @@ class Struct(builder.Mutable):
 
 def as_struct(native: Any, name: str) -> type[Struct]:
     """One of pyasc's tiling classes, whose fields are int32 or float32, as a `Struct` too."""
-    fields = {field.name: Field(float32 if isinstance(field.default, float) else int32, field.default)
-              for field in dataclasses.fields(native)}
+    fields = {
+        field.name: Field(float32 if isinstance(field.default, float) else int32, field.default)
+        for field in dataclasses.fields(native)
+    }
     return type(name, (Struct, native), {**fields, "__module__": f"{__package__}._advanced", "__doc__": native.__doc__})

@@ -2,6 +2,7 @@
 
 Moving a tensor between the two still copies it, because programs go on to compare one with the other.
 """
+
 from __future__ import annotations
 
 import importlib

@@ -1,4 +1,5 @@
 """Traces the `asc` dialect: where C's types meet pyasc's instructions, which take and give Python-like scalars."""
+
 from __future__ import annotations
 
 import ast
@@ -31,8 +32,18 @@ from ._structs import Field, Struct
 # The instructions whose integer result is no int32.
 _RESULT_TYPES = {
     **dict.fromkeys(("GetPhyAddr", "GatherMask", "GetGatherMaskRemainCount", "GetShape"), uint64),
-    **dict.fromkeys(("ScalarGetCountOfValue", "ScalarGetSFFValue", "ScalarCountLeadingZero", "GetSystemCycle",
-                     "CountBitsCntSameAsSignBit", "GetProgramCounter", "GetScalarBitcodeValue"), int64),
+    **dict.fromkeys(
+        (
+            "ScalarGetCountOfValue",
+            "ScalarGetSFFValue",
+            "ScalarCountLeadingZero",
+            "GetSystemCycle",
+            "CountBitsCntSameAsSignBit",
+            "GetProgramCounter",
+            "GetScalarBitcodeValue",
+        ),
+        int64,
+    ),
 }
 _RENAMED = {"array": {"values": "length"}}
 _SCALAR_ATTRIBUTES = ("dtype", "ceildiv", "cast", "logical_and", "logical_or")
@@ -134,8 +145,10 @@ class AscTracer(Tracer):
         if type(value).__module__.startswith("pyasc.language") and not hasattr(value, name):
             spellings = _names.methods(type(value))  # type: ignore[arg-type]
             if name not in spellings:
-                raise CompileError(f"{type(value).__name__} has no attribute '{name}'" + suggestion(
-                    name, lambda: [*(other for other in dir(value) if other.islower()), *spellings]))
+                raise CompileError(
+                    f"{type(value).__name__} has no attribute '{name}'"
+                    + suggestion(name, lambda: [*(other for other in dir(value) if other.islower()), *spellings])
+                )
             name = spellings[name]
         result = super().attribute(value, name)
         if isinstance(value, Struct) and isinstance(field := value._declared.get(name), Field):
@@ -185,8 +198,14 @@ class AscTracer(Tracer):
         if spec.vararg or spec.kwarg or spec.posonlyargs:
             return self.inline(function, args, kwargs)
         constants = helper._parameters.constants
-        return self.inline(function, (), {name: typed(value) if is_literal(value) and name not in constants else value
-                                          for name, value in function.bind(tuple(args), kwargs).items()})
+        return self.inline(
+            function,
+            (),
+            {
+                name: typed(value) if is_literal(value) and name not in constants else value
+                for name, value in function.bind(tuple(args), kwargs).items()
+            },
+        )
 
     # Syntax
 

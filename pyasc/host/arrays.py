@@ -1,4 +1,5 @@
 """What the host side does with NumPy arrays and torch tensors alike. torch is used only if the caller imported it."""
+
 from __future__ import annotations
 
 import functools
@@ -43,8 +44,10 @@ def adopt(value: Any, name: str) -> Any:
         if not value.is_cpu or value.layout is not torch.strided:
             raise ValueError(f"{name} is a {value.layout} tensor on {value.device}: pass a dense CPU tensor")
         if value.requires_grad and grad_enabled():
-            raise ValueError(f"{name} requires grad, which a direct call would lose: pass {name}.detach(), or call "
-                             "the operator through pyasc.torch.register(..., backward=...)")
+            raise ValueError(
+                f"{name} requires grad, which a direct call would lose: pass {name}.detach(), or call "
+                "the operator through pyasc.torch.register(..., backward=...)"
+            )
         return value.resolve_neg()
     if isinstance(value, (np.ndarray, np.generic)):
         return np.asarray(value)
@@ -139,7 +142,7 @@ def allocator(spec: TensorSpec, torch_tensor: bool = False) -> Callable[[], Any]
 
 def carve(memory: np.ndarray[Any, Any], offset: int, spec: TensorSpec) -> np.ndarray[Any, Any]:
     """The tensor that lies `offset` bytes into a flat uint8 array."""
-    return memory[offset:offset + spec.nbytes].view(spec.dtype.dtype).reshape(spec.shape)
+    return memory[offset : offset + spec.nbytes].view(spec.dtype.dtype).reshape(spec.shape)
 
 
 def in_order(stream: Any, function: Callable[..., object], *args: Any, **kwargs: Any) -> None:

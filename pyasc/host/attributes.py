@@ -1,4 +1,5 @@
 """An operator's attributes: the arguments that are not tensors."""
+
 from __future__ import annotations
 
 import dataclasses
@@ -28,8 +29,10 @@ def item_type(kind: Any) -> Any:
 
 
 def type_name(kind: Any) -> str:
-    names = (f"list[{type_name(item_type(member))}]" if item_type(member) else member.__name__
-             for member in alternatives(kind))
+    names = (
+        f"list[{type_name(item_type(member))}]" if item_type(member) else member.__name__
+        for member in alternatives(kind)
+    )
     return " | ".join(names).replace("NoneType", "None")
 
 
@@ -72,8 +75,10 @@ class Attr:
 
     def __post_init__(self) -> None:
         if not all(kind is types.NoneType or _is_supported(kind) for kind in alternatives(self.type)):
-            raise ValueError(f"attribute {self.name} cannot have the type {self.type!r}: use bool, int, float, str, "
-                             "pyasc.DType, a list of those such as list[int], or a union")
+            raise ValueError(
+                f"attribute {self.name} cannot have the type {self.type!r}: use bool, int, float, str, "
+                "pyasc.DType, a list of those such as list[int], or a union"
+            )
         if self.default is None:
             object.__setattr__(self, "type", self.type | None)
         elif self.default is not REQUIRED:

@@ -1,4 +1,5 @@
 """From a caller's arguments to a schedule's tensors, and the short cut that a repeated call takes."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -42,18 +43,27 @@ class Call:
     def __init__(self, op: Operator, inputs: Sequence[Any], attrs: Sequence[Any]) -> None:
         self.prototype = prototype = op._prototype
         self.inputs = inputs
-        groups = prototype.groups(prototype.inputs, inputs, lambda value, port: (
-            value if port.scalar and is_number(value) else arrays.adopt(value, port.name)))
-        specs = prototype.groups(prototype.inputs, groups, lambda value, port: (
-            ... if is_number(value) else arrays.spec_of(value, port.name)))
+        groups = prototype.groups(
+            prototype.inputs,
+            inputs,
+            lambda value, port: value if port.scalar and is_number(value) else arrays.adopt(value, port.name),
+        )
+        specs = prototype.groups(
+            prototype.inputs, groups, lambda value, port: ... if is_number(value) else arrays.spec_of(value, port.name)
+        )
         self.schedule = op._schedule(specs, prototype.convert_attrs(attrs))
         flat = list(flatten(groups))
         self.numbers = [index for index, value in enumerate(flat) if is_number(value)]
         self.as_torch = arrays.is_tensor(next((item for item in flat if hasattr(item, "__len__")), None))
-        self.tensors = [number_as_tensor(value, spec, prototype) if is_number(value) else value
-                        for value, spec in zip(flat, self.schedule.specs, strict=False)]
-        self.fresh_specs = [specs for port, specs in zip(prototype.outputs, self.schedule.outputs, strict=True)
-                            if port in prototype.fresh_outputs]
+        self.tensors = [
+            number_as_tensor(value, spec, prototype) if is_number(value) else value
+            for value, spec in zip(flat, self.schedule.specs, strict=False)
+        ]
+        self.fresh_specs = [
+            specs
+            for port, specs in zip(prototype.outputs, self.schedule.outputs, strict=True)
+            if port in prototype.fresh_outputs
+        ]
         with prototype.refusing():
             for port, group in zip(prototype.inputs, groups, strict=True):
                 if any(output.name == port.name for output in prototype.outputs):
@@ -69,8 +79,9 @@ class Call:
                 given, specs = (group, wanted) if port.dynamic else ([group], [wanted])
                 if len(given) != len(specs):
                     raise ValueError(f"the output {port.name} must be {len(specs)} tensors, not {len(given)}")
-                self.tensors += [arrays.adopt_as(value, spec, f"the output {port.name}")
-                                 for value, spec in zip(given, specs)]
+                self.tensors += [
+                    arrays.adopt_as(value, spec, f"the output {port.name}") for value, spec in zip(given, specs)
+                ]
 
     def run(self, out: Any, stream: Any) -> Any:
         """The direct call: returns the one output, or a tuple of them."""
@@ -88,8 +99,10 @@ class Call:
             self.add_outputs(fresh)
         self.schedule.run(self.tensors, stream)
         rest = iter(fresh)
-        results = [self.inputs[prototype.positions[port.name]] if port.name in prototype.positions else next(rest)
-                   for port in prototype.outputs]
+        results = [
+            self.inputs[prototype.positions[port.name]] if port.name in prototype.positions else next(rest)
+            for port in prototype.outputs
+        ]
         return results[0] if len(results) == 1 else tuple(results)
 
     def shortcut(self, out: Any) -> Shortcut | None:
@@ -97,16 +110,20 @@ class Call:
         schedule, tensors = self.schedule, self.tensors
         given = [*self.inputs, *([] if out is None else [out])]
         if any(port.dynamic for port in (*self.prototype.inputs, *self.prototype.outputs)) or not all(
-                value is None or index in self.numbers or (value is tensors[index] and arrays.is_packed(value))
-                for index, value in enumerate(given)):
+            value is None or index in self.numbers or (value is tensors[index] and arrays.is_packed(value))
+            for index, value in enumerate(given)
+        ):
             return None
         # The closures must not refer to `self` or `tensors`, which would keep this call's arrays alive.
         run, run_any, written, prototype = schedule.run_packed, schedule.run, schedule.written, self.prototype
-        makers = [arrays.allocator(spec, self.as_torch) for spec in schedule.specs[len(given):]]
+        makers = [arrays.allocator(spec, self.as_torch) for spec in schedule.specs[len(given) :]]
         numbers = [(index, schedule.specs[index]) for index in self.numbers]
         present = [index for index, value in enumerate(given) if value is not None and index not in self.numbers]
-        tests = [arrays.overlap_test(tensors, index, [other for other in present if other != index])
-                 for index in written if index < len(given)]
+        tests = [
+            arrays.overlap_test(tensors, index, [other for other in present if other != index])
+            for index in written
+            if index < len(given)
+        ]
 
         def new_output(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
             out = makers[0]()
@@ -150,8 +167,10 @@ def entry({parameters}*, out=None, stream=None):
         return _shortcut(({inputs}), out, stream)
     return _first_call(_key, ({inputs}), ({attrs}), out, stream)
 """
-_TENSOR_KEY = ("({0}.shape, {0}.dtype, {0}.strides) if _type({0}) is _ndarray else {otherwise}"
-               "({0}.shape, {0}.dtype, {0}.is_contiguous(), {0}.requires_grad and _grad_enabled())")
+_TENSOR_KEY = (
+    "({0}.shape, {0}.dtype, {0}.strides) if _type({0}) is _ndarray else {otherwise}"
+    "({0}.shape, {0}.dtype, {0}.is_contiguous(), {0}.requires_grad and _grad_enabled())"
+)
 _BARE = {type(None), bool, int, float, *np.sctypeDict.values()}  # what may stand in for a tensor
 # The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart.
 _ATTR_KEY = "_type({0}), _tuple({0}) if _type({0}) is _list else {0} or _repr({0})"
@@ -178,12 +197,25 @@ def entry_point(op: Operator) -> Callable[..., Any]:
     keys += [_ATTR_KEY.format(attr.name) for attr in prototype.attrs]
     keys += [f"None if out is None else {tensor_key('out', False)}", "_platforms.current.name"]
     scope: dict[str, Any] = {
-        "_shortcuts": shortcuts, "_first_call": first_call, "_platforms": platforms, "_ndarray": np.ndarray,
-        "_bare": _BARE, "_type": type, "_tuple": tuple, "_list": list, "_repr": repr,
-        "_KeyError": KeyError, "_Exception": Exception, "_grad_enabled": arrays.grad_enabled}
-    source = _ENTRY.format(parameters="".join(f"{name}, " for name in prototype.parameters), key=", ".join(keys),
-                           inputs="".join(f"{port.name}, " for port in prototype.inputs),
-                           attrs="".join(f"{attr.name}, " for attr in prototype.attrs))
+        "_shortcuts": shortcuts,
+        "_first_call": first_call,
+        "_platforms": platforms,
+        "_ndarray": np.ndarray,
+        "_bare": _BARE,
+        "_type": type,
+        "_tuple": tuple,
+        "_list": list,
+        "_repr": repr,
+        "_KeyError": KeyError,
+        "_Exception": Exception,
+        "_grad_enabled": arrays.grad_enabled,
+    }
+    source = _ENTRY.format(
+        parameters="".join(f"{name}, " for name in prototype.parameters),
+        key=", ".join(keys),
+        inputs="".join(f"{port.name}, " for port in prototype.inputs),
+        attrs="".join(f"{attr.name}, " for attr in prototype.attrs),
+    )
     exec(compile(source, f"<operator {prototype.name}>", "exec"), scope)
     entry = scope["entry"]
     defaults = list(prototype.parameters.values())

@@ -1,4 +1,5 @@
 """The vocabulary that msopgen's and ATC's JSON share, and the reader of msopgen's operator descriptions."""
+
 from __future__ import annotations
 
 import contextlib
@@ -14,14 +15,47 @@ from .fields import Field
 from .prototype import RESERVED_NAMES, Input, Output, Prototype, is_name
 
 _MAX_NAME = 100  # file names are made from them
-_DTYPES = {dtype.name: dtype for dtype in (
-    dtypes.float16, dtypes.float32, dtypes.float64, dtypes.bfloat16, dtypes.int8, dtypes.int16, dtypes.int32,
-    dtypes.int64, dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64, dtypes.bool_)}
-_DTYPE_ALIASES = {"fp16": "float16", "half": "float16", "fp32": "float32", "float": "float32", "bf16": "bfloat16",
-                  "double": "float64", "fp64": "float64"}
-_ATTR_TYPES = {"int": int, "float": float, "bool": bool, "string": str, "str": str, "type": dtypes.DType,
-               "list_int": list[int], "list_float": list[float], "list_bool": list[bool], "list_string": list[str],
-               "list_str": list[str], "list_list_int": list[list[int]]}
+_DTYPES = {
+    dtype.name: dtype
+    for dtype in (
+        dtypes.float16,
+        dtypes.float32,
+        dtypes.float64,
+        dtypes.bfloat16,
+        dtypes.int8,
+        dtypes.int16,
+        dtypes.int32,
+        dtypes.int64,
+        dtypes.uint8,
+        dtypes.uint16,
+        dtypes.uint32,
+        dtypes.uint64,
+        dtypes.bool_,
+    )
+}
+_DTYPE_ALIASES = {
+    "fp16": "float16",
+    "half": "float16",
+    "fp32": "float32",
+    "float": "float32",
+    "bf16": "bfloat16",
+    "double": "float64",
+    "fp64": "float64",
+}
+_ATTR_TYPES = {
+    "int": int,
+    "float": float,
+    "bool": bool,
+    "string": str,
+    "str": str,
+    "type": dtypes.DType,
+    "list_int": list[int],
+    "list_float": list[float],
+    "list_bool": list[bool],
+    "list_string": list[str],
+    "list_str": list[str],
+    "list_list_int": list[list[int]],
+}
 
 
 def word(field: Field) -> str:
@@ -97,8 +131,9 @@ def _columns(tensor: Field) -> list[dtypes.DType]:
     types = [dtype_of(item) for item in _listed(tensor.get("type"))]
     formats = [format_of(item) for item in _listed(tensor.get("format", "ND"))]
     if len(types) != len(formats) and 1 not in (len(types), len(formats)):
-        raise tensor.error(f'"type" has {len(types)} entries and "format" has {len(formats)}: give as many of each, '
-                           "or a single one")
+        raise tensor.error(
+            f'"type" has {len(types)} entries and "format" has {len(formats)}: give as many of each, or a single one'
+        )
     return types * len(formats) if len(types) == 1 else types
 
 
@@ -118,18 +153,24 @@ def _prototype(entry: Field) -> Prototype:
     columns = [_columns(tensor) for tensor in tensors]
     for tensor, column in zip(tensors, columns):
         if len(column) != len(columns[0]):
-            raise tensor.error(f"it has {len(column)} dtypes, but the first tensor has {len(columns[0])}: the lists "
-                               "are columns, so repeat a dtype as often as needed")
+            raise tensor.error(
+                f"it has {len(column)} dtypes, but the first tensor has {len(columns[0])}: the lists "
+                "are columns, so repeat a dtype as often as needed"
+            )
     names = [parameter_name(tensor.get("name")) for tensor in tensors]
     kinds = [word(tensor.get("param_type", "")) for tensor in tensors]
     ports = list(zip(names, columns, kinds))
     with entry.blamed():
         return Prototype(
             name,
-            [Input(name, column, optional=kind == "optional", dynamic=kind == "dynamic")
-             for name, column, kind in ports[:len(inputs)]],
-            [Output(name, column, dynamic=kind == "dynamic") for name, column, kind in ports[len(inputs):]],
-            [_attr(item) for item in entry.get("attr", []).items()], infer=None)
+            [
+                Input(name, column, optional=kind == "optional", dynamic=kind == "dynamic")
+                for name, column, kind in ports[: len(inputs)]
+            ],
+            [Output(name, column, dynamic=kind == "dynamic") for name, column, kind in ports[len(inputs) :]],
+            [_attr(item) for item in entry.get("attr", []).items()],
+            infer=None,
+        )
 
 
 def read_prototypes(path: str | os.PathLike[str], only: str | None = None) -> list[Prototype]:

@@ -1,4 +1,5 @@
 """The second phase of an aclnn call."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -51,8 +52,10 @@ class Executor:
 
     def _live_tensors(self) -> list[Any]:
         if self._tensors is None:
-            raise self._prototype.error("this executor is spent: it runs once, unless set_repeatable() is called "
-                                        "first. Call get_workspace_size again")
+            raise self._prototype.error(
+                "this executor is spent: it runs once, unless set_repeatable() is called "
+                "first. Call get_workspace_size again"
+            )
         return self._tensors
 
     def _replace(self, role: str, positions: list[int], index: int, tensor: Any) -> None:
@@ -61,8 +64,9 @@ class Executor:
             if index not in range(len(positions)):
                 raise ValueError(f"there is no {name}: the call has {len(positions)}")
             position = positions[index]
-            tensors[position] = arrays.adopt_as(tensor, self._schedule.specs[position], name,
-                                                writable=position in self._schedule.written)
+            tensors[position] = arrays.adopt_as(
+                tensor, self._schedule.specs[position], name, writable=position in self._schedule.written
+            )
 
     def _checked(self, workspace: Any, tensors: list[Any]) -> np.ndarray[Any, Any] | None:
         size = self.workspace_size

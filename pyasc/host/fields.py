@@ -1,4 +1,5 @@
 """Reads JSON as people save it, and names the field in every complaint."""
+
 from __future__ import annotations
 
 import contextlib
@@ -51,8 +52,11 @@ class Field:
         if key not in members and default is _ABSENT:
             raise self.error(f'"{key}" is missing')
         value = members.get(key)
-        return Field(default if value is None and default is not _ABSENT else value, self._file,
-                     f"{self._path}.{key}".lstrip("."))
+        return Field(
+            default if value is None and default is not _ABSENT else value,
+            self._file,
+            f"{self._path}.{key}".lstrip("."),
+        )
 
     def items(self) -> list[Field]:
         return [Field(item, self._file, f"{self._path}[{index}]") for index, item in enumerate(self.expect(list))]
@@ -90,9 +94,15 @@ def parse(data: bytes, file: str) -> Field:
     except UnicodeDecodeError:
         problem = "this is not text in UTF-8, UTF-16 or GBK: save it as UTF-8"
     except json.JSONDecodeError as error:
-        found = repr(error.doc[error.pos:error.pos + 12]) if error.pos < len(error.doc) else "the end of the file"
-        problem = (f"line {error.lineno}, column {error.colno}: {error.msg}, found {found} (JSON has no comments, "
-                   "trailing commas, single quotes or full-width punctuation)") if error.doc.strip() else "it is empty"
+        found = repr(error.doc[error.pos : error.pos + 12]) if error.pos < len(error.doc) else "the end of the file"
+        problem = (
+            (
+                f"line {error.lineno}, column {error.colno}: {error.msg}, found {found} (JSON has no comments, "
+                "trailing commas, single quotes or full-width punctuation)"
+            )
+            if error.doc.strip()
+            else "it is empty"
+        )
     except RecursionError:
         problem = "it is nested too deeply"
     except ValueError as error:

@@ -1,4 +1,5 @@
 """Operators wired into a graph: building one, and running it."""
+
 from __future__ import annotations
 
 import dataclasses
@@ -80,8 +81,9 @@ class Graph:
         self._value_count = 0
         self._programs: dict[Any, GraphProgram] = {}
 
-    def input(self, name: str, shape: Iterable[int], dtype: Any,
-              ranges: Iterable[Sequence[int]] | None = None) -> GraphValue:
+    def input(
+        self, name: str, shape: Iterable[int], dtype: Any, ranges: Iterable[Sequence[int]] | None = None
+    ) -> GraphValue:
         """Adds an input. An extent of -1 may differ between runs, within its (least, most) in `ranges` if given."""
         if not is_name(name) or name in (*self._inputs, *RESERVED_NAMES):
             raise self._error(f"{name!r} cannot name an input: use a new identifier other than 'out' and 'stream'")
@@ -108,8 +110,9 @@ class Graph:
         attrs = prototype.convert_attrs(attrs)
         inputs = prototype.groups(op.inputs, given, self._operand)
         if all(value._spec for value in flatten(inputs) if isinstance(value, GraphValue)):
-            specs = [each(lambda value: value._spec if isinstance(value, GraphValue) else ..., group)
-                     for group in inputs]
+            specs = [
+                each(lambda value: value._spec if isinstance(value, GraphValue) else ..., group) for group in inputs
+            ]
             outputs = tuple(each(self._value, group) for group in prototype.resolve(specs, attrs)[1])
         elif any(port.dynamic for port in op.outputs):
             raise prototype.error("has a dynamic output, so in a graph its inputs need fixed shapes")
@@ -146,6 +149,7 @@ class Graph:
     def save(self, path: str | os.PathLike[str], *, native_code: bool = True) -> None:
         """Writes a model file. With `native_code` it holds the kernels too, compiled for this CPU and version."""
         from . import model_file
+
         model_file.save(self, path, native_code)
 
     @staticmethod
@@ -155,6 +159,7 @@ class Graph:
         The file's machine code runs with your rights: for a file that you don't trust, pass `native_code=False`.
         """
         from . import model_file
+
         return model_file.load(path, list(operators), native_code)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -170,8 +175,10 @@ class Graph:
             else:
                 arguments = [*map(repr, node.inputs), *(f"{a.name}={v!r}" for a, v in zip(node.op.attrs, node.attrs))]
                 results = list(flatten(node.outputs))
-                lines.append(f"{', '.join(map(repr, results))} = {node.op.name}({', '.join(arguments)}): "
-                             + ", ".join(str(value._spec or "?") for value in results))
+                lines.append(
+                    f"{', '.join(map(repr, results))} = {node.op.name}({', '.join(arguments)}): "
+                    + ", ".join(str(value._spec or "?") for value in results)
+                )
         return "\n  ".join([*lines, f"return {', '.join(map(repr, self._outputs))}"])
 
     def _error(self, message: str) -> OperatorError:
@@ -205,10 +212,10 @@ class Graph:
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[str, Any]]:
         names = list(self._inputs)
-        if len(args) > len(names) or set(kwargs) != set(names[len(args):]):
+        if len(args) > len(names) or set(kwargs) != set(names[len(args) :]):
             got = ", ".join([f"{len(args)} by position", *kwargs])
             raise self._error(f"its inputs are ({', '.join(names)}), but it got {got}")
-        return [*zip(names, args), *((name, kwargs[name]) for name in names[len(args):])]
+        return [*zip(names, args), *((name, kwargs[name]) for name in names[len(args) :])]
 
     def _specs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         fixed = tuple(node.accepts.fixed for node in self._inputs.values())
@@ -220,8 +227,9 @@ class Graph:
         """Inputs to check and compile for, when the extents are not known yet: small, middling and large ones."""
         ranges = [node.accepts for node in self._inputs.values()]
         least = max([1, *(low for accepts in ranges for low, _ in accepts.ranges)])
-        return list(dict.fromkeys(tuple(accepts.sample(max(least, extent)) for accepts in ranges)
-                                  for extent in (1, 64, 1024)))
+        return list(
+            dict.fromkeys(tuple(accepts.sample(max(least, extent)) for accepts in ranges) for extent in (1, 64, 1024))
+        )
 
     def _program(self, specs: tuple[TensorSpec, ...]) -> GraphProgram:
         key = (specs, platforms.current)
@@ -235,6 +243,8 @@ class Graph:
             program = GraphProgram(
                 {node.value: spec for node, spec in zip(self._inputs.values(), specs)},
                 {node.value: node.array for node in self._nodes if isinstance(node, Const)},
-                [node for node in self._nodes if isinstance(node, Apply)], list(self._outputs))
+                [node for node in self._nodes if isinstance(node, Apply)],
+                list(self._outputs),
+            )
             calls.remember(self._programs, key, program, limit=16)  # each keeps its memory
         return program

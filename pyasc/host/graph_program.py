@@ -1,4 +1,5 @@
 """A graph for one set of input shapes: its schedules in order, and a place in memory for every value."""
+
 from __future__ import annotations
 
 import dataclasses
@@ -58,8 +59,13 @@ def _place(buffers: Sequence[_Buffer]) -> int:
 
 
 class GraphProgram:
-    def __init__(self, inputs: dict[GraphValue, TensorSpec], constants: dict[GraphValue, Any], nodes: Sequence[Apply],
-                 outputs: Sequence[GraphValue]) -> None:
+    def __init__(
+        self,
+        inputs: dict[GraphValue, TensorSpec],
+        constants: dict[GraphValue, Any],
+        nodes: Sequence[Apply],
+        outputs: Sequence[GraphValue],
+    ) -> None:
         self._homes = {value: _Buffer(spec) for value, spec in inputs.items()}
         self._inputs = list(self._homes.values())
         self._constants: dict[_Buffer | None, Any] = {None: None}
@@ -90,17 +96,23 @@ class GraphProgram:
 
     def _step(self, index: int, node: Apply) -> _Step:
         homes, operands = self._homes, list(flatten(node.inputs))
-        specs = tuple(each(lambda value: ... if calls.is_number(value) else homes[value].spec, group)
-                      for group in node.inputs)
+        specs = tuple(
+            each(lambda value: ... if calls.is_number(value) else homes[value].spec, group) for group in node.inputs
+        )
         schedule = node.op._schedule(specs, node.attrs)
-        tensors = [self._constant(calls.number_as_tensor(value, spec, node.op._prototype)) if calls.is_number(value)
-                   else value and homes[value] for value, spec in zip(operands, schedule.specs)]
-        tensors += [_Buffer(spec, index, index, shared=True) for spec in schedule.specs[len(operands):]]
+        tensors = [
+            self._constant(calls.number_as_tensor(value, spec, node.op._prototype))
+            if calls.is_number(value)
+            else value and homes[value]
+            for value, spec in zip(operands, schedule.specs)
+        ]
+        tensors += [_Buffer(spec, index, index, shared=True) for spec in schedule.specs[len(operands) :]]
         copies = []
         for position, value in zip(schedule.written, flatten(node.outputs), strict=True):
             source = tensors[position]
-            if position < len(operands) and not (source.shared and tensors.count(source) == 1
-                                                 and self._last_use[operands[position]] == index):
+            if position < len(operands) and not (
+                source.shared and tensors.count(source) == 1 and self._last_use[operands[position]] == index
+            ):
                 tensors[position] = _Buffer(source.spec, index, index, shared=True)
                 copies.append((tensors[position], source))
             homes[value] = tensors[position]
@@ -116,8 +128,10 @@ class GraphProgram:
         given = out if isinstance(out, (tuple, list)) else [out]
         if len(given) != len(self._outputs):
             raise ValueError(f"out= must hold its {len(self._outputs)} outputs, not {len(given)}")
-        return given, [arrays.adopt_as(value, spec, f"output {index}")
-                       for index, (value, spec) in enumerate(zip(given, self.output_specs))]
+        return given, [
+            arrays.adopt_as(value, spec, f"output {index}")
+            for index, (value, spec) in enumerate(zip(given, self.output_specs))
+        ]
 
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any], stream: Any) -> None:
         idle = self._idle if stream is None else self._idle_on_stream.setdefault(stream, [])
@@ -137,14 +151,15 @@ class GraphProgram:
                 arrays.copy(tensors[buffer], array, stream)
         for index, (buffer, array) in enumerate(zip(self._outputs, outputs)):
             if self._direct[index]:
-                others = [*inputs, *outputs[:index], *outputs[index + 1:]]
+                others = [*inputs, *outputs[:index], *outputs[index + 1 :]]
                 is_usable = arrays.is_packed(array) and not arrays.overlaps_any(array, others)
                 tensors[buffer] = array if is_usable else arrays.allocator(buffer.spec)()
         for step in self._steps:
             for destination, source in step.copies:
                 arrays.copy(tensors[destination], tensors[source], stream)
-            step.schedule.run_steps(tuple([tensors[buffer] for buffer in step.tensors]), stream,
-                                    tensors[step.workspace])
+            step.schedule.run_steps(
+                tuple([tensors[buffer] for buffer in step.tensors]), stream, tensors[step.workspace]
+            )
         for buffer, array in zip(self._outputs, outputs):
             if tensors[buffer] is not array:
                 arrays.copy(array, tensors[buffer], stream)

@@ -1,4 +1,5 @@
 """The host classes that fill a `TCubeTiling`. Like Ascend C's, their calls return 0, or -1 on failure."""
+
 from __future__ import annotations
 
 import enum
@@ -15,8 +16,21 @@ _FRACTAL, _BASE, _WIDE_BASE = 16, 128, 256
 _SUM_BYTES = 4
 _INT32_MAX = 2**31 - 1
 _SHAPES = ("m", "n", "k_a", "k_b", "single_core_m", "single_core_n", "single_core_k", "base_m", "base_n", "base_k")
-_ONES = ("depth_a1", "depth_b1", "step_m", "step_n", "step_k_a", "step_k_b", "db_l0a", "db_l0b", "db_l0c", "batch_m",
-         "batch_n", "single_batch_m", "single_batch_n")
+_ONES = (
+    "depth_a1",
+    "depth_b1",
+    "step_m",
+    "step_n",
+    "step_k_a",
+    "step_k_b",
+    "db_l0a",
+    "db_l0b",
+    "db_l0c",
+    "batch_m",
+    "batch_n",
+    "single_batch_m",
+    "single_batch_n",
+)
 
 
 class TPosition(enum.IntEnum):
@@ -76,14 +90,22 @@ class MatmulConfigParams:
     en_vec_nd2nz: bool = False
 
 
-_INPUT_BITS = {DataType.DT_FLOAT: 32, DataType.DT_FLOAT16: 16, DataType.DT_BF16: 16, DataType.DT_BFLOAT16: 16,
-               DataType.DT_INT8: 8, DataType.DT_INT4: 4}
+_INPUT_BITS = {
+    DataType.DT_FLOAT: 32,
+    DataType.DT_FLOAT16: 16,
+    DataType.DT_BF16: 16,
+    DataType.DT_BFLOAT16: 16,
+    DataType.DT_INT8: 8,
+    DataType.DT_INT4: 4,
+}
 _UB = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
 
 
 def _are_sizes(*values: Any, may_be_free: bool = False) -> bool:
-    return all(isinstance(value, numbers.Integral) and (0 < int(value) <= _INT32_MAX or (may_be_free and value == FREE))
-               for value in values)
+    return all(
+        isinstance(value, numbers.Integral) and (0 < int(value) <= _INT32_MAX or (may_be_free and value == FREE))
+        for value in values
+    )
 
 
 def _up(value: int, multiple: int) -> int:
@@ -96,7 +118,8 @@ def _bases(single: int, fixed: int, limit: int) -> list[int]:
         return [fixed] if fixed <= _up(single, _FRACTAL) else []
     sizes = range(limit, 0, -_FRACTAL)
     return [size for size in sizes if single % size == 0] or [
-        size for size in sizes if size <= min(_up(single, _FRACTAL), _BASE)]
+        size for size in sizes if size <= min(_up(single, _FRACTAL), _BASE)
+    ]
 
 
 class MatmulApiTiling:
@@ -105,7 +128,11 @@ class MatmulApiTiling:
     def __init__(self, ascendc_platform: PlatformAscendC | None = None) -> None:
         self._platform = ascendc_platform if isinstance(ascendc_platform, PlatformAscendC) else PlatformAscendC()
         self._sizes: dict[str, tuple[int, ...]] = {
-            "shape": (FREE,) * 3, "fixed": (FREE,) * 3, "space": (FREE,) * 4, "base": (FREE,) * 3}
+            "shape": (FREE,) * 3,
+            "fixed": (FREE,) * 3,
+            "space": (FREE,) * 4,
+            "base": (FREE,) * 3,
+        }
         self._fields: dict[str, int] = {}  # that are copied to the tiling
         self._bits = {"a": 16, "b": 16}
         self._c_in_ub = self._is_batched = False
@@ -139,8 +166,15 @@ class MatmulApiTiling:
         """Describes the bias."""
         return OK
 
-    def set_org_shape(self, org_m_in: int, org_n_in: int, org_k_in: int | None = None, org_kb_in: int | None = None, *,
-                      org_ka_in: int | None = None) -> int:
+    def set_org_shape(
+        self,
+        org_m_in: int,
+        org_n_in: int,
+        org_k_in: int | None = None,
+        org_kb_in: int | None = None,
+        *,
+        org_ka_in: int | None = None,
+    ) -> int:
         """Sets the shapes of the whole matrices: M, N and either K, or Ka and Kb."""
         k_a = org_k_in if org_ka_in is None else org_ka_in
         return self._set("org", org_m_in, org_n_in, k_a, k_a if org_kb_in is None else org_kb_in, may_be_free=False)
@@ -160,7 +194,8 @@ class MatmulApiTiling:
         """Pins base sizes, which are multiples of 16. -1 leaves one free."""
         sizes, grains = (base_m_in, base_n_in, base_k_in), (_FRACTAL, _FRACTAL, min(_FRACTAL, 256 // self._bits["a"]))
         if not _are_sizes(*sizes, may_be_free=True) or any(
-                size != FREE and size % grain for size, grain in zip(sizes, grains, strict=True)):
+            size != FREE and size % grain for size, grain in zip(sizes, grains, strict=True)
+        ):
             return FAILED
         return self._set("fixed", *sizes)
 
@@ -211,8 +246,11 @@ class MatmulApiTiling:
             return FAILED
         if "org" not in self._sizes and FREE in self._sizes["shape"]:
             self.set_shape(m, n, k)
-        return (self.set_a_layout(batch_a, m, 1, 1, k) or self.set_b_layout(batch_b, n, 1, 1, k)
-                or self.set_c_layout(max(batch_a, batch_b), m, 1, 1, n))
+        return (
+            self.set_a_layout(batch_a, m, 1, 1, k)
+            or self.set_b_layout(batch_b, n, 1, 1, k)
+            or self.set_c_layout(max(batch_a, batch_b), m, 1, 1, n)
+        )
 
     def _hint(self, *args: Any, **kwargs: Any) -> int:
         """A hint for the device, with no effect here."""
@@ -235,9 +273,12 @@ class MatmulApiTiling:
         room, grain = self._room(1, CoreMemType.L0_C), max(_FRACTAL, 256 // bits)
         if self._c_in_ub and fixed_m == fixed_n == FREE:
             room = min(room, (self._room(2, CoreMemType.UB) or UB_BYTES) // 2)
-        pairs = [(base_m, base_n) for base_m in _bases(m, fixed_m, _BASE)
-                 for base_n in _bases(n, fixed_n, _BASE if self._c_in_ub else _WIDE_BASE)
-                 if base_m * base_n * _SUM_BYTES <= room]
+        pairs = [
+            (base_m, base_n)
+            for base_m in _bases(m, fixed_m, _BASE)
+            for base_n in _bases(n, fixed_n, _BASE if self._c_in_ub else _WIDE_BASE)
+            if base_m * base_n * _SUM_BYTES <= room
+        ]
         for base_m, base_n in sorted(pairs, key=lambda pair: -pair[0] * pair[1]):
             l1 = self._room(0, CoreMemType.L1) - self._fields.get("is_bias", 0) * base_n * _SUM_BYTES
             most = min(8 * l0 // (bits * max(base_m, base_n)), 8 * l1 // (bits * (base_m + base_n)), _up(k, grain))
@@ -261,9 +302,12 @@ class MatmulApiTiling:
         grid = tuple(-(-size // part) for size, part in zip((m, n, k), single, strict=True))
         self._sizes.update(base=base, single=single, grid=grid)
         fields = {
-            **dict.fromkeys(getattr(tiling, "__dataclass_fields__", ()), 0), **dict.fromkeys(_ONES, 1),
+            **dict.fromkeys(getattr(tiling, "__dataclass_fields__", ()), 0),
+            **dict.fromkeys(_ONES, 1),
             **dict(zip(_SHAPES, (*org, *single, *base), strict=True)),
-            "used_core_num": grid[0] * grid[1] * grid[2], **self._fields}
+            "used_core_num": grid[0] * grid[1] * grid[2],
+            **self._fields,
+        }
         for name, value in fields.items():
             setattr(tiling, name, value)
         return OK
@@ -300,8 +344,9 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         """Pins each core's part. -1 leaves a size free."""
         return self._set("pinned", single_m_in, single_n_in, single_k_in)
 
-    def set_single_range(self, max_m: int = -1, max_n: int = -1, max_k: int = -1, min_m: int = -1, min_n: int = -1,
-                         min_k: int = -1) -> int:
+    def set_single_range(
+        self, max_m: int = -1, max_n: int = -1, max_k: int = -1, min_m: int = -1, min_n: int = -1, min_k: int = -1
+    ) -> int:
         """Bounds each core's part."""
         return self._set("range", max_m, max_n, max_k, min_m, min_n, min_k)
 
@@ -326,8 +371,18 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         counts = range(2, min(cores, length // _FRACTAL) + 1) if may_split else ()
         exact = [length // count for count in counts if not any(length % (count * grain) for grain in grains)]
         ragged = [_up(_up(-(-length // count), grains[0]), grains[1]) for count in counts]
-        return next((allowed for parts in ([length, *exact], ragged) if (allowed := [
-            part for part in parts if least <= part <= (length if most == FREE or not may_split else most)])), [])
+        return next(
+            (
+                allowed
+                for parts in ([length, *exact], ragged)
+                if (
+                    allowed := [
+                        part for part in parts if least <= part <= (length if most == FREE or not may_split else most)
+                    ]
+                )
+            ),
+            [],
+        )
 
     def _splits(self, m: int, n: int, k: int) -> Iterator[tuple[int, int, int]]:
         if self._is_batched:
@@ -340,8 +395,10 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
 
         rows, columns, depths = (self._parts(axis, length, dim) for axis, length in enumerate((m, n, k)))
         singles = [(row, column, depth) for row in rows for column in columns for depth in depths]
-        yield from sorted((single for single in singles if cores(single) <= dim),
-                          key=lambda single: (-cores(single), single[0] + single[1], single[0]))
+        yield from sorted(
+            (single for single in singles if cores(single) <= dim),
+            key=lambda single: (-cores(single), single[0] + single[1], single[0]),
+        )
 
     def get_single_shape(self) -> tuple[int, ...] | None:
         """The single M, N and K of the last tiling."""

@@ -1,4 +1,5 @@
 """Saves and loads graphs. The format is described in docs/graphs.md, and every version of it must stay readable."""
+
 from __future__ import annotations
 
 import contextlib
@@ -44,8 +45,11 @@ class _Writer:
     def __init__(self, graph: Graph) -> None:
         self.chunks: list[Any] = []
         self.size = 0
-        values = [value for node in graph._nodes
-                  for value in (flatten(node.outputs) if isinstance(node, Apply) else [node.value])]
+        values = [
+            value
+            for node in graph._nodes
+            for value in (flatten(node.outputs) if isinstance(node, Apply) else [node.value])
+        ]
         self._numbers = {value: number for number, value in enumerate(values)}
 
     def blob(self, data: Any) -> dict[str, int]:
@@ -65,15 +69,28 @@ class _Writer:
 
     def node(self, node: Data | Const | Apply) -> dict[str, Any]:
         if isinstance(node, Data):
-            return {"kind": "input", "name": node.name, "dtype": node.accepts.dtype.name, "shape": node.accepts.shape,
-                    "ranges": node.accepts.ranges}
+            return {
+                "kind": "input",
+                "name": node.name,
+                "dtype": node.accepts.dtype.name,
+                "shape": node.accepts.shape,
+                "ranges": node.accepts.ranges,
+            }
         if isinstance(node, Const):
-            return {"kind": "constant", "dtype": node.value.dtype.name, "shape": node.array.shape,
-                    **self.blob(node.array.reshape(-1).view(np.uint8))}
+            return {
+                "kind": "constant",
+                "dtype": node.value.dtype.name,
+                "shape": node.array.shape,
+                **self.blob(node.array.reshape(-1).view(np.uint8)),
+            }
         arguments = zip(node.op._prototype.parameters, (*node.inputs, *node.attrs))
-        return {"kind": "operator", "op": node.op.name, "built_in": registry.is_built_in(node.op),
-                "arguments": {name: self.term(term) for name, term in arguments},
-                "results": len(list(flatten(node.outputs)))}
+        return {
+            "kind": "operator",
+            "op": node.op.name,
+            "built_in": registry.is_built_in(node.op),
+            "arguments": {name: self.term(term) for name, term in arguments},
+            "results": len(list(flatten(node.outputs))),
+        }
 
 
 def save(graph: Graph, path: str | os.PathLike[str], native_code: bool) -> None:
@@ -86,9 +103,13 @@ def save(graph: Graph, path: str | os.PathLike[str], native_code: bool) -> None:
     writer = _Writer(graph)
     code = _native_code(graph) if native_code else {}
     description = {
-        "name": graph.name, "producer": f"pyasc {__version__}", "metadata": graph.metadata,
-        "nodes": [writer.node(node) for node in graph._nodes], "outputs": writer.term(graph._outputs),
-        "code": [{"key": key, **writer.blob(data)} for key, data in code.items()]}
+        "name": graph.name,
+        "producer": f"pyasc {__version__}",
+        "metadata": graph.metadata,
+        "nodes": [writer.node(node) for node in graph._nodes],
+        "outputs": writer.term(graph._outputs),
+        "code": [{"key": key, **writer.blob(data)} for key, data in code.items()],
+    }
     try:
         header = json.dumps(description, allow_nan=False).encode()
     except (TypeError, ValueError) as error:
@@ -118,18 +139,22 @@ def _replace(path: str, chunks: Sequence[Any]) -> None:
 def _unpack(path: str) -> tuple[Field, memoryview]:
     with open(path, "rb") as file:
         prefix = file.read(_PREFIX.size)
-        if not prefix or not _MAGIC.startswith(prefix[:len(_MAGIC)]):
+        if not prefix or not _MAGIC.startswith(prefix[: len(_MAGIC)]):
             raise FileFormatError(f"{path}: this is not a pyasc model file: those are written by Graph.save")
         if len(prefix) < _PREFIX.size:
             raise FileFormatError(f"{path}: the model file is truncated: it has only {len(prefix)} bytes")
         _, version, header_size, data_size, digest = _PREFIX.unpack(prefix)
         if version > VERSION:
-            raise FileFormatError(f"{path}: the model file has format version {version}, which is newer than this "
-                                  f"pyasc reads ({VERSION}): upgrade pyasc")
+            raise FileFormatError(
+                f"{path}: the model file has format version {version}, which is newer than this "
+                f"pyasc reads ({VERSION}): upgrade pyasc"
+            )
         body = memoryview(file.read())
     if len(body) < header_size + data_size:
-        raise FileFormatError(f"{path}: the model file is truncated: it has {_PREFIX.size + len(body)} of "
-                              f"{_PREFIX.size + header_size + data_size} bytes")
+        raise FileFormatError(
+            f"{path}: the model file is truncated: it has {_PREFIX.size + len(body)} of "
+            f"{_PREFIX.size + header_size + data_size} bytes"
+        )
     if not version or len(body) > header_size + data_size or hashlib.sha256(body).digest() != digest:
         raise FileFormatError(f"{path}: the model file is damaged: its contents do not match its size and checksum")
     return fields.parse(bytes(body[:header_size]), path), body[header_size:]
@@ -144,7 +169,7 @@ class _Reader:
         start, size = field.get("offset").integer(), field.get("size").integer()
         if start + size > len(self._data):
             raise field.error("its data lies outside the file")
-        return self._data[start:start + size]
+        return self._data[start : start + size]
 
     def term(self, field: Field, depth: int = 0) -> Any:
         if isinstance(field.value, list):
@@ -170,8 +195,14 @@ class _Reader:
             self._values += getattr(self, f"_{kind}")(field)
 
     def _input(self, field: Field) -> list[GraphValue]:
-        return [self._graph.input(field.get("name").expect(str), field.get("shape").expect(list),
-                                  field.get("dtype").expect(str), field.get("ranges").expect(list))]
+        return [
+            self._graph.input(
+                field.get("name").expect(str),
+                field.get("shape").expect(list),
+                field.get("dtype").expect(str),
+                field.get("ranges").expect(list),
+            )
+        ]
 
     def _constant(self, field: Field) -> list[GraphValue]:
         spec, blob = TensorSpec(field.get("shape").expect(list), field.get("dtype").expect(str)), self.blob(field)

@@ -1,4 +1,5 @@
 """Prototype, inference, tiling and kernels in one callable object."""
+
 from __future__ import annotations
 
 import inspect
@@ -46,9 +47,18 @@ class Operator:
     tensors, and no output overlaps another tensor. `chips` limits the platforms, by prefix: "ascend910b" is A2.
     """
 
-    def __init__(self, name: str, *, inputs: Iterable[Input], outputs: Iterable[Output], tiling: Callable[..., None],
-                 attrs: Iterable[Attr] = (), infer: Callable[..., Any] | None = None,
-                 chips: Iterable[str] | None = None, doc: str | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        inputs: Iterable[Input],
+        outputs: Iterable[Output],
+        tiling: Callable[..., None],
+        attrs: Iterable[Attr] = (),
+        infer: Callable[..., Any] | None = None,
+        chips: Iterable[str] | None = None,
+        doc: str | None = None,
+    ) -> None:
         self._prototype = prototype = Prototype(name, inputs, outputs, attrs, infer)
         self.name, self.inputs, self.outputs, self.attrs = name, prototype.inputs, prototype.outputs, prototype.attrs
         self.chips = None if chips is None else (chips,) if isinstance(chips, str) else tuple(chips)
@@ -56,8 +66,9 @@ class Operator:
             if not any(_is_chip(platform, chip) for platform in platforms.PLATFORMS):
                 raise ValueError(f"{name}: unknown chip {chip!r}: use 'ascend910b' (A2) or 'ascend910_93' (A3)")
         names = [port.name for port in prototype.inputs], [attr.name for attr in prototype.attrs]
-        _check_parameters(name, "tiling", tiling,
-                          ["plan", *names[0], *(port.name for port in prototype.fresh_outputs), *names[1]])
+        _check_parameters(
+            name, "tiling", tiling, ["plan", *names[0], *(port.name for port in prototype.fresh_outputs), *names[1]]
+        )
         if infer is not None:
             _check_parameters(name, "infer", infer, [*names[0], *names[1]])
         self._tiling = tiling
@@ -67,6 +78,7 @@ class Operator:
         registry.add(self)
 
     if TYPE_CHECKING:
+
         def __call__(self, *args: Any, out: Any = None, stream: Any = None, **kwargs: Any) -> Any: ...
     else:
         __call__ = property(operator.attrgetter("_entry"))  # saves a Python frame on every call
@@ -108,8 +120,10 @@ class Operator:
         schedule = self._schedules.get(key)
         if schedule is None:
             if self.chips is not None and not any(_is_chip(platform, chip) for chip in self.chips):
-                raise self._prototype.error(f"runs on {', '.join(self.chips)}, but the platform is {platform}: "
-                                            "see pyasc.set_platform", NO_KERNEL)
+                raise self._prototype.error(
+                    f"runs on {', '.join(self.chips)}, but the platform is {platform}: see pyasc.set_platform",
+                    NO_KERNEL,
+                )
             schedule = self._tile(*self._prototype.resolve(specs, attrs), attrs)
             calls.remember(self._schedules, key, schedule)
         return schedule
@@ -123,12 +137,14 @@ class Operator:
                 self._tiling(plan, *plan._slots, *attrs)
                 if not plan._steps:
                     raise ValueError("the tiling function planned nothing: call plan.launch(kernel, blocks, ...) in it")
-        slots = dict(zip([*prototype.positions, *(port.name for port in prototype.fresh_outputs)], plan._slots,
-                         strict=True))
+        slots = dict(
+            zip([*prototype.positions, *(port.name for port in prototype.fresh_outputs)], plan._slots, strict=True)
+        )
         return Schedule(plan, inputs, outputs, [slots[port.name] for port in self.outputs])
 
     def __reduce__(self) -> tuple[Any, ...]:
         from ..runtime.pickling import reduce_by_value
+
         if registry.is_built_in(self):
             return self._reduce_in_parcel()
         return reduce_by_value(self, getattr(self._tiling, "__module__", None) or "")
@@ -136,9 +152,20 @@ class Operator:
     def _reduce_in_parcel(self) -> tuple[Any, ...]:
         if registry.is_built_in(self):
             return registry.find, (self.name, (), True)
-        return object.__new__, (type(self),), {
-            "name": self.name, "inputs": self.inputs, "outputs": self.outputs, "attrs": self.attrs,
-            "tiling": self._tiling, "infer": self._prototype.infer, "chips": self.chips, "doc": self.__doc__}
+        return (
+            object.__new__,
+            (type(self),),
+            {
+                "name": self.name,
+                "inputs": self.inputs,
+                "outputs": self.outputs,
+                "attrs": self.attrs,
+                "tiling": self._tiling,
+                "infer": self._prototype.infer,
+                "chips": self.chips,
+                "doc": self.__doc__,
+            },
+        )
 
     def __setstate__(self, definition: dict[str, Any]) -> None:
         Operator.__init__(self, **definition)

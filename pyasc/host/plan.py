@@ -1,4 +1,5 @@
 """The launches of one operator call, recorded once by its tiling function and replayed for each call like it."""
+
 from __future__ import annotations
 
 import itertools
@@ -84,8 +85,10 @@ class Plan:
         self._temporaries: list[TensorSpec] = []
         self._arguments = len(list(flatten([*inputs, *outputs])))
         indices = itertools.count()
-        self._slots = [each(lambda spec: Slot(spec, next(indices)), group) if group is not None
-                       else (next(indices), None)[1] for group in (*inputs, *outputs)]
+        self._slots = [
+            each(lambda spec: Slot(spec, next(indices)), group) if group is not None else (next(indices), None)[1]
+            for group in (*inputs, *outputs)
+        ]
 
     def workspace(self, shape: int | Iterable[int], dtype: Any = dtypes.uint8) -> Slot:
         """A temporary tensor with unspecified contents. `plan.workspace(n)` is n bytes."""
@@ -94,6 +97,7 @@ class Plan:
 
     def launch(self, kernel: Any, blocks: int, /, *args: Any, **kwargs: Any) -> None:
         """Adds `kernel[blocks](*args, **kwargs)`. A tiling key is an argument for a `pyasc.ConstExpr` parameter."""
+
         def function(*args: Any, stream: Any, **kwargs: Any) -> None:
             kernel[blocks, stream](*args, **kwargs)
 
@@ -107,6 +111,7 @@ class Plan:
 
     def call(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
         """Adds `function(*args, **kwargs, stream=stream)`, for a template, or for another operator with `out=`."""
+
         def build() -> Step:
             pick = self._picker(args, kwargs, shapes_matter=True)
             if pick is None:
@@ -117,6 +122,7 @@ class Plan:
 
     def host(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
         """Adds `function(*args, **kwargs)`, which runs on the host and gets NumPy arrays: a change of layout, say."""
+
         def queue(*args: Any, stream: Any, **kwargs: Any) -> None:
             arrays.in_order(stream, function, *args, **kwargs)
 
@@ -146,8 +152,10 @@ class Plan:
     @staticmethod
     def _general(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], view: Callable[[Any], Any]) -> Step:
         return lambda tensors, stream: function(
-            *[_fill(value, tensors, view) for value in args], stream=stream,
-            **{name: _fill(value, tensors, view) for name, value in kwargs.items()})
+            *[_fill(value, tensors, view) for value in args],
+            stream=stream,
+            **{name: _fill(value, tensors, view) for name, value in kwargs.items()},
+        )
 
 
 class Schedule:
@@ -162,7 +170,8 @@ class Schedule:
         self._temporaries = plan._temporaries
         self._allocators = [arrays.allocator(spec) for spec in self._temporaries]
         *self._offsets, self.workspace_size = itertools.accumulate(
-            (aligned(spec.nbytes) for spec in self._temporaries), initial=0)
+            (aligned(spec.nbytes) for spec in self._temporaries), initial=0
+        )
         # Runs on packed tensors, of which the written ones overlap no other.
         self.run_packed: Step = self._steps[0] if len(self._steps) == 1 and not self._temporaries else self.run_steps
 
@@ -191,4 +200,4 @@ class Schedule:
                 arrays.copy(tensors[index], packed[index], stream)
 
     def _is_aliased(self, index: int, tensors: Sequence[Any]) -> bool:
-        return index in self.written and arrays.overlaps_any(tensors[index], [*tensors[:index], *tensors[index + 1:]])
+        return index in self.written and arrays.overlaps_any(tensors[index], [*tensors[:index], *tensors[index + 1 :]])

@@ -1,4 +1,5 @@
 """What an operator takes and gives, and the checks and inference that need no data."""
+
 from __future__ import annotations
 
 import dataclasses
@@ -85,8 +86,14 @@ class Output(_Port):
 class Prototype:
     """Inputs and outputs travel as *groups*: a tensor, a tuple of them if dynamic, or None if absent."""
 
-    def __init__(self, name: str, inputs: Iterable[Input], outputs: Iterable[Output], attrs: Iterable[Attr],
-                 infer: Callable[..., Any] | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        inputs: Iterable[Input],
+        outputs: Iterable[Output],
+        attrs: Iterable[Attr],
+        infer: Callable[..., Any] | None,
+    ) -> None:
         if not is_name(name):
             raise ValueError(f"an operator's name is made of ASCII letters, digits and '_', like RmsNorm: not {name!r}")
         self.name, self.label = name, snake_case(name)
@@ -99,11 +106,14 @@ class Prototype:
         # Each parameter of a call, with its default.
         self.parameters = {port.name: None if port.optional else REQUIRED for port in self.inputs}
         self.parameters.update((attr.name, attr.default) for attr in self.attrs)
-        lengths = {port.name: len(port.dtypes) for port in (*self.inputs, *self.outputs)
-                   if isinstance(port.dtypes, tuple)}
+        lengths = {
+            port.name: len(port.dtypes) for port in (*self.inputs, *self.outputs) if isinstance(port.dtypes, tuple)
+        }
         if len(set(lengths.values())) > 1:
-            raise ValueError(f"{name}: dtype lists are columns, so they need one length, not {lengths}; "
-                             "use a set for dtypes that go with any column")
+            raise ValueError(
+                f"{name}: dtype lists are columns, so they need one length, not {lengths}; "
+                "use a set for dtypes that go with any column"
+            )
         self.columns = range(max(lengths.values(), default=1))
         self._check_declarations()
 
@@ -114,8 +124,10 @@ class Prototype:
         names = [item.name for item in found]
         for name in names:
             if not is_name(name) or keyword.iskeyword(name) or (cls is not Output and name in RESERVED_NAMES):
-                raise ValueError(f"{self.name}: {name!r} cannot name one of the {what}: use a Python name that starts "
-                                 f"with a letter and is not {' or '.join(RESERVED_NAMES)}")
+                raise ValueError(
+                    f"{self.name}: {name!r} cannot name one of the {what}: use a Python name that starts "
+                    f"with a letter and is not {' or '.join(RESERVED_NAMES)}"
+                )
             if names.count(name) > 1:
                 raise ValueError(f"{self.name}: two of the {what} are named {name}")
         return found
@@ -145,11 +157,11 @@ class Prototype:
         if len(args) > len(names):
             raise self.error(f"got {len(args)} arguments, but its parameters are {', '.join(names)}")
         for name in kwargs:
-            if name not in names[len(args):]:
+            if name not in names[len(args) :]:
                 problem = "got two values for" if name in names else "has no parameter"
                 raise self.error(f"{problem} {name!r}; its parameters are {', '.join(names)}")
-        values = (*args, *(kwargs.get(name, self.parameters[name]) for name in names[len(args):]))
-        return values[:len(self.inputs)], values[len(self.inputs):]
+        values = (*args, *(kwargs.get(name, self.parameters[name]) for name in names[len(args) :]))
+        return values[: len(self.inputs)], values[len(self.inputs) :]
 
     def convert_attrs(self, values: Sequence[Any]) -> tuple[Any, ...]:
         with self.refusing():
@@ -174,8 +186,10 @@ class Prototype:
         """Validates a call and returns the specs of its inputs and outputs. `inputs` has `...` for a bare number."""
         column = self._column(inputs)
         first = next((spec for spec in flatten(inputs) if isinstance(spec, TensorSpec)), None)
-        specs = tuple(TensorSpec(1, port._fixed_dtype(column) or (first.dtype if first else "float32"))
-                      if group is ... else group for port, group in zip(self.inputs, inputs, strict=True))
+        specs = tuple(
+            TensorSpec(1, port._fixed_dtype(column) or (first.dtype if first else "float32")) if group is ... else group
+            for port, group in zip(self.inputs, inputs, strict=True)
+        )
         for port, group in zip(self.inputs, specs, strict=True):
             if port.scalar and group is not None and group.size != 1:
                 raise self.error(f"{port.name} must be a number or have one element, but it is {group}")
@@ -186,8 +200,9 @@ class Prototype:
             results = [inferred] * count if count == 1 or inferred is None else inferred
             if not isinstance(results, (tuple, list)) or len(results) != count:
                 raise ValueError(f"infer must return one result for each of the {count} outputs, not {inferred!r}")
-            outputs = tuple(self._output(port, result, specs, column)
-                            for port, result in zip(self.outputs, results, strict=True))
+            outputs = tuple(
+                self._output(port, result, specs, column) for port, result in zip(self.outputs, results, strict=True)
+            )
         self._column(specs, outputs)
         return specs, outputs
 
@@ -216,14 +231,19 @@ class Prototype:
 
     def _column(self, inputs: Sequence[Any], outputs: Sequence[Any] = ()) -> int:
         """The first column that has all these tensors' dtypes."""
-        given = [(port, spec.dtype) for port, group in zip((*self.inputs, *self.outputs), (*inputs, *outputs),
-                                                           strict=False)
-                 for spec in flatten([group]) if isinstance(spec, TensorSpec) and port.dtypes]
+        given = [
+            (port, spec.dtype)
+            for port, group in zip((*self.inputs, *self.outputs), (*inputs, *outputs), strict=False)
+            for spec in flatten([group])
+            if isinstance(spec, TensorSpec) and port.dtypes
+        ]
         for column in self.columns:
             if all(port._allows(dtype, column) for port, dtype in given):
                 return column
         ports = dict.fromkeys(port for port, _ in given)
         rows = dict.fromkeys(", ".join(port._choices(column) for port in ports) for column in self.columns)
         got = ", ".join(dict.fromkeys(f"{port.name} is {dtype}" for port, dtype in given))
-        raise self.error(f"unsupported dtypes: {got}. Accepted for ({', '.join(port.name for port in ports)}): "
-                         + ", ".join(f"({row})" for row in rows))
+        raise self.error(
+            f"unsupported dtypes: {got}. Accepted for ({', '.join(port.name for port in ports)}): "
+            + ", ".join(f"({row})" for row in rows)
+        )

@@ -1,4 +1,5 @@
 """Finds operators by their type names, which is all that a file says about them. A name never leads to an import."""
+
 from __future__ import annotations
 
 import sys
@@ -35,5 +36,7 @@ def find(name: str, given: Iterable[Operator] = (), built_in: bool | None = None
         return _defined[name]
     if built_in is not False and name in built_ins():
         return built_ins()[name]
-    raise ValueError(f"there is no operator {name!r} in this process: import the module that defines it first, or "
-                     f"pass it in operators=[...]. The built-in ones are {', '.join(built_ins())}")
+    raise ValueError(
+        f"there is no operator {name!r} in this process: import the module that defines it first, or "
+        f"pass it in operators=[...]. The built-in ones are {', '.join(built_ins())}"
+    )

@@ -1,4 +1,5 @@
 """Single-operator models: graphs of one node, built from ATC's JSON and picked by what a call passes."""
+
 from __future__ import annotations
 
 import os
@@ -34,8 +35,12 @@ def _tensor(field: Field) -> _Tensor | None:
         return None
     shape = [extent.integer(least=-1) for extent in field.get("shape").items()]
     with field.blamed():
-        return _Tensor(ShapeRange(shape, descriptions.dtype_of(field.get("type")),
-                                  field.get("shape_range", []).expect(list) or None), layout)
+        return _Tensor(
+            ShapeRange(
+                shape, descriptions.dtype_of(field.get("type")), field.get("shape_range", []).expect(list) or None
+            ),
+            layout,
+        )
 
 
 def _comparable(value: Any) -> Any:
@@ -52,8 +57,9 @@ def _arguments(op: Operator, entry: Field, graph: Graph) -> dict[str, Any]:
     ports = iter(op.inputs)
     for index, field in enumerate(entry.get("input_desc", []).items()):
         tensor = _tensor(field)
-        value = tensor and graph.input(f"input{index}", tensor.accepts.shape, tensor.accepts.dtype,
-                                       tensor.accepts.ranges)
+        value = tensor and graph.input(
+            f"input{index}", tensor.accepts.shape, tensor.accepts.dtype, tensor.accepts.ranges
+        )
         group = field.get("dynamic_input", "").expect(str)
         if group and not isinstance(arguments.get(group), list):
             raise field.get("dynamic_input").error(f"{op.name} has no dynamic input {group!r}")
@@ -79,8 +85,9 @@ class _Model:
         if len(nodes) != 1:
             raise entry.error(f"a single-operator model has one operator, not {len(nodes)}")
         self.op, self.attrs = nodes[0].op, nodes[0].attrs
-        self.tensors = [[_tensor(field) for field in entry.get(key, []).items()]
-                        for key in ("input_desc", "output_desc")]
+        self.tensors = [
+            [_tensor(field) for field in entry.get(key, []).items()] for key in ("input_desc", "output_desc")
+        ]
         self.is_static = all(tensor.accepts.fixed for tensor in self.tensors[0] if tensor)
 
     def check_outputs(self, entry: Field) -> None:
@@ -104,8 +111,11 @@ class _Model:
             given = prototype.convert_attrs(prototype.bind([None] * len(prototype.inputs), dict(attrs))[1])
         except OperatorError:
             return False
-        return (all(map(_fit, self.tensors, specs)) and _comparable(given) == _comparable(self.attrs)
-                and present == (["ND"] * len(present) if formats is None else [name.upper() for name in formats]))
+        return (
+            all(map(_fit, self.tensors, specs))
+            and _comparable(given) == _comparable(self.attrs)
+            and present == (["ND"] * len(present) if formats is None else [name.upper() for name in formats])
+        )
 
     def __str__(self) -> str:
         attrs = {attr.name: value for attr, value in zip(self.op.attrs, self.attrs)}
@@ -114,7 +124,8 @@ class _Model:
 
 def _fit(tensors: Sequence[_Tensor | None], specs: Sequence[Any]) -> bool:
     return len(tensors) == len(specs) and all(
-        spec in tensor.accepts if tensor and spec else tensor is spec for tensor, spec in zip(tensors, specs))
+        spec in tensor.accepts if tensor and spec else tensor is spec for tensor, spec in zip(tensors, specs)
+    )
 
 
 class SingleOpModels:
@@ -135,16 +146,27 @@ class SingleOpModels:
                 graph.output(*flatten(graph._nodes[-1].outputs))  # type: ignore[union-attr]
                 model = _Model(graph, entry)
                 model.check_outputs(entry)
-            graph.metadata["single_op"] = {key: [
-                {"type": t.accepts.dtype.name, "format": t.format, "shape": t.accepts.shape,
-                 "shape_range": t.accepts.ranges} if t else {"type": "UNDEFINED", "format": "RESERVED"} for t in tensors
-            ] for key, tensors in zip(("input_desc", "output_desc"), model.tensors)}
+            graph.metadata["single_op"] = {
+                key: [
+                    {
+                        "type": t.accepts.dtype.name,
+                        "format": t.format,
+                        "shape": t.accepts.shape,
+                        "shape_range": t.accepts.ranges,
+                    }
+                    if t
+                    else {"type": "UNDEFINED", "format": "RESERVED"}
+                    for t in tensors
+                ]
+                for key, tensors in zip(("input_desc", "output_desc"), model.tensors)
+            }
             models._models.append(model)
         return models
 
     @classmethod
-    def load(cls, directory: str | os.PathLike[str], *, operators: Iterable[Operator] = (),
-             native_code: bool = True) -> SingleOpModels:
+    def load(
+        cls, directory: str | os.PathLike[str], *, operators: Iterable[Operator] = (), native_code: bool = True
+    ) -> SingleOpModels:
         """Reads the models that `save` wrote (aclopSetModelDir). The keywords are those of `Graph.load`."""
         models, given = cls(), list(operators)
         for path in sorted(path for path in pathlib.Path(directory).iterdir() if path.suffix == SUFFIX):
@@ -157,30 +179,45 @@ class SingleOpModels:
     def save(self, directory: str | os.PathLike[str], *, native_code: bool = True) -> list[pathlib.Path]:
         """Compiles the models and writes a file for each, named by its position and type. Returns their paths."""
         os.makedirs(directory, exist_ok=True)
-        paths = [pathlib.Path(directory, f"{index:04}_{model.op.name}{SUFFIX}")
-                 for index, model in enumerate(self._models)]
+        paths = [
+            pathlib.Path(directory, f"{index:04}_{model.op.name}{SUFFIX}") for index, model in enumerate(self._models)
+        ]
         for model, path in zip(self._models, paths):
             model.graph.save(path, native_code=native_code)
         return paths
 
-    def execute(self, op_type: str, inputs: Sequence[Any], outputs: Sequence[Any],
-                attrs: Mapping[str, Any] | None = None, *, formats: Sequence[str] | None = None,
-                stream: Any = None) -> None:
+    def execute(
+        self,
+        op_type: str,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        formats: Sequence[str] | None = None,
+        stream: Any = None,
+    ) -> None:
         """Runs the model that matches, a static one if possible (aclopExecuteV2). A miss has the status 100024.
 
         An absent optional input is None. `formats` names that of each tensor present, and is all "ND" by default.
         """
         with refusing(op_type):
-            specs = [[None if value is None else arrays.spec_of(arrays.adopt(value, f"{role} {n}"), f"{role} {n}")
-                      for n, value in enumerate(values)] for role, values in (("input", inputs), ("output", outputs))]
+            specs = [
+                [
+                    None if value is None else arrays.spec_of(arrays.adopt(value, f"{role} {n}"), f"{role} {n}")
+                    for n, value in enumerate(values)
+                ]
+                for role, values in (("input", inputs), ("output", outputs))
+            ]
         candidates = [model for model in self._models if model.op.name == op_type]
         for model in sorted(candidates, key=lambda model: not model.is_static):
             if model.matches(specs, attrs or {}, formats):
                 model.graph(*(value for value in inputs if value is not None), out=list(outputs), stream=stream)
                 return
         loaded = "".join(f"\n  {model}" for model in candidates or self._models)
-        raise OperatorError(f"no model matches {op_type} {specs[0]} -> {specs[1]} with {dict(attrs or {})}. "
-                            f"There are:{loaded}", NO_MODEL)
+        raise OperatorError(
+            f"no model matches {op_type} {specs[0]} -> {specs[1]} with {dict(attrs or {})}. There are:{loaded}",
+            NO_MODEL,
+        )
 
     def __len__(self) -> int:
         return len(self._models)

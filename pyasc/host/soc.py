@@ -1,4 +1,5 @@
 """Ascend C's host queries about the chip."""
+
 from __future__ import annotations
 
 import enum
@@ -33,8 +34,14 @@ class ReservedSize(enum.Enum):
     RESERVED_SIZE_32K = 32 * _KIB
 
 
-_SIZES = {CoreMemType.L0_A: 64 * _KIB, CoreMemType.L0_B: 64 * _KIB, CoreMemType.L0_C: 128 * _KIB,
-          CoreMemType.L1: 512 * _KIB - _MESSAGE_BYTES, CoreMemType.FB: 2 * _KIB, CoreMemType.BT: _KIB}
+_SIZES = {
+    CoreMemType.L0_A: 64 * _KIB,
+    CoreMemType.L0_B: 64 * _KIB,
+    CoreMemType.L0_C: 128 * _KIB,
+    CoreMemType.L1: 512 * _KIB - _MESSAGE_BYTES,
+    CoreMemType.FB: 2 * _KIB,
+    CoreMemType.BT: _KIB,
+}
 
 
 class PlatformAscendC:

@@ -1,4 +1,5 @@
 """Tensors without their data."""
+
 from __future__ import annotations
 
 import math
@@ -10,8 +11,12 @@ from ..ir import dtypes
 
 def is_integer(value: object) -> bool:
     """True for Python's and NumPy's integers and for the symbolic sizes of `torch.compile`, but not for booleans."""
-    return not isinstance(value, bool) and hasattr(value, "__index__") and getattr(value, "ndim", 0) == 0 and (
-        not hasattr(value, "__len__"))
+    return (
+        not isinstance(value, bool)
+        and hasattr(value, "__index__")
+        and getattr(value, "ndim", 0) == 0
+        and (not hasattr(value, "__len__"))
+    )
 
 
 def plain_integer(value: Any) -> Any:
@@ -68,8 +73,13 @@ class ShapeRange:
         self.dtype = TensorSpec((), dtype).dtype
         pairs = [(0, -1)] * unknown if ranges is None else list(ranges)
         if len(pairs) != unknown or not all(
-                isinstance(pair, (tuple, list)) and len(pair) == 2 and all(map(is_integer, pair))
-                and pair[0] >= 0 and (pair[1] == -1 or pair[0] <= pair[1]) for pair in pairs):
+            isinstance(pair, (tuple, list))
+            and len(pair) == 2
+            and all(map(is_integer, pair))
+            and pair[0] >= 0
+            and (pair[1] == -1 or pair[0] <= pair[1])
+            for pair in pairs
+        ):
             raise ValueError(f"the shape {list(self.shape)} needs one [least, most] for each -1, not {pairs}")
         self.ranges = [(int(least), int(most)) for least, most in pairs]
         self.fixed = None if unknown else TensorSpec(self.shape, dtype)
@@ -78,16 +88,21 @@ class ShapeRange:
 
     def sample(self, extent: int) -> TensorSpec:
         """The accepted spec whose unknown extents are nearest to `extent`."""
-        return TensorSpec([max(least, extent if most == -1 else min(extent, most)) for least, most in self._bounds],
-                          self.dtype)
+        return TensorSpec(
+            [max(least, extent if most == -1 else min(extent, most)) for least, most in self._bounds], self.dtype
+        )
 
     def __contains__(self, spec: TensorSpec) -> bool:
-        return spec.dtype is self.dtype and spec.ndim == len(self.shape) and all(
-            least <= n and (most == -1 or n <= most) for n, (least, most) in zip(spec.shape, self._bounds))
+        return (
+            spec.dtype is self.dtype
+            and spec.ndim == len(self.shape)
+            and all(least <= n and (most == -1 or n <= most) for n, (least, most) in zip(spec.shape, self._bounds))
+        )
 
     def __repr__(self) -> str:
-        extents = (str(least) if least == most else f"{least}..{most if most >= 0 else ''}"
-                   for least, most in self._bounds)
+        extents = (
+            str(least) if least == most else f"{least}..{most if most >= 0 else ''}" for least, most in self._bounds
+        )
         return f"{self.dtype}[{', '.join(extents)}]"
 
 

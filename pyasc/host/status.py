@@ -1,4 +1,5 @@
 """The errors of the host side, with aclnn's status codes."""
+
 from __future__ import annotations
 
 from ..errors import Error, LaunchError

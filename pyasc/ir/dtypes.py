@@ -1,4 +1,5 @@
 """Element types."""
+
 from __future__ import annotations
 
 import functools
@@ -30,6 +31,7 @@ class DType:
         if self._in_numpy or self.kind == "b":
             return np.dtype(self.name if self._in_numpy else bool)
         import ml_dtypes
+
         return np.dtype(getattr(ml_dtypes, self.name))
 
     @functools.cached_property
@@ -42,6 +44,7 @@ class DType:
     def __call__(self, value: Any) -> Any:
         """The scalar `value` after a C cast to this type."""
         from .ops import convert, widen
+
         return widen(convert(value, self))
 
     def __eq__(self, other: object) -> bool:

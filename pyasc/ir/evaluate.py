@@ -2,6 +2,7 @@
 
 Callers silence NumPy's floating-point warnings: overflow and NaN are ordinary results here.
 """
+
 from __future__ import annotations
 
 import math
@@ -25,6 +26,7 @@ def _extreme(pick: Any, merge_bits: Any) -> Callable[[Any, Any], Any]:
         if a.dtype.kind != "f":
             return pick(a, b)
         return np.where(a == b, merge_bits(_unsigned(a), _unsigned(b)).view(a.dtype), pick(a, b))  # -0 < +0
+
     return apply
 
 
@@ -50,18 +52,40 @@ BIT_COUNTS: dict[str, Callable[[int, int], int]] = {
     "trailing_zeros": lambda x, bits: (x & -x).bit_length() - 1 if x else bits,
 }
 _OPS: dict[str, Callable[..., Any]] = {
-    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "abs": np.abs,
-    "floordiv": np.floor_divide, "mod": np.remainder, "sqrt": np.sqrt, "fma": _fma,
-    "min": _extreme(np.minimum, np.bitwise_or), "max": _extreme(np.maximum, np.bitwise_and),
-    "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "rint": np.rint,
-    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.logical_not,
-    "shl": np.left_shift, "shr": np.right_shift,  # NumPy, too, shifts everything out past the width
-    "lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal, "select": np.where,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "abs": np.abs,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "sqrt": np.sqrt,
+    "fma": _fma,
+    "min": _extreme(np.minimum, np.bitwise_or),
+    "max": _extreme(np.maximum, np.bitwise_and),
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "trunc": np.trunc,
+    "rint": np.rint,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.logical_not,
+    "shl": np.left_shift,
+    "shr": np.right_shift,  # NumPy, too, shifts everything out past the width
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "select": np.where,
     **{op: _bit_count(count) for op, count in BIT_COUNTS.items()},
     "splat": lambda a: a,
 }
-_NUMPY_NAMES = {"pow": "power", **{f"a{name}": f"arc{name}" for name in
-                                   ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}}
+_NUMPY_NAMES = {
+    "pow": "power",
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+}
 
 
 def _libm(name: str, *args: Any) -> Any:

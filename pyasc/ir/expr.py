@@ -2,6 +2,7 @@
 
 An expression is a *scalar*, or has one value per *lane* of a vector primitive. Build them with `ops`.
 """
+
 from __future__ import annotations
 
 import contextlib
@@ -28,6 +29,7 @@ _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValu
 def _ops() -> Any:
     """The operators of `Expr` are functions of `ops`, which is built on this module."""
     from . import ops
+
     return ops
 
 
@@ -37,6 +39,7 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Expr, Any], Any]:
             return NotImplemented
         build = getattr(_ops(), name)
         return build(other, self) if reflected else build(self, other)
+
     return apply
 
 
@@ -50,8 +53,9 @@ class Expr:
     __slots__ = ("__weakref__", "args", "attr", "dtype", "high", "lanes", "low", "op", "serial", "varies")
     __array_ufunc__ = None  # so that NumPy scalars defer to our reflected operators
 
-    def __init__(self, op: str, dtype: DType, args: tuple[Expr, ...], attr: Any,
-                 bounds: tuple[int, int] | None) -> None:
+    def __init__(
+        self, op: str, dtype: DType, args: tuple[Expr, ...], attr: Any, bounds: tuple[int, int] | None
+    ) -> None:
         self.op, self.dtype, self.args, self.attr = op, dtype, args, attr
         self.serial = next(_serials)
         self.lanes, self.varies = op in _LANE_OPS, False
@@ -87,8 +91,10 @@ class Expr:
         return _ops().not_(self) if self.dtype is bool_ else _ops().xor(self, -1)
 
     def __bool__(self) -> Any:
-        raise NotConstant("a compile-time constant is needed here, but this value is only known at run time: "
-                          "annotate the parameter it comes from with pyasc.ConstExpr")
+        raise NotConstant(
+            "a compile-time constant is needed here, but this value is only known at run time: "
+            "annotate the parameter it comes from with pyasc.ConstExpr"
+        )
 
     __index__ = __float__ = __bool__
 
@@ -109,8 +115,9 @@ class Var(Expr):
         self.varies = varies
 
 
-def node(op: str, dtype: DType, args: tuple[Expr, ...] = (), attr: Any = None,
-         bounds: tuple[int, int] | None = None) -> Expr:
+def node(
+    op: str, dtype: DType, args: tuple[Expr, ...] = (), attr: Any = None, bounds: tuple[int, int] | None = None
+) -> Expr:
     """The expression as given, with no simplification."""
     exact = struct.pack("d", attr) if type(attr) is float else attr  # tells the zeros apart, and the NaNs
     key = (op, dtype.name, exact, *[arg.serial for arg in args])
@@ -144,8 +151,9 @@ def same(a: Scalar, b: Scalar) -> bool:
     return a is b or (not isinstance(a, Expr) and not isinstance(b, Expr) and bool(a == b))
 
 
-def postorder(roots: Iterable[Scalar], known: Container[Expr] = (),
-              is_leaf: Callable[[Expr], bool] | None = None) -> Iterator[Expr]:
+def postorder(
+    roots: Iterable[Scalar], known: Container[Expr] = (), is_leaf: Callable[[Expr], bool] | None = None
+) -> Iterator[Expr]:
     """Each node once, operands first, skipping what is `known`. Not recursive: fused chains are deep."""
     seen: set[Expr] = set()
     stack = [(root, False) for root in roots if isinstance(root, Expr)][::-1]

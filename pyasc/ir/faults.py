@@ -2,6 +2,7 @@
 
 Compiled code reports a *code*, which names a statement and one of its checks, and a few numbers.
 """
+
 from __future__ import annotations
 
 import struct
@@ -34,8 +35,9 @@ class Fault(NamedTuple):
         if isinstance(statement, Wait) and self.check == DEADLOCK:
             return "barrier-deadlock", statement.message
         access = self._access()
-        subject = " ".join(filter(None, (statement.site.instruction or "the access", access.name and
-                                         f"({access.name})")))
+        subject = " ".join(
+            filter(None, (statement.site.instruction or "the access", access.name and f"({access.name})"))
+        )
         begin, end, lower, upper, argument = self.values[:5]
         if self.check >= TABLE_ALIGNMENT:
             return "ub-misaligned", f"{subject} has a byte offset that is no multiple of {end - begin}"
@@ -43,11 +45,13 @@ class Fault(NamedTuple):
             return "gm-out-of-bounds", (
                 f"{subject} touches {_range(begin, end, access)} of '{names[argument]}', which has "
                 f"{upper // access.dtype.itemsize} (and {GM_PADDING_BYTES} bytes of padding): check the offset and "
-                "the length, and use DataCopyPad for a ragged tail")
+                "the length, and use DataCopyPad for a ragged tail"
+            )
         return "ub-out-of-bounds", (
             f"{subject} touches {_range(begin - lower, end - lower, access)} of a buffer that holds "
             f"{8 * (upper - lower) // access.dtype.bits} ({upper - lower} of UB's {UB_BYTES} bytes): check the offset, "
-            "and that counts are in elements and InitBuffer's length is in bytes")
+            "and that counts are in elements and InitBuffer's length is in bytes"
+        )
 
     def _access(self) -> Access:
         statement = self.statement
@@ -80,8 +84,10 @@ def code_of(statement: Statement, check: int = 0) -> int:
 def from_words(words: Sequence[int], scalars: Sequence[Any]) -> list[Any]:
     """The values that compiled code stored for these scalars, as numbers of their types."""
     kinds = [ops.dtype_of(scalar).kind for scalar in scalars]
-    return [struct.unpack("d", struct.pack("q", word))[0] if kind == "f" else word
-            for word, kind in zip(words, kinds, strict=False)]
+    return [
+        struct.unpack("d", struct.pack("q", word))[0] if kind == "f" else word
+        for word, kind in zip(words, kinds, strict=False)
+    ]
 
 
 def decode(statements: Sequence[Statement], code: int, words: Sequence[int]) -> Fault:

@@ -2,6 +2,7 @@
 
 Addresses written in different ways thus become the same object, and their differences often become constants.
 """
+
 from __future__ import annotations
 
 from collections.abc import Iterable

@@ -1,4 +1,5 @@
 """Where a primitive's operands lie."""
+
 from __future__ import annotations
 
 from typing import NamedTuple

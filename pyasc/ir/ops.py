@@ -4,6 +4,7 @@ A Python literal takes the type of the other operand, as does a scalar that meet
 follow Python. No operation faults: integers wrap, a shift past the width shifts everything out, and an integer divided
 by zero is zero. Half and bfloat16 operations are built as float32 ones, rounded back.
 """
+
 from __future__ import annotations
 
 import functools
@@ -98,8 +99,9 @@ def _is_index(*values: Expr) -> bool:
     return all(value.dtype is int64 and not value.lanes for value in values)
 
 
-def _binary(on_numbers: Callable[[Any, Any], Any], keep_bool: bool = False
-            ) -> Callable[[Callable[[Expr, Expr], Scalar]], Callable[[Scalar, Scalar], Scalar]]:
+def _binary(
+    on_numbers: Callable[[Any, Any], Any], keep_bool: bool = False
+) -> Callable[[Callable[[Expr, Expr], Scalar]], Callable[[Scalar, Scalar], Scalar]]:
     def decorate(build: Callable[[Expr, Expr], Scalar]) -> Callable[[Scalar, Scalar], Scalar]:
         def unified(a: Scalar, b: Scalar) -> Scalar:
             return build(*_unify(a, b, keep_bool=keep_bool))
@@ -114,7 +116,9 @@ def _binary(on_numbers: Callable[[Any, Any], Any], keep_bool: bool = False
             if isinstance(b, Expr):
                 return remembered(a, b) if isinstance(a, _EXACT) else unified(a, b)
             return on_numbers(a, b)
+
         return call
+
     return decorate
 
 
@@ -132,6 +136,7 @@ def _exponent(value: Expr) -> int | None:
 
 
 # Arithmetic
+
 
 @_binary(operator.add)
 def add(a: Expr, b: Expr) -> Scalar:
@@ -234,6 +239,7 @@ def libm(name: str, *args: Scalar) -> Scalar:
 
 # Bits and logic
 
+
 @_binary(lambda a, b: a & b, keep_bool=True)
 def and_(a: Expr, b: Expr) -> Scalar:
     for mask, value in ((a, b), (b, a)):
@@ -320,6 +326,7 @@ def _bit_count(op: str) -> Callable[[Scalar], Scalar]:
         if type(a) is int:  # every simulated AllocTensor comes here
             return BIT_COUNTS[op](a % 2**64, 64)
         return _compute(op, lift(a), bounds=(0, lift(a).dtype.bits))
+
     return count
 
 
@@ -328,17 +335,19 @@ popcount, leading_zeros, trailing_zeros = map(_bit_count, ("popcount", "leading_
 
 # Comparison and choice
 
+
 def _comparison(op: str, holds: Callable[[Any, Any], Any]) -> Callable[[Scalar, Scalar], Scalar]:
     @_binary(lambda a, b: bool(holds(a, b)))
     def compare(a: Expr, b: Expr) -> Scalar:
         if a.dtype.kind != "f":
             low, high = (0, 0) if a is b else (a.low - b.high, a.high - b.low)
-            if _is_index(a, b) and -2**63 < low < high < 2**63 - 1:  # no wrapping, so common terms cancel
+            if _is_index(a, b) and -(2**63) < low < high < 2**63 - 1:  # no wrapping, so common terms cancel
                 low, high = bounds_of(sub(a, b))
             outcomes = {holds(difference, 0) for difference in (low, high, min(max(0, low), high))}
             if len(outcomes) == 1:
                 return outcomes.pop()
         return _compute(op, a, b, result=bool_)
+
     return compare
 
 
@@ -363,6 +372,7 @@ def select(condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
 
 
 # Conversion
+
 
 def cast(value: Scalar, dtype: DType) -> Scalar:
     """Floats round to nearest even, once. A float becomes an integer by truncating and saturating, NaN giving 0.
@@ -419,7 +429,7 @@ def bitcast(value: Scalar, dtype: DType) -> Scalar:
 
 def convert(value: Scalar, dtype: DType) -> Expr:
     """A kernel's scalar as an element of `dtype`."""
-    is_huge = is_plain(value) and dtype_of(value) is int64 and not -2**63 <= value < 2**63
+    is_huge = is_plain(value) and dtype_of(value) is int64 and not -(2**63) <= value < 2**63
     return const(value, dtype) if is_huge else lift(cast(value, dtype))
 
 
@@ -430,6 +440,7 @@ def widen(value: Scalar) -> Scalar:
 
 
 # Lanes
+
 
 def operand(index: int, dtype: DType) -> Expr:
     """Each lane's element of the primitive's source number `index`. Flags read as bool_, and int4 as int8."""
@@ -470,14 +481,30 @@ class LaneFunction:
     def __call__(self, *args: Expr) -> Expr:
         """The result has the first argument's type. Half and bfloat16 are computed in float32."""
         if _is_half(args[0].dtype):
-            return lift(cast(self(*[cast(arg, float32) if _is_half(arg.dtype) else arg for arg in args]),
-                             args[0].dtype))
+            return lift(
+                cast(self(*[cast(arg, float32) if _is_half(arg.dtype) else arg for arg in args]), args[0].dtype)
+            )
         return node("call", args[0].dtype, args, self)
 
 
 _REBUILD: dict[str, Callable[..., Scalar]] = {
-    "add": add, "sub": sub, "mul": mul, "floordiv": floordiv, "mod": mod, "min": minimum, "max": maximum, "and": and_,
-    "or": or_, "not": not_, "shl": shl, "shr": shr, "lt": lt, "le": le, "eq": eq, "ne": ne, "select": select,
+    "add": add,
+    "sub": sub,
+    "mul": mul,
+    "floordiv": floordiv,
+    "mod": mod,
+    "min": minimum,
+    "max": maximum,
+    "and": and_,
+    "or": or_,
+    "not": not_,
+    "shl": shl,
+    "shr": shr,
+    "lt": lt,
+    "le": le,
+    "eq": eq,
+    "ne": ne,
+    "select": select,
 }
 
 

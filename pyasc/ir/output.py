@@ -3,6 +3,7 @@
 A log record of compiled code holds a `Print`'s values as 64-bit words, or for a `Dump` the words of its label, its
 address and its layout, followed by the elements.
 """
+
 from __future__ import annotations
 
 import math
@@ -75,8 +76,10 @@ def format_print(template: str, values: Sequence[Any]) -> str:
 def format_dump(dump: Dump, label: int, address: int, layout: Sequence[int], elements: Any) -> str:
     dtype = dump.src.dtype
     texts = [f"{float(x):.6f}" if dtype.kind == "f" else str(int(x)) for x in elements]
-    lines = [f"DumpTensor: desc={label}, addr={address:#x}, data_type={dtype}, position={dump.src.span.space}, "
-             f"dump_size={len(texts)}"]
+    lines = [
+        f"DumpTensor: desc={label}, addr={address:#x}, data_type={dtype}, position={dump.src.span.space}, "
+        f"dump_size={len(texts)}"
+    ]
     size = math.prod(layout)
     if not layout or min(layout) < 1 or size > MAX_BYTES_PER_BLOCK:
         return f"{lines[0]}\n[{', '.join(texts)}]\n"
@@ -86,7 +89,7 @@ def format_dump(dump: Dump, label: int, address: int, layout: Sequence[int], ele
     texts = (texts + ["-"] * size)[:size]
     for depth, length in enumerate(reversed(layout)):
         separator = ",\n" if depth else ","
-        texts = [f"[{separator.join(texts[i:i + length])}]" for i in range(0, len(texts), length)]
+        texts = [f"[{separator.join(texts[i : i + length])}]" for i in range(0, len(texts), length)]
     return "\n".join([*lines, texts[0], ""])
 
 
@@ -96,4 +99,4 @@ def format_record(statement: Statement, data: bytes) -> str:
     assert isinstance(statement, Dump)
     heading = 2 + len(statement.layout)
     label, address, *layout = np.frombuffer(data, np.int64, heading).tolist()
-    return format_dump(statement, label, address, layout, np.frombuffer(data[8 * heading:], statement.src.dtype.dtype))
+    return format_dump(statement, label, address, layout, np.frombuffer(data[8 * heading :], statement.src.dtype.dtype))

@@ -1,4 +1,5 @@
 """The IR as text, which reads like Python. Shared subexpressions get names."""
+
 from __future__ import annotations
 
 import enum
@@ -12,8 +13,23 @@ from .ops import LaneFunction
 from .program import Program
 from .statements import Assign, Block, Body, Check, Fused, If, Label, Leave, Loop, Statement, parts, walk
 
-_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "and": "&", "or": "|",
-          "xor": "^", "shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_INFIX = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "shl": "<<",
+    "shr": ">>",
+    "lt": "<",
+    "le": "<=",
+    "eq": "==",
+    "ne": "!=",
+}
 _LONGEST_INLINE = 60
 
 
@@ -35,7 +51,9 @@ class _Printer:
     def text(self) -> str:
         program = self._program
         words = ", ".join(f"{self._expr(word)}: {word.dtype}" for word in program.words)
-        self._line(f"kernel {program.name}({words}):" + f" {program.options} {program.instances_per_block}" * self._exact)
+        self._line(
+            f"kernel {program.name}({words}):" + f" {program.options} {program.instances_per_block}" * self._exact
+        )
         self._body(program.body)
         return "\n".join(self._lines) + "\n"
 
@@ -86,8 +104,11 @@ class _Printer:
             self._fused(statement)
         else:
             fields = statement.__dataclass_fields__.values()  # type: ignore[attr-defined]
-            arguments = ", ".join(f"{field.name}={show(value)}" for field in fields
-                                  if (value := getattr(statement, field.name)) is not field.default)
+            arguments = ", ".join(
+                f"{field.name}={show(value)}"
+                for field in fields
+                if (value := getattr(statement, field.name)) is not field.default
+            )
             result = f"{show(statement.result)} = " if statement.result is not None else ""
             self._line(f"{result}{type(statement).__name__.lower()}({arguments})", statement)
 

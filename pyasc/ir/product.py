@@ -1,4 +1,5 @@
 """The primitive for matrix products."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -29,6 +30,9 @@ class Multiply(Primitive):
 
     def operands(self) -> list[Operand]:
         m, n, k = self.shape
-        return [Operand(self.a, (k, m) if self.a_transposed else (m, k), False),
-                Operand(self.b, (n, k) if self.b_transposed else (k, n), False),
-                Operand(self.total, (m, n), False), Operand(self.total, (m, n), True)]
+        return [
+            Operand(self.a, (k, m) if self.a_transposed else (m, k), False),
+            Operand(self.b, (n, k) if self.b_transposed else (k, n), False),
+            Operand(self.total, (m, n), False),
+            Operand(self.total, (m, n), True),
+        ]

@@ -1,4 +1,5 @@
 """A whole kernel in IR."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -37,7 +38,8 @@ class Program:
         variable = self.words[word]
         used = list(postorder(part for statement in walk(self.body) for part in parts(statement)))
         return not any(expr is variable for expr in used) or any(
-            expr.args and _takes_bits(expr) and any(arg is variable for arg in expr.args) for expr in used)
+            expr.args and _takes_bits(expr) and any(arg is variable for arg in expr.args) for expr in used
+        )
 
     @property
     def waits(self) -> bool:

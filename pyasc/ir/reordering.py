@@ -1,4 +1,5 @@
 """Primitives that move elements between lanes. Unless said otherwise, a destination must not overlap a source."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -42,8 +43,10 @@ class TransposeRows(Primitive):
     writes_all = True
 
     def operands(self) -> list[Operand]:
-        return [*[Operand(src, self.shape, False) for src in self.srcs],
-                *[Operand(dst, self.shape, True) for dst in self.dsts]]
+        return [
+            *[Operand(src, self.shape, False) for src in self.srcs],
+            *[Operand(dst, self.shape, True) for dst in self.dsts],
+        ]
 
 
 @dataclass(eq=False)
@@ -59,8 +62,11 @@ class Compress(Primitive):
     writes_all = True
 
     def operands(self) -> list[Operand]:
-        return [Operand(self.src, self.shape, False), Operand(self.flags, self.shape, False),
-                Operand(self.dst, self.kept, True)]
+        return [
+            Operand(self.src, self.shape, False),
+            Operand(self.flags, self.shape, False),
+            Operand(self.dst, self.kept, True),
+        ]
 
 
 @dataclass(eq=False)
@@ -78,5 +84,8 @@ class Sort(Primitive):
     writes_all = True
 
     def operands(self) -> list[Operand]:
-        return [Operand(self.src, self.shape, False), Operand(self.src, self.shape, True),
-                Operand(self.dst, self.shape, True)]
+        return [
+            Operand(self.src, self.shape, False),
+            Operand(self.src, self.shape, True),
+            Operand(self.dst, self.shape, True),
+        ]

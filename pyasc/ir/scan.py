@@ -1,4 +1,5 @@
 """The primitive for running sums."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass

@@ -3,6 +3,7 @@
 Run-time values travel as a flat list of 64-bit words, in parameter order and depth first: an array is its address and
 then its size in bytes; a float is its float64 bits; any other scalar is an int64. Constants take no word.
 """
+
 from __future__ import annotations
 
 from collections.abc import Iterator

@@ -1,4 +1,5 @@
 """The statements of the IR: structured control flow and a handful of primitives."""
+
 from __future__ import annotations
 
 import copy
@@ -75,6 +76,7 @@ def parts(value: Any) -> Iterator[Any]:
 
 # Control flow
 
+
 class Label:
     """Names a `Block`."""
 
@@ -128,6 +130,7 @@ class Loop(_Nest):
 
 
 # Scalars
+
 
 @dataclass(eq=False)
 class Check(Statement):
@@ -185,6 +188,7 @@ class Discard(Statement):
 
 # Between cores
 
+
 @dataclass(eq=False)
 class Signal(Statement):
     """Atomically adds `value` to an int32 in GM or SHARED, or sets it, after all of this core's earlier writes."""
@@ -205,6 +209,7 @@ class Wait(Statement):
 
 
 # Vectors
+
 
 class Operand(NamedTuple):
     access: Access
@@ -271,7 +276,7 @@ class Map(Primitive):
 class Reduction(NamedTuple):
     """An `ordered` one combines each repeat of a row as a tree over adjacent lanes, then folds the repeats in order
     onto the identity, rounding at every step. Lanes that take no part count as the identity. In float32 it is the
-    other way round, which is quicker and more accurate: each lane folds its repeats in order, and then comes the tree."""
+    other way round, which is quicker and more accurate: each lane folds its repeats in order, then comes the tree."""
 
     combine: Callable[[Expr, Expr], Expr]
     identity: Callable[[DType], Any]

@@ -1,4 +1,5 @@
 """Checks that a program is well formed. A failure is a bug in pyasc, not in the kernel."""
+
 from __future__ import annotations
 
 from . import ops
@@ -41,8 +42,9 @@ def _verify(body: Body, defined: set[Expr], labels: list[Label]) -> None:
         elif isinstance(statement, Loop):
             defined.add(statement.index)
             # What only a later iteration sets has no assignment before the loop.
-            defined.update(variable for last in statement.body[-1:] if isinstance(last, Assign)
-                           for variable, _ in last.pairs)
+            defined.update(
+                variable for last in statement.body[-1:] if isinstance(last, Assign) for variable, _ in last.pairs
+            )
         elif isinstance(statement, Fused):
             defined.update(result for _, result, _ in statement.reductions)
         if problem := _problem(statement, defined, labels):

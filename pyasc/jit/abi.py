@@ -3,6 +3,7 @@
 A kernel exports `i32 pyasc_block(ptr core)`, which runs blocks from BLOCK on until one is not DONE, and returns its
 `Status`. `core` points at 64-bit words laid out as `Core`.
 """
+
 from __future__ import annotations
 
 from enum import IntEnum
@@ -17,21 +18,21 @@ SHARED_BYTES = SHARED.nbytes
 
 
 class Core(IntEnum):
-    ARGUMENTS = 0    # pointer to the argument words
-    BLOCK = 1        # this instance's index, below BLOCKS * instances_per_block
-    BLOCKS = 2       # the launch's block count
-    MEMORY = 3       # pointer to `memory_bytes` private bytes, 4096-aligned, of any contents
-    SHARED = 4       # pointer to SHARED_BYTES of the launch, zeroed before it; only for kernels that wait
-    LIMIT = 5        # pointer to a word that loops poll: a block above its value calls POLL
-    STREAMING = 6    # nonzero when the launch's arrays exceed the cache, so stores should bypass it
-    LOG = 7          # void (ptr core, i64 code, ptr data, i64 bytes, i64 once): adds a record to the launch's log.
+    ARGUMENTS = 0  # pointer to the argument words
+    BLOCK = 1  # this instance's index, below BLOCKS * instances_per_block
+    BLOCKS = 2  # the launch's block count
+    MEMORY = 3  # pointer to `memory_bytes` private bytes, 4096-aligned, of any contents
+    SHARED = 4  # pointer to SHARED_BYTES of the launch, zeroed before it; only for kernels that wait
+    LIMIT = 5  # pointer to a word that loops poll: a block above its value calls POLL
+    STREAMING = 6  # nonzero when the launch's arrays exceed the cache, so stores should bypass it
+    LOG = 7  # void (ptr core, i64 code, ptr data, i64 bytes, i64 once): adds a record to the launch's log.
     #                  With `once`, the launch keeps just the lowest block's first record of that code.
-    RESUME = 8       # zero at a block's start; the kernel sets it when it has to wait
-    FAULT_CODE = 9   # set with FAULTED, WAITING and STUCK
+    RESUME = 8  # zero at a block's start; the kernel sets it when it has to wait
+    FAULT_CODE = 9  # set with FAULTED, WAITING and STUCK
     FAULT_VALUE = 10  # the first of FAULT_VALUES words
-    POLL = 16        # i1 (ptr core): runs signal handlers, and says whether the block must return CANCELLED
-    STOP = 17        # the block after the last to run; just one runs at a time in a kernel that waits
-    HOST = 18        # from here on, the launcher's own
+    POLL = 16  # i1 (ptr core): runs signal handlers, and says whether the block must return CANCELLED
+    STOP = 17  # the block after the last to run; just one runs at a time in a kernel that waits
+    HOST = 18  # from here on, the launcher's own
 
 
 class Status(IntEnum):
@@ -42,7 +43,7 @@ class Status(IntEnum):
     FAULTED = 1
     CANCELLED = 2
     WAITING = 3  # made progress, then had to wait
-    STUCK = 4    # was resumed, but its wait is not over
+    STUCK = 4  # was resumed, but its wait is not over
 
 
 class Layout:

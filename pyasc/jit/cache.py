@@ -3,6 +3,7 @@
 An entry's key covers everything that shapes its code, so an entry is never stale. Any trouble with the cache only
 costs a compile.
 """
+
 from __future__ import annotations
 
 import contextlib

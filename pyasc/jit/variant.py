@@ -1,4 +1,5 @@
 """One kernel traced for one signature: the way from a Python function to object code."""
+
 from __future__ import annotations
 
 import functools
@@ -24,8 +25,13 @@ class Variant:
     """Tracing happens at once, and raises `CompileError`. The later stages are imported and run only when asked for."""
 
     @room_to_recurse()
-    def __init__(self, function: Callable[..., Any], signature: Signature, options: Options,
-                 new_tracer: Callable[..., Any] | None = None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        signature: Signature,
+        options: Options,
+        new_tracer: Callable[..., Any] | None = None,
+    ) -> None:
         self.program: Program
         self.program, self.watch = trace(function, signature, options, new_tracer)
         self.statements = self.program.statements()
@@ -39,16 +45,19 @@ class Variant:
     @functools.cached_property
     def _optimized(self) -> Optimized:
         from .passes import optimize
+
         verify(self.program)
         return optimize(self.program)
 
     def _module(self, target: Target) -> Module:
         from .codegen import generate
+
         return generate(self._optimized.program, abi.Layout(self.program), target)
 
     @room_to_recurse()
     def object_code(self, target: Target) -> bytes:
         from .llvm import compiler
+
         return compiler.object_code(self._module(target), target)
 
     @room_to_recurse()
@@ -58,6 +67,7 @@ class Variant:
         if stage in ("ir", "optimized"):
             return format_program(self.program if stage == "ir" else self._optimized.program)
         from .llvm import compiler
+
         return compiler.listing(self._module(target), target, assembly=stage == "asm")
 
     @room_to_recurse()

@@ -1,4 +1,5 @@
 """The host values that a trace treated as constants. When one changes, the kernel must be traced again."""
+
 from __future__ import annotations
 
 import dataclasses
@@ -48,9 +49,11 @@ class Watch:
                     self.container(item)
 
     def unchanged(self) -> bool:
-        return (all(mapping.get(key, MISSING) is value for mapping, key, value in self.items)
-                and all(getattr(holder, name, MISSING) is value for holder, name, value in self.attributes)
-                and all(_matches(container, old) for container, old in self.contents))
+        return (
+            all(mapping.get(key, MISSING) is value for mapping, key, value in self.items)
+            and all(getattr(holder, name, MISSING) is value for holder, name, value in self.attributes)
+            and all(_matches(container, old) for container, old in self.contents)
+        )
 
 
 def snapshot(container: Any) -> Any:

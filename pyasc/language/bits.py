@@ -1,4 +1,5 @@
 """The scalar unit's bit counts and conversions."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -72,8 +73,10 @@ def ScalarCast(value_in: Scalar, dtype: Any, round_mode: RoundMode) -> Scalar:
         return int32(rounding.integral(ops.lift(value), mode))
     if dtype is float16 and mode is RoundMode.CAST_ODD:
         return _number(rounding.to_float(ops.lift(value), dtype, mode), value)
-    raise CompileError(f"ScalarCast cannot give {dtype} with {mode.name}: it gives int32 with "
-                       f"{', '.join(mode.name for mode in _TO_INT32)}, and half with CAST_ODD")
+    raise CompileError(
+        f"ScalarCast cannot give {dtype} with {mode.name}: it gives int32 with "
+        f"{', '.join(mode.name for mode in _TO_INT32)}, and half with CAST_ODD"
+    )
 
 
 @instruction()

@@ -1,4 +1,5 @@
 """How instructions reach the tracer or the simulator: both are a `Builder`, found through a context variable."""
+
 from __future__ import annotations
 
 import functools
@@ -25,8 +26,9 @@ MIX, CUBE_ONLY = "mix", "cube only"
 
 _current: ContextVar[Builder | None] = ContextVar("pyasc_builder", default=None)
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_LIBRARY = tuple(os.path.join(_PACKAGE, name, "")
-                 for name in ("ir", "language", "c", "jit", "sim", "runtime", "compat"))
+_LIBRARY = tuple(
+    os.path.join(_PACKAGE, name, "") for name in ("ir", "language", "c", "jit", "sim", "runtime", "compat")
+)
 
 
 def is_library(file: str) -> bool:
@@ -200,6 +202,7 @@ class Register:
 def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Defines an instruction that runs on `pipe`. With the function's signature and docstring, `dtypes` documents it.
     Instructions that it calls become part of it."""
+
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
         def issue(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -214,15 +217,18 @@ def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable
 
         vars(issue).update(pipe=pipe, dtypes=dtypes)
         return issue
+
     return decorate
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """For library code that branches or loops on run-time values. Other library code runs as plain Python even while
     tracing, which is much quicker, and must use `ops.select` and `require` instead of `if`."""
+
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         return current().inline(function, args, kwargs)
+
     return call
 
 
@@ -252,8 +258,9 @@ def require(condition: Scalar, id: str, message: str, *values: Scalar, device_go
     so does a kernel that is not strict, with a warning."""
     if condition is not True and (condition := ops.truth(condition)) is not True:
         builder = current()
-        builder.emit(Check(condition, id, message, tuple(map(ops.widen, values)),
-                           device_goes_on and not builder.options.strict))
+        builder.emit(
+            Check(condition, id, message, tuple(map(ops.widen, values)), device_goes_on and not builder.options.strict)
+        )
 
 
 def literal(text: object) -> str:

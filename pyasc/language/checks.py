@@ -1,4 +1,5 @@
 """Checks of an instruction's arguments, with messages that say what to change."""
+
 from __future__ import annotations
 
 import enum
@@ -45,8 +46,10 @@ def integer(value: Any, name: str) -> Scalar:
         return value
     value = scalar(value, name)
     if ops.dtype_of(value).kind == "f" and not current().options.c_scalars:  # C converts it
-        raise CompileError(f"{instruction_name()}: {name} must be an integer, not {describe(value)}: "
-                           "divide with // or convert with int()")
+        raise CompileError(
+            f"{instruction_name()}: {name} must be an integer, not {describe(value)}: "
+            "divide with // or convert with int()"
+        )
     return ops.cast(value, dtypes.int64) if isinstance(value, Expr) else int(value)
 
 
@@ -54,20 +57,26 @@ def field(value: Any, name: str, high: int | None = None, low: int = 0) -> Scala
     """An integer in the range of its hardware field."""
     value = integer(value, name)
     allowed = f"at least {low}" if high is None else f"from {low} to {high}"
-    require(value >= low if high is None else ops.within(value, low, high), "field-overflow",
-            f"{instruction_name()}: {name} is {{}}, but must be {allowed}", value)
+    require(
+        value >= low if high is None else ops.within(value, low, high),
+        "field-overflow",
+        f"{instruction_name()}: {name} is {{}}, but must be {allowed}",
+        value,
+    )
     return unwrapped(value)
 
 
 def unwrapped(value: Scalar) -> Scalar:
     """A constant beyond 64 bits must stay huge when it is compiled."""
-    return 2**62 if type(value) is int and not -2**63 <= value < 2**63 else value
+    return 2**62 if type(value) is int and not -(2**63) <= value < 2**63 else value
 
 
 def constant(value: Any, name: str) -> Any:
     if isinstance(value, Expr):
-        raise NotConstant(f"{instruction_name()}: {name} must be known at compile time: "
-                          "annotate the parameter it comes from with pyasc.ConstExpr")
+        raise NotConstant(
+            f"{instruction_name()}: {name} must be known at compile time: "
+            "annotate the parameter it comes from with pyasc.ConstExpr"
+        )
     return value
 
 
@@ -78,8 +87,9 @@ def member(value: Any, kind: type[E], name: str) -> E:
             return kind(constant(value, name))
     except ValueError:
         pass
-    raise CompileError(f"{instruction_name()}: {name} must be a {kind.__name__} "
-                       f"({', '.join(kind.__members__)}), not {value!r}")
+    raise CompileError(
+        f"{instruction_name()}: {name} must be a {kind.__name__} ({', '.join(kind.__members__)}), not {value!r}"
+    )
 
 
 def same_dtype(**operands: Any) -> DType:
@@ -87,8 +97,9 @@ def same_dtype(**operands: Any) -> DType:
     first, *others = (operand.dtype for operand in operands.values())
     if any(other is not first for other in others):
         found = ", ".join(f"{name} is {operand.dtype}" for name, operand in operands.items())
-        raise CompileError(f"{instruction_name()} needs operands of one dtype, but {found}: Cast or ReinterpretCast "
-                           "one of them")
+        raise CompileError(
+            f"{instruction_name()} needs operands of one dtype, but {found}: Cast or ReinterpretCast one of them"
+        )
     return first  # type: ignore[no-any-return]
 
 
@@ -96,10 +107,16 @@ def supported(dtype: DType, allowed: Sequence[DType]) -> DType:
     """Enforces the chip's table of dtypes, suggesting the way around it."""
     if dtype in allowed:
         return dtype
-    detours = {dtypes.int4: [dtypes.half], dtypes.int8: [dtypes.half], dtypes.uint8: [dtypes.half],
-               dtypes.bfloat16: [dtypes.float32], dtypes.int16: [dtypes.half, dtypes.float32],
-               dtypes.int32: [dtypes.float32], dtypes.int64: [dtypes.int32, dtypes.float32],
-               dtypes.half: [dtypes.float32]}.get(dtype, [])
+    detours = {
+        dtypes.int4: [dtypes.half],
+        dtypes.int8: [dtypes.half],
+        dtypes.uint8: [dtypes.half],
+        dtypes.bfloat16: [dtypes.float32],
+        dtypes.int16: [dtypes.half, dtypes.float32],
+        dtypes.int32: [dtypes.float32],
+        dtypes.int64: [dtypes.int32, dtypes.float32],
+        dtypes.half: [dtypes.float32],
+    }.get(dtype, [])
     casts = [f"Cast to {'half' if other is dtypes.half else other} first" for other in detours if other in allowed]
     views = [f"ReinterpretCast to {other} if only the bits matter" for other in allowed if other.bits == dtype.bits]
     advice = "".join(f": {way}" for way in (casts + views)[:1])

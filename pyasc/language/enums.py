@@ -1,4 +1,5 @@
 """Enumerations that many instructions share, with the device's numbering."""
+
 from __future__ import annotations
 
 from enum import IntEnum

@@ -1,4 +1,5 @@
 """Turns argument words into what a kernel's parameters hold."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -11,8 +12,11 @@ from ..ir.signature import ArgumentType, ArrayType, Constant, ScalarType, Signat
 from .tensors import GlobalAddress
 
 
-def materialize(signature: Signature, read: Callable[[int, ScalarType | None], Scalar],
-                created: Callable[[Any], Any] = lambda record: record) -> dict[str, Any]:
+def materialize(
+    signature: Signature,
+    read: Callable[[int, ScalarType | None], Scalar],
+    created: Callable[[Any], Any] = lambda record: record,
+) -> dict[str, Any]:
     """A fresh copy of the arguments, by name. `read(word, type)` gives a scalar, or with no type an array's size.
     Each mutable record passes through `created`."""
     words = count()

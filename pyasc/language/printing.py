@@ -1,4 +1,5 @@
 """Output from a kernel."""
+
 from __future__ import annotations
 
 import re
@@ -21,13 +22,14 @@ def _formatted(desc: str, params: tuple[Any, ...]) -> Print:
     """The format with its constant strings filled in, and the scalars that remain."""
     fields = [match for match in SPECIFIER.finditer(checks.expect(desc, str, "the format")) if match[2] != "%"]
     if any(match[2] in ("", "r") for match in fields):
-        raise CompileError(f"{instruction_name()} does not understand {desc!r}: use %d, %u, %x, %f, %e, %g, %c, %s, %p "
-                           "or %%")
+        raise CompileError(
+            f"{instruction_name()} does not understand {desc!r}: use %d, %u, %x, %f, %e, %g, %c, %s, %p or %%"
+        )
     if len(fields) != len(params):
         raise CompileError(f"the format has {len(fields)} fields, but {len(params)} values follow it")
     template, values, done = "", [], 0
     for match, value in zip(fields, params, strict=True):
-        template, done = template + desc[done:match.start()], match.end()
+        template, done = template + desc[done : match.start()], match.end()
         if match[2] == "s" and not ops.is_scalar(value):
             template += (f"%{match[1]}s" % (value,)).replace("%", "%%")
         else:
@@ -53,8 +55,14 @@ def DumpTensor(tensor: Any, desc: Scalar, dump_size: Scalar, shape_info: ShapeIn
     if src.dtype.bits < 8:
         raise CompileError("DumpTensor has no int4: ReinterpretCast to int8")
     layout = () if shape_info is None else checks.expect(shape_info, ShapeInfo, "shape_info").dims
-    emit(Dump((checks.field(dump_size, "dump_size"),), src._replace(dtype=uint8) if src.dtype is bool_ else src,
-              checks.integer(desc, "desc"), layout))
+    emit(
+        Dump(
+            (checks.field(dump_size, "dump_size"),),
+            src._replace(dtype=uint8) if src.dtype is bool_ else src,
+            checks.integer(desc, "desc"),
+            layout,
+        )
+    )
 
 
 @instruction()
@@ -89,7 +97,7 @@ def _format_spec(flags: str, kind: str) -> str:
     if kind in "scp":
         return {"s": "", "c": "c", "p": "#x"}[kind]
     size = flags.lstrip("-+ #0")
-    marks, (width, _, digits) = flags[:len(flags) - len(size)], size.partition(".")
+    marks, (width, _, digits) = flags[: len(flags) - len(size)], size.partition(".")
     precision = f".{digits or 0}" if "." in size and kind in "fFeEgG" else ""
     sign = "+" if "+" in marks else " " * (" " in marks)
     zeros = "0" * ("0" in marks and "-" not in marks)

@@ -1,4 +1,5 @@
 """Scalar helpers, small arrays and unrolled ranges."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
@@ -25,8 +26,12 @@ def nonzero(divisor: Scalar) -> Scalar:
 def checked_index(index: Any, length: int) -> Scalar:
     """An index into a sequence, which may count from the end."""
     index = checks.integer(index, "an index")
-    require(ops.within(index, -length, length - 1), "index-out-of-range",
-            f"index {{}} is outside a sequence of {length}", index)
+    require(
+        ops.within(index, -length, length - 1),
+        "index-out-of-range",
+        f"index {{}} is outside a sequence of {length}",
+        index,
+    )
     return ops.select(index < 0, index + length, index)
 
 
@@ -72,8 +77,11 @@ class array:
     def __init__(self, dtype: Any, length: int | Sequence[Scalar], fill_value: Scalar | None = None) -> None:
         self.dtype = as_dtype(dtype)
         values = length if isinstance(length, Sequence) else ()
-        self._length = len(length) if isinstance(length, Sequence) else checks.constant(
-            checks.integer(length, "length"), "an array's length")
+        self._length = (
+            len(length)
+            if isinstance(length, Sequence)
+            else checks.constant(checks.integer(length, "length"), "an array's length")
+        )
         if not 0 <= self._length <= MAX_ARRAY_LENGTH:
             raise CompileError(f"an array holds 0 to {MAX_ARRAY_LENGTH} scalars, not {self._length}: use a TBuf")
         self._span = whole(Space("array", self._length * self.dtype.itemsize))

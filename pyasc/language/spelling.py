@@ -1,4 +1,5 @@
 """What to say about a name or an attribute that does not exist, in the tracer and in the simulator."""
+
 from __future__ import annotations
 
 import difflib

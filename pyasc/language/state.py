@@ -2,6 +2,7 @@
 
 Whenever one that must not be left on changes, a note ("state", name, is_on) tells the simulator.
 """
+
 from __future__ import annotations
 
 from ..ir.dtypes import float32

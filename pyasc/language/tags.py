@@ -1,4 +1,5 @@
 """The user tags of buffers, in a private table that only a kernel which uses them has."""
+
 from __future__ import annotations
 
 from ..ir import ops

@@ -1,4 +1,5 @@
 """Addresses and tensors: small descriptors of memory that they do not own."""
+
 from __future__ import annotations
 
 import math
@@ -81,11 +82,18 @@ class ShapeInfo(Mutable):
 
     by_value = True
 
-    def __init__(self, shape: Sequence[Scalar] | None = None, original_shape: Sequence[Scalar] | None = None,
-                 data_format: DataFormat | None = None) -> None:
+    def __init__(
+        self,
+        shape: Sequence[Scalar] | None = None,
+        original_shape: Sequence[Scalar] | None = None,
+        data_format: DataFormat | None = None,
+    ) -> None:
         self.dims = tuple(checks.integer(length, "shape") for length in (() if shape is None else shape))
-        self.original_dims = self.dims if original_shape is None else tuple(
-            checks.integer(length, "original_shape") for length in original_shape)
+        self.original_dims = (
+            self.dims
+            if original_shape is None
+            else tuple(checks.integer(length, "original_shape") for length in original_shape)
+        )
         self.data_format = DataFormat.ND if data_format is None else data_format
         if max(len(self.dims), len(self.original_dims)) > MAX_DIMS:
             raise CompileError(f"a ShapeInfo has at most {MAX_DIMS} dimensions")
@@ -119,8 +127,10 @@ class Located(Mutable):
         return other  # type: ignore[no-any-return]
 
     def _no_operator(self, other: Any) -> Any:
-        raise CompileError(f"a {type(self).__name__} has no operators on its elements: compute on local tensors with "
-                           "instructions, as in pyasc.Add(dst, a, b, count), or read one element with GetValue")
+        raise CompileError(
+            f"a {type(self).__name__} has no operators on its elements: compute on local tensors with "
+            "instructions, as in pyasc.Add(dst, a, b, count), or read one element with GetValue"
+        )
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _no_operator
     __lt__ = __le__ = __gt__ = __ge__ = _no_operator
@@ -142,8 +152,10 @@ class Located(Mutable):
         """A copy of the elements as a NumPy array, for debugging. Only under `pyasc.simulate()`."""
         values = self._peek()
         if values is None:
-            raise CompileError("numpy() shows a tensor's values inside a kernel under pyasc.simulate(): in compiled "
-                               "code, use pyasc.DumpTensor")
+            raise CompileError(
+                "numpy() shows a tensor's values inside a kernel under pyasc.simulate(): in compiled "
+                "code, use pyasc.DumpTensor"
+            )
         return values
 
 
@@ -282,8 +294,9 @@ class GlobalTensor(Tensor):
         """The address of an element."""
         return GlobalAddress(advance(self._located(), offset, self.dtype), self.dtype)
 
-    def SetL2CacheHint(self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
-                       ) -> None:
+    def SetL2CacheHint(
+        self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
+    ) -> None:
         """A hint for the device's cache, with no effect on results."""
 
     def _debug_count(self) -> Scalar | None:
@@ -299,8 +312,9 @@ class LocalTensor(Tensor):
 
     _HOW_TO_BIND = "get it from AllocTensor, DeQue or TBuf.Get"
 
-    def __init__(self, dtype: Any = None, pos: TPosition = TPosition.VECIN, addr: Scalar = 0,
-                 tile_size: Scalar | None = None) -> None:
+    def __init__(
+        self, dtype: Any = None, pos: TPosition = TPosition.VECIN, addr: Scalar = 0, tile_size: Scalar | None = None
+    ) -> None:
         self.dtype = UNSET if dtype is None else as_dtype(dtype)
         self._span, self._nbytes, self._bound = Span(UB, 0, 0, 0), 0, False
         self._position, self._buffer = int(ub_position(pos)), NO_BUFFER
@@ -309,8 +323,13 @@ class LocalTensor(Tensor):
 
     def _place(self, address: Scalar, count: Scalar) -> None:
         nbytes = self._bytes_of(ops.clamp(count, 0, 2**32))
-        require(ops.within(address, 0, UB_BYTES - nbytes), "ub-out-of-bounds",
-                f"a LocalTensor of {{}} bytes at address {{}} does not fit in UB's {UB_BYTES} bytes", nbytes, address)
+        require(
+            ops.within(address, 0, UB_BYTES - nbytes),
+            "ub-out-of-bounds",
+            f"a LocalTensor of {{}} bytes at address {{}} does not fit in UB's {UB_BYTES} bytes",
+            nbytes,
+            address,
+        )
         lower = ops.clamp(address, 0, UB_BYTES)
         upper = lower + -(-nbytes // BLOCK_BYTES) * BLOCK_BYTES
         self._bind(Span(UB, lower, lower, ops.minimum(upper, UB_BYTES), 0, zone_of(lower, upper)), nbytes)
@@ -354,8 +373,9 @@ class LocalTensor(Tensor):
 
     def SetAddrWithOffset(self, src: LocalTensor, offset: Scalar) -> None:
         """Points this tensor `offset` of src's elements into src."""
-        self._bind(advance(checks.expect(src, LocalTensor, "src")._located(), offset, src.dtype), src._nbytes,
-                   src._buffer)
+        self._bind(
+            advance(checks.expect(src, LocalTensor, "src")._located(), offset, src.dtype), src._nbytes, src._buffer
+        )
         self._position, self._lease = src._position, src._lease
         self.dtype = src.dtype if self.dtype is UNSET else self.dtype
 
@@ -389,13 +409,16 @@ class LocalTensor(Tensor):
 def ub_position(position: Any) -> TPosition:
     position = checks.member(position, TPosition, "the position")
     if position not in UB_POSITIONS:
-        raise CompileError(f"TPosition.{position.name} is not supported: local tensors live in VECIN, VECOUT or "
-                           "VECCALC, and the cube unit is reached through pyasc.Matmul")
+        raise CompileError(
+            f"TPosition.{position.name} is not supported: local tensors live in VECIN, VECOUT or "
+            "VECCALC, and the cube unit is reached through pyasc.Matmul"
+        )
     return position  # type: ignore[no-any-return]
 
 
-def local_tensor(span: Span, dtype: DType, nbytes: Scalar, position: TPosition = TPosition.VECCALC,
-                 buffer: Scalar = NO_BUFFER) -> LocalTensor:
+def local_tensor(
+    span: Span, dtype: DType, nbytes: Scalar, position: TPosition = TPosition.VECCALC, buffer: Scalar = NO_BUFFER
+) -> LocalTensor:
     return LocalTensor(dtype, position)._bind(span, nbytes, buffer)
 
 
@@ -405,9 +428,13 @@ def in_ub(tensor: Any, name: str, alignment: int = BLOCK_BYTES) -> Access:
         raise CompileError(f"{instruction_name()} works in UB, but {name} is in GM: DataCopy it to a LocalTensor")
     span = checks.expect(tensor, LocalTensor, name)._located()
     if not same(excess := span.address % alignment, 0):
-        require(excess == 0, "ub-misaligned",
-                f"{instruction_name()}: {name} starts {{}} bytes past a {alignment}-byte boundary: start the view at a "
-                f"multiple of {max(1, 8 * alignment // tensor.dtype.bits)} elements", excess)
+        require(
+            excess == 0,
+            "ub-misaligned",
+            f"{instruction_name()}: {name} starts {{}} bytes past a {alignment}-byte boundary: start the view at a "
+            f"multiple of {max(1, 8 * alignment // tensor.dtype.bits)} elements",
+            excess,
+        )
     return Access(span, tensor.dtype, name=name)
 
 

@@ -1,4 +1,5 @@
 """Ascend C names that have no meaning here. Each says so when it is called, and what to use instead."""
+
 from __future__ import annotations
 
 from collections.abc import Callable

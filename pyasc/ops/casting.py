@@ -1,4 +1,5 @@
 """Conversion between any two dtypes, as a chain of the few conversions that the chip has."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -116,6 +117,12 @@ def _tiling(plan: Any, x: TensorSpec, y: TensorSpec, dtype: DType) -> None:
     plan.launch(cast_kernel, shares.num_blocks, x, y, x.size, shares, stage)
 
 
-cast = Operator("Cast", inputs=[Input("x", set(DTYPES))], outputs=[Output("y")], attrs=[Attr("dtype", DType)],
-                infer=_infer, tiling=_tiling,
-                doc="x in another dtype. It rounds to nearest even, also to integers, which saturate; NaN gives 0.")
+cast = Operator(
+    "Cast",
+    inputs=[Input("x", set(DTYPES))],
+    outputs=[Output("y")],
+    attrs=[Attr("dtype", DType)],
+    infer=_infer,
+    tiling=_tiling,
+    doc="x in another dtype. It rounds to nearest even, also to integers, which saturate; NaN gives 0.",
+)

@@ -3,6 +3,7 @@
 That second matrix has a row for each channel and tap of the window, and a column for each output position. Only a tile
 of it ever exists, in UB.
 """
+
 from __future__ import annotations
 
 import math
@@ -70,8 +71,15 @@ def tile_number(number: int, t: ConvTiling) -> Tile:
     number, across = divmod(number, pyasc.ceildiv(t.w.outputs, t.columns))
     image, down = divmod(number, pyasc.ceildiv(lines, t.lines))
     first, line, column = filters * _FILTERS, down * t.lines, across * t.columns
-    return Tile(image, first, min(_FILTERS, t.filters - first), line, min(t.lines, lines - line), column,
-                min(t.columns, t.w.outputs - column))
+    return Tile(
+        image,
+        first,
+        min(_FILTERS, t.filters - first),
+        line,
+        min(t.lines, lines - line),
+        column,
+        min(t.columns, t.w.outputs - column),
+    )
 
 
 class Unfolder:
@@ -99,8 +107,13 @@ class Unfolder:
         pyasc.PipeBarrier(pyasc.PIPE_ALL)
         if self.strided:
             for row in range(depth):
-                pyasc.Gather(self.matrix[row * t.lines * t.pitch:], self.spans[row * t.lines * t.span:], self.picks, 0,
-                             t.lines * t.pitch)
+                pyasc.Gather(
+                    self.matrix[row * t.lines * t.pitch :],
+                    self.spans[row * t.lines * t.span :],
+                    self.picks,
+                    0,
+                    t.lines * t.pitch,
+                )
 
     def load(self, tile: Tile, row: int, tap: int, channel: int, channels: int) -> None:
         """Copies what one tap sees of each line, for several channels at once. Padding stays zero."""
@@ -120,14 +133,17 @@ class Unfolder:
             length, right = length + right, 0
         gap = (taps * t.lines * t.span - left - length - right) // lanes if channels > 1 else 0
         extent = pyasc.DataCopyExtParams(channels, length * size, (volume - length) * size, gap, 0)
-        source = self.x[(tile.image * t.channels + channel) * volume + start + skipped:]
+        source = self.x[(tile.image * t.channels + channel) * volume + start + skipped :]
         out_d, out_h = divmod(tile.line, h.outputs)
         for line in range(tile.lines):
             in_d, in_h = d.source(out_d, tap_d), h.source(out_h, tap_h)
             if 0 <= in_d < d.size and 0 <= in_h < h.size:
-                pyasc.DataCopyPad(self.spans[(row * t.lines + line) * t.span + skipped - left:],
-                                  source[(in_d * h.size + in_h) * w.size:], extent,
-                                  pyasc.DataCopyPadExtParams(True, left, right, 0))
+                pyasc.DataCopyPad(
+                    self.spans[(row * t.lines + line) * t.span + skipped - left :],
+                    source[(in_d * h.size + in_h) * w.size :],
+                    extent,
+                    pyasc.DataCopyPadExtParams(True, left, right, 0),
+                )
             out_d, out_h = (out_d, out_h + 1) if out_h + 1 < h.outputs else (out_d + 1, 0)
 
 
@@ -138,18 +154,27 @@ def store(y: GlobalAddress, values: pyasc.LocalTensor, tile: Tile, t: ConvTiling
     corner = y + (tile.image * t.filters + tile.filter) * volume + tile.line * t.w.outputs + tile.column
     pyasc.PipeBarrier(pyasc.PIPE_ALL)
     for line in range(tile.lines):
-        pyasc.DataCopyPad(global_tensor(corner + line * t.w.outputs), values[line * t.pitch:], extent)
+        pyasc.DataCopyPad(global_tensor(corner + line * t.w.outputs), values[line * t.pitch :], extent)
 
 
 @pyasc.kernel
-def conv3d_kernel(x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress | None, y: GlobalAddress, t: ConvTiling,
-                  strided: pyasc.ConstExpr[bool]) -> None:
+def conv3d_kernel(
+    x: GlobalAddress,
+    weight: GlobalAddress,
+    bias: GlobalAddress | None,
+    y: GlobalAddress,
+    t: ConvTiling,
+    strided: pyasc.ConstExpr[bool],
+) -> None:
     pipe, positions, k = pyasc.TPipe(), t.lines * t.pitch, t.channels * t.d.window * t.h.window * t.w.window
-    mm = pyasc.Matmul(MatmulType(TPosition.GM, CubeFormat.ND, x.dtype),
-                      MatmulType(TPosition.VECOUT, CubeFormat.ND, x.dtype),
-                      MatmulType(TPosition.VECIN, CubeFormat.ND, pyasc.float32))
-    pyasc.REGIST_MATMUL_OBJ(pipe, None, mm, pyasc.TCubeTiling(m=t.filters, n=positions, k_a=k, k_b=k, base_m=_FILTERS,
-                                                              base_n=positions))
+    mm = pyasc.Matmul(
+        MatmulType(TPosition.GM, CubeFormat.ND, x.dtype),
+        MatmulType(TPosition.VECOUT, CubeFormat.ND, x.dtype),
+        MatmulType(TPosition.VECIN, CubeFormat.ND, pyasc.float32),
+    )
+    pyasc.REGIST_MATMUL_OBJ(
+        pipe, None, mm, pyasc.TCubeTiling(m=t.filters, n=positions, k_a=k, k_b=k, base_m=_FILTERS, base_n=positions)
+    )
     unfolder, sums = Unfolder(pipe, x, t, bool(strided)), scratch(pipe, pyasc.float32, _FILTERS * positions)
     rounded = sums if y.dtype == pyasc.float32 else scratch(pipe, y.dtype, _FILTERS * positions)
     first, last = even_share(t.tiles, t.tiles_per_core)
@@ -165,7 +190,7 @@ def conv3d_kernel(x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress |
         mm.GetTensorC(sums, en_sequential_write=True)
         if bias is not None:
             for row in range(tile.filters):
-                pyasc.Adds(sums[row * positions:], sums[row * positions:], bias[tile.filter + row], positions)
+                pyasc.Adds(sums[row * positions :], sums[row * positions :], bias[tile.filter + row], positions)
         if y.dtype != pyasc.float32:
             pyasc.Cast(rounded, sums, pyasc.RoundMode.CAST_RINT, tile.filters * positions)
         store(y, rounded, tile, t)
@@ -188,17 +213,29 @@ def _axes(x: TensorSpec, weight: TensorSpec, stride: Any, padding: Any, dilation
         reach = dilations[axis] * (window - 1)
         added = reach if padding == "same" else 0 if padding == "valid" else 2 * _triple("padding", padding, 0)[axis]
         if window < 1 or size + added <= reach:
-            raise ValueError(f"the window's {name} is {max(0, reach + 1)} with dilation, but must be from 1 to the "
-                             f"padded input's, {size + added}")
-        axes.append(Axis(size, window, strides[axis], added // 2, dilations[axis],
-                         (size + added - reach - 1) // strides[axis] + 1))
+            raise ValueError(
+                f"the window's {name} is {max(0, reach + 1)} with dilation, but must be from 1 to the "
+                f"padded input's, {size + added}"
+            )
+        axes.append(
+            Axis(
+                size,
+                window,
+                strides[axis],
+                added // 2,
+                dilations[axis],
+                (size + added - reach - 1) // strides[axis] + 1,
+            )
+        )
     return axes
 
 
 def _infer(x: TensorSpec, weight: TensorSpec, bias: TensorSpec | None, *attributes: Any) -> tuple[int, ...]:
     if x.ndim not in (4, 5) or weight.ndim != 5 or x.shape[-4] != weight.shape[1]:
-        raise ValueError("x must have the shape (N, C, D, H, W) or (C, D, H, W), and weight (filters, C, kd, kh, kw), "
-                         f"not {x.shape} and {weight.shape}")
+        raise ValueError(
+            "x must have the shape (N, C, D, H, W) or (C, D, H, W), and weight (filters, C, kd, kh, kw), "
+            f"not {x.shape} and {weight.shape}"
+        )
     if bias is not None and bias.shape != weight.shape[:1]:
         raise ValueError(f"bias must have one value per filter, shape {weight.shape[:1]}, not {bias.shape}")
     return (*x.shape[:-4], weight.shape[0], *[axis.outputs for axis in _axes(x, weight, *attributes)])
@@ -215,15 +252,20 @@ def _tile(plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec | None,
     pitch, span = pyasc.align_up(columns, lanes), pyasc.align_up((columns - 1) * w.stride + 1, lanes)
     lines = min(_POSITIONS // pitch, _LONGEST_SPAN // span, d.outputs * h.outputs)
     depth = _even_part(k, min(_MAX_DEPTH, _UNFOLDED_BYTES // (size * lines * (span + strided * pitch))))
-    tiles = math.prod([*x.shape[:-4], *map(pyasc.ceildiv, (filters, w.outputs, d.outputs * h.outputs),
-                                           (_FILTERS, columns, lines))])
+    tiles = math.prod(
+        [*x.shape[:-4], *map(pyasc.ceildiv, (filters, w.outputs, d.outputs * h.outputs), (_FILTERS, columns, lines))]
+    )
     share = pyasc.ceildiv(tiles, plan.platform.aiv_cores)
     tiling = ConvTiling(d, h, w, channels, filters, lines, columns, pitch, span, depth, tiles, share)
     plan.launch(conv3d_kernel, pyasc.ceildiv(tiles, 2 * share), x, weight, bias, y, tiling, strided)
 
 
 conv3d = Operator(
-    "Conv3d", inputs=[Input("x", FLOATS), Input("weight", FLOATS), Input("bias", set(FLOATS), optional=True)],
-    outputs=[Output("y")], infer=_infer, tiling=_tile,
+    "Conv3d",
+    inputs=[Input("x", FLOATS), Input("weight", FLOATS), Input("bias", set(FLOATS), optional=True)],
+    outputs=[Output("y")],
+    infer=_infer,
+    tiling=_tile,
     attrs=[Attr("stride", list[int], 1), Attr("padding", list[int] | str, 0), Attr("dilation", list[int], 1)],
-    doc="torch.nn.functional.conv3d with one group: x is (N, C, D, H, W), and weight (filters, C, kd, kh, kw).")
+    doc="torch.nn.functional.conv3d with one group: x is (N, C, D, H, W), and weight (filters, C, kd, kh, kw).",
+)

@@ -1,4 +1,5 @@
 """Element-wise operators."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -12,8 +13,13 @@ from pyasc.tiling import EvenTiling
 from .tiles import FLOATS, Reader, Writer, even_share, even_tiling
 
 
-def map_tiles(instruction: Callable[..., None], inputs: Sequence[GlobalAddress], out: GlobalAddress, total: int,
-              tiling: EvenTiling) -> None:
+def map_tiles(
+    instruction: Callable[..., None],
+    inputs: Sequence[GlobalAddress],
+    out: GlobalAddress,
+    total: int,
+    tiling: EvenTiling,
+) -> None:
     """Calls `instruction(dst, *sources, count)` on each tile of this core's share."""
     pipe, tile = pyasc.TPipe(), tiling.tile_length
     readers, writer = [Reader(pipe, address, tile) for address in inputs], Writer(pipe, out, tile)
@@ -69,34 +75,56 @@ def fill_kernel(x: GlobalAddress, value: GlobalAddress, total: int, tiling: Even
 
 def _tiled(kernel: Any) -> Callable[..., None]:
     """The tiling function of a kernel that takes its tensors, the length of the first and an even tiling."""
+
     def tiling(plan: Any, *tensors: TensorSpec) -> None:
         shares = even_tiling(tensors[0].size, streams=len(tensors))
         plan.launch(kernel, shares.num_blocks, *tensors, tensors[0].size, shares)
+
     return tiling
 
 
 def _same_shape(first: TensorSpec, second: TensorSpec) -> tuple[int, ...]:
     if first.shape != second.shape:
-        raise ValueError(f"the inputs must have the same shape, not {first.shape} and {second.shape}: stretch one "
-                         "with pyasc.ops.broadcast_to")
+        raise ValueError(
+            f"the inputs must have the same shape, not {first.shape} and {second.shape}: stretch one "
+            "with pyasc.ops.broadcast_to"
+        )
     return first.shape
 
 
 _ADDABLE = [*FLOATS, pyasc.int32]
 _FILLABLE = [*FLOATS, pyasc.int16, pyasc.int32]
 
-add = Operator("Add", inputs=[Input("x", _ADDABLE), Input("y", _ADDABLE)], outputs=[Output("z")], infer=_same_shape,
-               tiling=_tiled(add_kernel), doc="x + y, for tensors of one shape and dtype. Integers wrap.")
+add = Operator(
+    "Add",
+    inputs=[Input("x", _ADDABLE), Input("y", _ADDABLE)],
+    outputs=[Output("z")],
+    infer=_same_shape,
+    tiling=_tiled(add_kernel),
+    doc="x + y, for tensors of one shape and dtype. Integers wrap.",
+)
 
-sinh = Operator("Sinh", inputs=[Input("x", FLOATS)], outputs=[Output("y")], tiling=_tiled(sinh_kernel),
-                doc="The hyperbolic sine.")
+sinh = Operator(
+    "Sinh", inputs=[Input("x", FLOATS)], outputs=[Output("y")], tiling=_tiled(sinh_kernel), doc="The hyperbolic sine."
+)
 
-gelu = Operator("Gelu", inputs=[Input("x", FLOATS)], outputs=[Output("y")], tiling=_tiled(gelu_kernel),
-                doc="The tanh form of GELU.")
+gelu = Operator(
+    "Gelu", inputs=[Input("x", FLOATS)], outputs=[Output("y")], tiling=_tiled(gelu_kernel), doc="The tanh form of GELU."
+)
 
-swiglu = Operator("Swiglu", inputs=[Input("gate", FLOATS), Input("up", FLOATS)], outputs=[Output("y")],
-                  infer=_same_shape, tiling=_tiled(swiglu_kernel), doc="silu(gate) * up.")
+swiglu = Operator(
+    "Swiglu",
+    inputs=[Input("gate", FLOATS), Input("up", FLOATS)],
+    outputs=[Output("y")],
+    infer=_same_shape,
+    tiling=_tiled(swiglu_kernel),
+    doc="silu(gate) * up.",
+)
 
-fill_v2 = Operator("FillV2", inputs=[Input("x", _FILLABLE), Input("value", _FILLABLE, scalar=True)],
-                   outputs=[Output("x")], tiling=_tiled(fill_kernel),
-                   doc="Sets every element of x, in place, to a number or to the one element of a tensor.")
+fill_v2 = Operator(
+    "FillV2",
+    inputs=[Input("x", _FILLABLE), Input("value", _FILLABLE, scalar=True)],
+    outputs=[Output("x")],
+    tiling=_tiled(fill_kernel),
+    doc="Sets every element of x, in place, to a number or to the one element of a tensor.",
+)

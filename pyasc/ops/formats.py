@@ -2,6 +2,7 @@
 
 Channels go in groups of C0, as many as fill 32 bytes, and the last group is padded with zeros.
 """
+
 from __future__ import annotations
 
 from collections.abc import Sequence

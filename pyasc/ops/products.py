@@ -1,4 +1,5 @@
 """Matrix products, on the cube cores."""
+
 from __future__ import annotations
 
 import math
@@ -24,8 +25,15 @@ class BatchAxis(NamedTuple):
 
 
 @pyasc.kernel(cube_only=True)
-def matmul_kernel(a: GlobalAddress, b: GlobalAddress, bias: GlobalAddress | None, c: GlobalAddress,
-                  tiling: TCubeTiling, axes: tuple[BatchAxis, ...], parts: int) -> None:
+def matmul_kernel(
+    a: GlobalAddress,
+    b: GlobalAddress,
+    bias: GlobalAddress | None,
+    c: GlobalAddress,
+    tiling: TCubeTiling,
+    axes: tuple[BatchAxis, ...],
+    parts: int,
+) -> None:
     """The batch axes come innermost first."""
     kind = MatmulType(TPosition.GM, CubeFormat.ND, a.dtype)
     mm = pyasc.Matmul(kind, kind, kind, MatmulType(TPosition.GM, CubeFormat.ND, pyasc.float32))
@@ -75,7 +83,8 @@ def _tile(plan: Any, a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, c: T
         m, axes = m * count_a, []
     height, width = min(m, _LARGEST_PART), min(n, _LARGEST_PART)
     while (parts := c.size // (m * n) * pyasc.ceildiv(m, height) * pyasc.ceildiv(n, width)) < _ENOUGH_PARTS and (
-            max(height, width) > _SMALLEST_PART and height * width * k > _WORTH_SHARING):
+        max(height, width) > _SMALLEST_PART and height * width * k > _WORTH_SHARING
+    ):
         half = pyasc.align_up(max(height, width) // 2, 16)
         height, width = (half, width) if height > width else (height, half)
     if bias is not None and bias.dtype is not pyasc.float32:
@@ -86,6 +95,11 @@ def _tile(plan: Any, a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, c: T
     plan.launch(matmul_kernel, blocks, a, b, bias, c, tiling, tuple(axes), parts)
 
 
-matmul = Operator("MatMul", inputs=[Input("a", FLOATS), Input("b", FLOATS), Input("bias", set(FLOATS), optional=True)],
-                  outputs=[Output("c")], infer=_infer, tiling=_tile,
-                  doc="a @ b + bias, with NumPy's rules for vectors and batches. The bias has one value per column.")
+matmul = Operator(
+    "MatMul",
+    inputs=[Input("a", FLOATS), Input("b", FLOATS), Input("bias", set(FLOATS), optional=True)],
+    outputs=[Output("c")],
+    infer=_infer,
+    tiling=_tile,
+    doc="a @ b + bias, with NumPy's rules for vectors and batches. The bias has one value per column.",
+)

@@ -1,4 +1,5 @@
 """Operators that drop or stretch axes, built on the device code of the Reduce and Broadcast templates."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -26,8 +27,9 @@ _COPY_STAGES = {bits.itemsize: (bits, None, copy_stage(bits)) for bits in (pyasc
 
 
 @pyasc.kernel
-def reduce_sum_kernel(x: GlobalAddress, y: GlobalAddress, workspace: GlobalAddress, tiling: ReduceTiling,
-                      stages: Stages) -> None:
+def reduce_sum_kernel(
+    x: GlobalAddress, y: GlobalAddress, workspace: GlobalAddress, tiling: ReduceTiling, stages: Stages
+) -> None:
     dtype, pre, post = stages
     Reducer(tiling, SUM, dtype, pre, post, (x,), (y,), (), workspace).run()
 
@@ -64,10 +66,22 @@ def _tile_broadcast(plan: Any, x: TensorSpec, y: TensorSpec, shape: tuple[int, .
     plan.launch(broadcast_to_kernel, grid.num_blocks, x, y, grid, stages)
 
 
-reduce_sum = Operator("ReduceSum", inputs=[Input("x", list(_SUM_STAGES))], outputs=[Output("y")],
-                      attrs=[Attr("axis", list[int], None), Attr("keepdims", bool, False)], infer=_infer_sum,
-                      tiling=_tile_sum, doc="The sum over one axis, several, or all for None, in x's dtype.")
+reduce_sum = Operator(
+    "ReduceSum",
+    inputs=[Input("x", list(_SUM_STAGES))],
+    outputs=[Output("y")],
+    attrs=[Attr("axis", list[int], None), Attr("keepdims", bool, False)],
+    infer=_infer_sum,
+    tiling=_tile_sum,
+    doc="The sum over one axis, several, or all for None, in x's dtype.",
+)
 
-broadcast_to = Operator("BroadcastTo", inputs=[Input("x")], outputs=[Output("y")], attrs=[Attr("shape", list[int])],
-                        infer=_infer_broadcast, tiling=_tile_broadcast,
-                        doc="A new tensor with x stretched to a shape by NumPy's rules.")
+broadcast_to = Operator(
+    "BroadcastTo",
+    inputs=[Input("x")],
+    outputs=[Output("y")],
+    attrs=[Attr("shape", list[int])],
+    infer=_infer_broadcast,
+    tiling=_tile_broadcast,
+    doc="A new tensor with x stretched to a shape by NumPy's rules.",
+)

@@ -1,4 +1,5 @@
 """Operators that normalize each row of the last axis. A row may be longer than UB: it is then read tile by tile."""
+
 from __future__ import annotations
 
 import math
@@ -75,8 +76,16 @@ def long_softmax_kernel(x: GlobalAddress, y: GlobalAddress, rows: int, cols: int
             out.store(result, offset, count)
 
 
-def normalize(x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress | None, y: GlobalAddress, rows: int,
-              cols: int, tiling: RowTiling, eps: float) -> None:
+def normalize(
+    x: GlobalAddress,
+    weight: GlobalAddress,
+    bias: GlobalAddress | None,
+    y: GlobalAddress,
+    rows: int,
+    cols: int,
+    tiling: RowTiling,
+    eps: float,
+) -> None:
     """y = x / sqrt(mean(x^2) + eps) * weight. With a bias, x is centred first and the bias is added last."""
     pipe, tile = pyasc.TPipe(), tiling.tile_cols
     data, weights, out = Reader(pipe, x, tile), Reader(pipe, weight, tile), Writer(pipe, y, tile)
@@ -120,14 +129,23 @@ def normalize(x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress | Non
 
 
 @pyasc.kernel
-def rms_norm_kernel(x: GlobalAddress, weight: GlobalAddress, y: GlobalAddress, rows: int, cols: int, tiling: RowTiling,
-                    eps: float) -> None:
+def rms_norm_kernel(
+    x: GlobalAddress, weight: GlobalAddress, y: GlobalAddress, rows: int, cols: int, tiling: RowTiling, eps: float
+) -> None:
     normalize(x, weight, None, y, rows, cols, tiling, eps)
 
 
 @pyasc.kernel
-def layer_norm_kernel(x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress, y: GlobalAddress, rows: int,
-                      cols: int, tiling: RowTiling, eps: float) -> None:
+def layer_norm_kernel(
+    x: GlobalAddress,
+    weight: GlobalAddress,
+    bias: GlobalAddress,
+    y: GlobalAddress,
+    rows: int,
+    cols: int,
+    tiling: RowTiling,
+    eps: float,
+) -> None:
     normalize(x, weight, bias, y, rows, cols, tiling, eps)
 
 
@@ -162,13 +180,26 @@ def _infer_norm(x: TensorSpec, *parameters: Any) -> tuple[int, ...]:
 
 _X, _WEIGHT, _BIAS = (Input(name, set(FLOATS)) for name in ("x", "weight", "bias"))
 
-softmax = Operator("Softmax", inputs=[_X], outputs=[Output("y")], tiling=_tile_softmax,
-                   doc="The softmax over the last axis.")
+softmax = Operator(
+    "Softmax", inputs=[_X], outputs=[Output("y")], tiling=_tile_softmax, doc="The softmax over the last axis."
+)
 
-rms_norm = Operator("RmsNorm", inputs=[_X, _WEIGHT], outputs=[Output("y")], attrs=[Attr("eps", float, 1e-6)],
-                    infer=_infer_norm, tiling=_tile_rms_norm,
-                    doc="x / sqrt(mean(x^2) + eps) * weight over the last axis.")
+rms_norm = Operator(
+    "RmsNorm",
+    inputs=[_X, _WEIGHT],
+    outputs=[Output("y")],
+    attrs=[Attr("eps", float, 1e-6)],
+    infer=_infer_norm,
+    tiling=_tile_rms_norm,
+    doc="x / sqrt(mean(x^2) + eps) * weight over the last axis.",
+)
 
-layer_norm = Operator("LayerNorm", inputs=[_X, _WEIGHT, _BIAS], outputs=[Output("y")], attrs=[Attr("eps", float, 1e-5)],
-                      infer=_infer_norm, tiling=_tile_layer_norm,
-                      doc="(x - mean(x)) / sqrt(var(x) + eps) * weight + bias over the last axis.")
+layer_norm = Operator(
+    "LayerNorm",
+    inputs=[_X, _WEIGHT, _BIAS],
+    outputs=[Output("y")],
+    attrs=[Attr("eps", float, 1e-5)],
+    infer=_infer_norm,
+    tiling=_tile_layer_norm,
+    doc="(x - mean(x)) / sqrt(var(x) + eps) * weight + bias over the last axis.",
+)

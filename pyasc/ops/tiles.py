@@ -1,4 +1,5 @@
 """How the operators' kernels move tiles. 16-bit floats are widened on the way in and rounded on the way out."""
+
 from __future__ import annotations
 
 import pyasc

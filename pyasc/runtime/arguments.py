@@ -1,4 +1,5 @@
 """The general binder: turns a call's arguments into a signature and words, or says what is wrong with them."""
+
 from __future__ import annotations
 
 import inspect
@@ -32,8 +33,11 @@ class Parameters:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._signature = inspect.signature(function, follow_wrapped=False)
-        self.constants = {name for name, parameter in self._signature.parameters.items()
-                          if marks_constant(parameter.annotation, function.__globals__)}
+        self.constants = {
+            name
+            for name, parameter in self._signature.parameters.items()
+            if marks_constant(parameter.annotation, function.__globals__)
+        }
         by_kind = {parameter.kind: name for name, parameter in self._signature.parameters.items()}
         self.variadic = by_kind.get(inspect.Parameter.VAR_POSITIONAL)
         self._extra_keywords = by_kind.get(inspect.Parameter.VAR_KEYWORD)
@@ -71,8 +75,11 @@ class Binding:
 
     def _bind(self, path: str, value: Any, is_constant: bool, depth: int) -> Argument:
         if len(self._key) > MAX_VALUES or depth > MAX_DEPTH:
-            raise self._refuse(path.partition(".")[0], "is too large or too deep for tiling data (at most "
-                               f"{MAX_VALUES} values and {MAX_DEPTH} levels): pass long data as an array")
+            raise self._refuse(
+                path.partition(".")[0],
+                "is too large or too deep for tiling data (at most "
+                f"{MAX_VALUES} values and {MAX_DEPTH} levels): pass long data as an array",
+            )
         self.classes.append(type(value))
         try:
             if is_constant or isinstance(value, ConstExpr):
@@ -106,7 +113,7 @@ class Binding:
         number = {"f": float, "b": bool}.get(dtype.kind, int)(value)
         kind = ScalarType(dtype, from_numpy) if self._c_scalars else ScalarType(_WIDEST[dtype.kind])
         if dtype.kind in "iu":
-            if not -2**63 <= number < 2**64:
+            if not -(2**63) <= number < 2**64:
                 raise Unusable("does not fit in 64 bits: pass a smaller integer, or a float")
             if number >= 2**63:
                 if kind.dtype is not dtypes.uint64:
@@ -124,21 +131,25 @@ class Binding:
                     raise Unusable(f"has no value for its field '{name}'")
             items = [(name, getattr(value, name), is_constant) for name, is_constant in fields]
         else:
-            items = [(str(index), item, False) for index, item in enumerate(value[:MAX_VALUES + 1])]
+            items = [(str(index), item, False) for index, item in enumerate(value[: MAX_VALUES + 1])]
         self._key.append((type(value), len(items)))
         first_leaf = len(self.leaves)
         parts = {name: self._bind(f"{path}.{name}", item, is_constant, depth + 1) for name, item, is_constant in items}
         leaves = self.leaves[first_leaf:]
         if depth == 0 and isinstance(value, list) and leaves and not any(isinstance(x, Memory) for _, x in leaves):
-            raise Unusable("is a list of numbers, which has no address: pass np.asarray(values, dtype) for an array, "
-                           "or a tuple for scalars")
+            raise Unusable(
+                "is a list of numbers, which has no address: pass np.asarray(values, dtype) for an array, "
+                "or a tuple for scalars"
+            )
         return Argument(value, Record(type(value), tuple((name, part.kind) for name, part in parts.items())), parts)
 
     def _array(self, path: str, value: Any) -> Argument:
         memory = find_memory(value)
         if memory is None:
-            raise Unusable(f"is a {type(value).__name__}: pass an array, a number, a dataclass or NamedTuple of "
-                           "those, or annotate the parameter pyasc.ConstExpr")
+            raise Unusable(
+                f"is a {type(value).__name__}: pass an array, a number, a dataclass or NamedTuple of "
+                "those, or annotate the parameter pyasc.ConstExpr"
+            )
         self._key.append(memory.dtype.name)
         self.leaves.append((path, memory))
         return Argument(value, ArrayType(memory.dtype), memory)
@@ -159,8 +170,11 @@ class Binding:
     def check_wrapped(self, program: Callable[[], Program]) -> None:
         for word, path in self._wrapped.items():
             if not program().may_wrap(word):
-                raise self._refuse(path, "does not fit in a signed 64-bit integer, and the kernel does not use it as a "
-                                   "bit mask: pass value - 2**64, or annotate the parameter pyasc.ConstExpr[int]")
+                raise self._refuse(
+                    path,
+                    "does not fit in a signed 64-bit integer, and the kernel does not use it as a "
+                    "bit mask: pass value - 2**64, or annotate the parameter pyasc.ConstExpr[int]",
+                )
 
     def check_writable(self, written: set[int]) -> None:
         for word, path, memory in self.arrays():
@@ -168,8 +182,11 @@ class Binding:
                 raise self._refuse(path, f"is written by the kernel, but {memory.read_only}")
 
     def _words(self, address_of: Callable[[Memory], Any]) -> list[Any]:
-        return [word for _, leaf in self.leaves
-                for word in ((address_of(leaf), leaf.nbytes) if isinstance(leaf, Memory) else (leaf,))]
+        return [
+            word
+            for _, leaf in self.leaves
+            for word in ((address_of(leaf), leaf.nbytes) if isinstance(leaf, Memory) else (leaf,))
+        ]
 
     def packed_words(self) -> bytes:
         words = self._words(lambda memory: memory.address)

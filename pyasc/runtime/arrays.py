@@ -1,4 +1,5 @@
 """Finds the memory of an array argument, without copying it."""
+
 from __future__ import annotations
 
 import ctypes
@@ -42,8 +43,14 @@ class Memory(NamedTuple):
 
 
 class _VersionedTensor(ctypes.Structure):
-    _fields_ = [("major", ctypes.c_uint32), ("minor", ctypes.c_uint32), ("context", ctypes.c_void_p),
-                ("deleter", ctypes.c_void_p), ("flags", ctypes.c_uint64), ("tensor", DLTensor)]
+    _fields_ = [
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", DLTensor),
+    ]
 
 
 def is_tensor(value: Any) -> bool:
@@ -67,8 +74,10 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> Memory:
         raise Unusable("is not in native byte order: pass a.astype(a.dtype.newbyteorder('='))")
     dtype, flags = _element_type(array.dtype), array.flags
     if not flags.c_contiguous:
-        raise Unusable(f"is not C-contiguous (shape {array.shape}, strides {array.strides}): pass "
-                       "np.ascontiguousarray(a), and copy the result back if the kernel writes it")
+        raise Unusable(
+            f"is not C-contiguous (shape {array.shape}, strides {array.strides}): pass "
+            "np.ascontiguousarray(a), and copy the result back if the kernel writes it"
+        )
     read_only = "" if flags.writeable else "is read-only: pass a writable array, such as a.copy()"
     return Memory(dtype, array.ctypes.data, array.nbytes, array, read_only)
 
@@ -81,8 +90,10 @@ def _from_torch(tensor: Any) -> Memory:
         raise Unusable("is not a dense tensor: pass t.to_dense()")
     dtype = _element_type(tensor.dtype)
     if not tensor.is_contiguous():
-        raise Unusable(f"is not contiguous (shape {tuple(tensor.shape)}, strides {tensor.stride()}): pass "
-                       "t.contiguous(), and copy the result back if the kernel writes it")
+        raise Unusable(
+            f"is not contiguous (shape {tuple(tensor.shape)}, strides {tensor.stride()}): pass "
+            "t.contiguous(), and copy the result back if the kernel writes it"
+        )
     if tensor.is_neg():
         raise Unusable("is negated lazily: pass t.resolve_neg()")
     try:

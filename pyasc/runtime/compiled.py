@@ -1,4 +1,5 @@
 """A variant whose code is loaded and ready to launch."""
+
 from __future__ import annotations
 
 import ctypes
@@ -15,17 +16,22 @@ _UNKNOWN_COST = 1000.0
 
 
 class Compiled:
-    def __init__(self, variant: Variant, platform: Platform, key: str, loaded: cache.Loaded,
-                 launches: ctypes.c_int64) -> None:
+    def __init__(
+        self, variant: Variant, platform: Platform, key: str, loaded: cache.Loaded, launches: ctypes.c_int64
+    ) -> None:
         program = variant.program
         self.variant, self.platform, self.key, self.loaded = variant, platform, key, loaded
         self.written = program.written
         self.planned: set[Hashable] = set()  # the shapes of call that have a plan, or can have none
         self._launches = launches
         self._code = Code(
-            entry=loaded.library.address(abi.ENTRY), memory_bytes=-(-variant.memory_bytes // PAGE_BYTES) * PAGE_BYTES,
-            instances_per_block=program.instances_per_block, waits=program.waits, launches=ctypes.addressof(launches),
-            cost=_UNKNOWN_COST)
+            entry=loaded.library.address(abi.ENTRY),
+            memory_bytes=-(-variant.memory_bytes // PAGE_BYTES) * PAGE_BYTES,
+            instances_per_block=program.instances_per_block,
+            waits=program.waits,
+            launches=ctypes.addressof(launches),
+            cost=_UNKNOWN_COST,
+        )
         self.address = ctypes.addressof(self._code)
 
     def report(self, job_address: int) -> None:

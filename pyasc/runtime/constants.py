@@ -1,4 +1,5 @@
 """Compile-time constants: how they are marked, and when two are the same."""
+
 from __future__ import annotations
 
 import dataclasses
@@ -46,8 +47,11 @@ def marks_constant(annotation: Any, namespace: Mapping[str, Any]) -> bool:
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
-        return any(name.rpartition(".")[2] == "ConstExpr" or marks_constant(found, {})
-                   for name in _DOTTED_NAME.findall(annotation) for found in [_resolve(name, namespace)])
+        return any(
+            name.rpartition(".")[2] == "ConstExpr" or marks_constant(found, {})
+            for name in _DOTTED_NAME.findall(annotation)
+            for found in [_resolve(name, namespace)]
+        )
     origin = typing.get_origin(annotation)
     if origin in (typing.Union, types.UnionType, typing.Annotated):
         return any(marks_constant(part, namespace) for part in typing.get_args(annotation) if not isinstance(part, str))
@@ -73,8 +77,12 @@ def record_fields(cls: type) -> tuple[tuple[str, bool], ...] | None:
 
 
 def is_always_constant(value: Any) -> bool:
-    return (value is None or isinstance(value, (str, enum.Enum, np.dtype, dtypes.DType, *_FUNCTIONS))
-            or dtypes.find(value) is not None or (callable(value) and record_fields(value.__class__) is None))
+    return (
+        value is None
+        or isinstance(value, (str, enum.Enum, np.dtype, dtypes.DType, *_FUNCTIONS))
+        or dtypes.find(value) is not None
+        or (callable(value) and record_fields(value.__class__) is None)
+    )
 
 
 class _Identity:

@@ -1,4 +1,5 @@
 """The kernel object."""
+
 from __future__ import annotations
 
 import ctypes
@@ -51,8 +52,10 @@ class Kernel:
     def __init__(self, function: Callable[..., Any], options: Options = Options()) -> None:  # noqa: B008
         function = function.__wrapped__ if isinstance(function, Kernel) else function
         if not isinstance(function, FunctionType):
-            raise TypeError(f"a kernel must be a Python function, not {function!r}: write @pyasc.kernel above a def, "
-                            "and give options by keyword")
+            raise TypeError(
+                f"a kernel must be a Python function, not {function!r}: write @pyasc.kernel above a def, "
+                "and give options by keyword"
+            )
         source.remember(function)
         functools.update_wrapper(self, function)
         self.options = options
@@ -79,6 +82,7 @@ class Kernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         from .pickling import reduce_kernel
+
         return reduce_kernel(self)
 
     def __getstate__(self) -> tuple[Callable[..., Any], Options]:
@@ -122,16 +126,20 @@ class Kernel:
             raise LaunchError("write [blocks], [blocks, stream] or [blocks, None, stream]", kernel=self.__name__)
         stream = rest[-1] if rest else None
         if stream is not None and not isinstance(stream, Stream):
-            raise LaunchError(f"the stream must be a pyasc.Stream or None, not {stream!r}: the block count is a single "
-                              "integer", kernel=self.__name__)
+            raise LaunchError(
+                f"the stream must be a pyasc.Stream or None, not {stream!r}: the block count is a single integer",
+                kernel=self.__name__,
+            )
         try:
             count = 0 if isinstance(blocks, bool) else operator.index(blocks)
         except TypeError:
             count = 0
         if not 1 <= count <= platforms.MAX_BLOCKS:
             shown = repr(blocks) if count.bit_length() < 100 else "a huge integer"
-            raise LaunchError(f"the block count must be an integer from 1 to {platforms.MAX_BLOCKS}, not {shown}",
-                              kernel=self.__name__)
+            raise LaunchError(
+                f"the block count must be an integer from 1 to {platforms.MAX_BLOCKS}, not {shown}",
+                kernel=self.__name__,
+            )
         return count, stream
 
     def _known(self, binding: Binding) -> Compiled | None:
@@ -199,8 +207,16 @@ class Kernel:
         native.share_threads_with_torch()
         self._plan(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
-        native.submit(compiled.address, blocks, stream and stream._address, words, len(words) // 8,
-                      sum({memory.address: memory.nbytes for memory in memories}.values()), compiled, memories)
+        native.submit(
+            compiled.address,
+            blocks,
+            stream and stream._address,
+            words,
+            len(words) // 8,
+            sum({memory.address: memory.nbytes for memory in memories}.values()),
+            compiled,
+            memories,
+        )
 
     def _plan(self, compiled: Compiled, binding: Binding, positional: int, keywords: tuple[str, ...]) -> None:
         """Teaches the native binder this shape of call."""
@@ -227,8 +243,14 @@ class Kernel:
         if stream is not None and stream._error is not None:
             return
         try:
-            simulation.launch(self.__wrapped__, binding.signature, self.options, blocks, binding.simulated_words(),
-                              lambda: self._trace_for_simulator(binding))
+            simulation.launch(
+                self.__wrapped__,
+                binding.signature,
+                self.options,
+                blocks,
+                binding.simulated_words(),
+                lambda: self._trace_for_simulator(binding),
+            )
         except KernelError as error:
             if stream is None:
                 raise
@@ -239,6 +261,7 @@ def _simulation() -> Simulation | None:
     if not _switches.simulations.value or not (_switches.ALWAYS_SIMULATE or "pyasc.sim.session" in sys.modules):
         return None
     from ..sim.session import current
+
     return current()
 
 

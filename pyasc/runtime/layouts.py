@@ -1,4 +1,5 @@
 """Where other libraries keep what the native binder reads. Each answer is checked on a real object first."""
+
 from __future__ import annotations
 
 import ctypes
@@ -18,8 +19,12 @@ _MOST_WORDS = 24
 class _Exchange(ctypes.Structure):
     """DLPack's table of C functions, up to the one that describes a tensor without allocating."""
 
-    _fields_ = [("major", ctypes.c_uint32), ("minor", ctypes.c_uint32), ("_others", ctypes.c_void_p * 4),
-                ("describe", ctypes.c_void_p)]
+    _fields_ = [
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("_others", ctypes.c_void_p * 4),
+        ("describe", ctypes.c_void_p),
+    ]
 
 
 def _word(address: int, index: int) -> int:
@@ -29,18 +34,27 @@ def _word(address: int, index: int) -> int:
 @functools.cache
 def objects_are_as_expected() -> bool:
     """Native code reads an object's class directly, and counts on the GIL."""
-    return (sys.implementation.name == "cpython" and getattr(sys, "_is_gil_enabled", lambda: True)()
-            and object.__basicsize__ == 16 and _word(id(None), 1) == id(type(None)))
+    return (
+        sys.implementation.name == "cpython"
+        and getattr(sys, "_is_gil_enabled", lambda: True)()
+        and object.__basicsize__ == 16
+        and _word(id(None), 1) == id(type(None))
+    )
 
 
 @functools.cache
 def arrays_are_as_expected() -> bool:
     probe = np.zeros((3, 5), np.int16)
     seen, wanted = NumpyArray.from_address(id(probe)), C_CONTIGUOUS | ALIGNED | WRITEABLE
-    return bool(np.ndarray.__basicsize__ >= ctypes.sizeof(NumpyArray) and seen.data == probe.ctypes.data
-                and seen.dimensions & 0xFFFF_FFFF == 2 and seen.dtype == id(probe.dtype)
-                and seen.flags & 0xFFFF == probe.flags.num & 0xFFFF and seen.flags & wanted == wanted
-                and [_word(seen.shape, 0), _word(seen.shape, 1)] == [3, 5])
+    return bool(
+        np.ndarray.__basicsize__ >= ctypes.sizeof(NumpyArray)
+        and seen.data == probe.ctypes.data
+        and seen.dimensions & 0xFFFF_FFFF == 2
+        and seen.dtype == id(probe.dtype)
+        and seen.flags & 0xFFFF == probe.flags.num & 0xFFFF
+        and seen.flags & wanted == wanted
+        and [_word(seen.shape, 0), _word(seen.shape, 1)] == [3, 5]
+    )
 
 
 def _find(addresses: list[int], values: list[int]) -> int:
@@ -60,10 +74,14 @@ def torch_layout(torch: Any) -> TorchLayout | None:
         tensor_cores, storage_cores = ([part._cdata for part in parts] for parts in (tensors, storages))
         flags = [torch._C._dispatch_keys(tensor).raw_repr() for tensor in tensors]
         layout = TorchLayout(
-            describe=table.describe, core=_find(list(map(id, tensors)), tensor_cores),
-            flags=_find(tensor_cores, flags), negated=flags[1] & ~flags[0], storage=_find(tensor_cores, storage_cores),
+            describe=table.describe,
+            core=_find(list(map(id, tensors)), tensor_cores),
+            flags=_find(tensor_cores, flags),
+            negated=flags[1] & ~flags[0],
+            storage=_find(tensor_cores, storage_cores),
             start=_find(storage_cores, [storage.data_ptr() for storage in storages]),
-            nbytes=_find(storage_cores, [storage.nbytes() for storage in storages]))
+            nbytes=_find(storage_cores, [storage.nbytes() for storage in storages]),
+        )
     except (AttributeError, RuntimeError, TypeError, ValueError):
         return None
     return layout if table.major == 1 and layout.describe and layout.negated else None

@@ -2,6 +2,7 @@
 
 So do the helpers and classes of the kernel's own module and of `__main__`. Those of other modules are imported.
 """
+
 from __future__ import annotations
 
 import contextlib

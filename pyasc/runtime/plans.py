@@ -1,4 +1,5 @@
 """Plans: what the native binder must check, and where it finds the words, to repeat a call that Python has bound."""
+
 from __future__ import annotations
 
 import ctypes
@@ -170,9 +171,9 @@ class _Writer:
                 for (place, _), item in zip(self._parts(self.fixed(container), items), items, strict=True):
                     self._same(place, item)
             elif type(container) is dict and len(container) <= _LONGEST_WATCHED_LIST and has_room():
-                keys = items[:len(items) // 2]
+                keys = items[: len(items) // 2]
                 self._step(self.fixed(container), Expect.SIZED, dict, number=len(keys))
-                for key, value in zip(keys, items[len(keys):], strict=True):
+                for key, value in zip(keys, items[len(keys) :], strict=True):
                     self.entry(container, key, value)
             else:
                 rest.contents.append((container, items))
@@ -180,14 +181,15 @@ class _Writer:
             self._same(self._result(rest.unchanged), True)
 
 
-def make_plan(compiled: Compiled, shape: CallShape, binding: Binding, parameters: Parameters,
-              stream_class: type | None) -> Plan | None:
+def make_plan(
+    compiled: Compiled, shape: CallShape, binding: Binding, parameters: Parameters, stream_class: type | None
+) -> Plan | None:
     """None if only Python can bind such a call."""
     if not layouts.objects_are_as_expected():
         return None
     writer = _Writer(compiled.written)
     places = [_Place(Fetch.ARGUMENT, key=index) for index in range(shape.positional + len(shape.keywords))]
-    sources = parameters.match(places[:shape.positional], dict(zip(shape.keywords, places[shape.positional:])))
+    sources = parameters.match(places[: shape.positional], dict(zip(shape.keywords, places[shape.positional :])))
     try:
         for name, argument in binding.arguments.items():
             source = sources[name]
@@ -204,7 +206,12 @@ def make_plan(compiled: Compiled, shape: CallShape, binding: Binding, parameters
         writer.watch(compiled.variant.watch)
     except _Unplannable:
         return None
-    header = structs.Plan(shape.positional, writer.address(shape.keywords) if shape.keywords else 0, len(writer.steps),
-                          ctypes.cast(compiled.address, ctypes.POINTER(structs.Code)), id(compiled),
-                          writer.address(stream_class) if stream_class else 0)
+    header = structs.Plan(
+        shape.positional,
+        writer.address(shape.keywords) if shape.keywords else 0,
+        len(writer.steps),
+        ctypes.cast(compiled.address, ctypes.POINTER(structs.Code)),
+        id(compiled),
+        writer.address(stream_class) if stream_class else 0,
+    )
     return Plan(b"".join(map(bytes, [header, *writer.steps])), compiled, shape, writer.referents)

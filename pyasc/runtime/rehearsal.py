@@ -1,4 +1,5 @@
 """Compiles what some host code would launch, and runs none of it."""
+
 from __future__ import annotations
 
 import contextlib

@@ -1,4 +1,5 @@
 """What a finished job has to say: its output, its warnings and its fault."""
+
 from __future__ import annotations
 
 import ctypes
@@ -33,7 +34,7 @@ def _records(buffer: Buffer) -> Iterator[tuple[int, int, bytes]]:
     while offset < len(data):
         code, block, nbytes = struct.unpack_from("3q", data, offset)
         start = offset + RECORD_HEADER_BYTES
-        yield block, code, data[start:start + nbytes]
+        yield block, code, data[start : start + nbytes]
         offset += record_bytes(nbytes)
 
 
@@ -42,8 +43,10 @@ def _outputs(variant: Variant, job: Job) -> Iterator[BlockOutput]:
     last = job.fault_block if job.outcome == Outcome.FAULTED and not _is_deadlock(job) else job.instances - 1
     for block in range(last + 1):
         buffer = job.outputs[block]
-        texts = (format_record(variant.statements[code // faults.CHECKS_PER_STATEMENT], data)
-                 for _, code, data in _records(buffer))
+        texts = (
+            format_record(variant.statements[code // faults.CHECKS_PER_STATEMENT], data)
+            for _, code, data in _records(buffer)
+        )
         yield BlockOutput(texts, buffer.size, buffer.capacity == OVERFLOWED)
 
 

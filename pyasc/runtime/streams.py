@@ -1,4 +1,5 @@
 """Streams and events. The queue itself is native; this is its Python face, and what it does with failures."""
+
 from __future__ import annotations
 
 import atexit

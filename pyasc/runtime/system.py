@@ -1,4 +1,5 @@
 """What we ask the operating system. Every Linux-only call is here, with a fallback for other POSIX systems."""
+
 from __future__ import annotations
 
 import contextlib

@@ -1,4 +1,5 @@
 """How many threads run a launch's blocks."""
+
 from __future__ import annotations
 
 import operator

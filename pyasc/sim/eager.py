@@ -1,4 +1,5 @@
 """Runs a kernel as the plain Python that it is, so that debuggers and coverage see it."""
+
 from __future__ import annotations
 
 import ast
@@ -72,8 +73,11 @@ def _untraceable_lines(code: CodeType, file: str) -> set[int]:
         tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
     except (OSError, SyntaxError):
         return set()
-    return {code.co_firstlineno + node.lineno - 1 for node in ast.walk(tree)
-            if isinstance(node, ast.Try | ast.Yield | ast.YieldFrom | ast.Global | ast.Match)}
+    return {
+        code.co_firstlineno + node.lineno - 1
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Try | ast.Yield | ast.YieldFrom | ast.Global | ast.Match)
+    }
 
 
 def refuse_untraceable(function: Callable[..., Any], trace: Callable[[], object]) -> None:
@@ -121,8 +125,11 @@ class Eager(Builder):
         except (bdb.BdbQuit, StartOver):
             raise
         except Exception as raised:
-            frames = tuple(Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line
-                           in traceback.walk_tb(raised.__traceback__) if _is_users(frame.f_code.co_filename))
+            frames = tuple(
+                Frame(frame.f_code.co_filename, line, frame.f_code.co_name)
+                for frame, line in traceback.walk_tb(raised.__traceback__)
+                if _is_users(frame.f_code.co_filename)
+            )
             if not isinstance(raised, Error):
                 raise self._translated(raised, frames) from raised
             raised.frames = raised.frames or frames
@@ -132,6 +139,7 @@ class Eager(Builder):
 
     def _translated(self, raised: Exception, frames: tuple[Frame, ...]) -> Exception:
         """What compiled code raises for the mistake that made Python raise."""
+
         def fault(id: str, message: str) -> Error:
             return KernelError(message, id=id, kernel=self._core.launch.name, frames=frames, block=self.block_index)
 

@@ -1,4 +1,5 @@
 """What the checks found, with one entry for each mistake, and the report."""
+
 from __future__ import annotations
 
 import linecache
@@ -83,17 +84,21 @@ def plural(count: int, noun: str) -> str:
 
 def _quote(frames: Sequence[Frame], color: bool) -> list[str]:
     *callers, (file, line, function) = frames
-    return [f"  {file}:{line}, in {function}",
-            "      " + paint(linecache.getline(file, line).strip(), "bold", color),
-            *[paint(f"    called from {caller.file}:{caller.line}", "dim", color) for caller in reversed(callers)]]
+    return [
+        f"  {file}:{line}, in {function}",
+        "      " + paint(linecache.getline(file, line).strip(), "bold", color),
+        *[paint(f"    called from {caller.file}:{caller.line}", "dim", color) for caller in reversed(callers)],
+    ]
 
 
 def _format(finding: Finding, color: bool) -> str:
     is_note = finding.id in NOTES
     title = paint(f"note {finding.id}" if is_note else finding.id, "yellow" if is_note else "red", color)
     times = f" ({finding.count} times in all)" if finding.count > 1 else ""
-    lines = [f"{title} in kernel {finding.kernel}, block {finding.block}{times}",
-             *textwrap.wrap(finding.message, 116, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)]
+    lines = [
+        f"{title} in kernel {finding.kernel}, block {finding.block}{times}",
+        *textwrap.wrap(finding.message, 116, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False),
+    ]
     for frames in filter(None, dict.fromkeys((finding.related, finding.frames))):
         lines += _quote(frames, color)
     return "\n".join(lines)
@@ -114,5 +119,9 @@ def format_report(findings: Sequence[Finding], notes: Sequence[Finding], launche
     notes = _said_once(notes)
     total = plural(len(findings), "finding") if findings else "No findings"
     total += f" and {plural(len(notes), 'note')}" * bool(notes) + f" in {plural(launches, 'launch')}."
-    return "\n\n".join([*[_format(finding, color) for finding in (*findings, *notes)],
-                        paint(total, "red" if findings else "green", color)])
+    return "\n\n".join(
+        [
+            *[_format(finding, color) for finding in (*findings, *notes)],
+            paint(total, "red" if findings else "green", color),
+        ]
+    )

@@ -1,4 +1,5 @@
 """Runs a traced `Program`, before or after its passes."""
+
 from __future__ import annotations
 
 import copy
@@ -23,8 +24,11 @@ class Interpreter:
 
     def run(self, program: Program) -> None:
         launch = self._core.launch
-        for variable, word in zip([program.block_index, program.block_count, *program.words],
-                                  [self._core.index, launch.blocks, *launch.words], strict=True):
+        for variable, word in zip(
+            [program.block_index, program.block_count, *program.words],
+            [self._core.index, launch.blocks, *launch.words],
+            strict=True,
+        ):
             self._set(variable, 0 if isinstance(word, np.ndarray) else word)
         self._body(program.body)
 
@@ -41,8 +45,10 @@ class Interpreter:
     def _blame(self, source: Any) -> int:
         if not self._blames:
             return 0
-        return max((self._blames.get(node, 0) for part in parts(source) if isinstance(part, Expr)
-                    for node in nodes_of(part)), default=0)
+        return max(
+            (self._blames.get(node, 0) for part in parts(source) if isinstance(part, Expr) for node in nodes_of(part)),
+            default=0,
+        )
 
     def _decide(self, statement: Statement, value: Scalar) -> Scalar:
         if blame := self._blame(value):
@@ -58,8 +64,9 @@ class Interpreter:
                 for (variable, _), value in zip(statement.pairs, values, strict=True):
                     self._set(variable, *value)
             elif isinstance(statement, If):
-                left = self._body(statement.then if self._decide(statement, statement.condition) else
-                                  statement.otherwise)
+                left = self._body(
+                    statement.then if self._decide(statement, statement.condition) else statement.otherwise
+                )
             elif isinstance(statement, Block):
                 left = self._body(statement.body)
                 left = None if left is statement.label else left

@@ -1,4 +1,5 @@
 """One simulated launch: what its blocks share."""
+
 from __future__ import annotations
 
 import warnings
@@ -21,13 +22,22 @@ from .turns import Turns
 class Launch:
     """`words` has a number for each scalar, and for each array its bytes and then their count."""
 
-    def __init__(self, name: str, signature: Signature, options: Options, blocks: int, words: Sequence[Any],
-                 instances_per_block: int = 1, progress: Callable[[str, int, int], None] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        signature: Signature,
+        options: Options,
+        blocks: int,
+        words: Sequence[Any],
+        instances_per_block: int = 1,
+        progress: Callable[[str, int, int], None] | None = None,
+    ) -> None:
         self.name, self.signature, self.options, self.blocks, self.words = name, signature, options, blocks, words
         self.names = list(word_names(signature))
         self.instances = blocks * instances_per_block
-        self.arguments = {word: Argument(value, self.names[word]) for word, value in enumerate(words)
-                          if isinstance(value, np.ndarray)}
+        self.arguments = {
+            word: Argument(value, self.names[word]) for word, value in enumerate(words) if isinstance(value, np.ndarray)
+        }
         link_overlapping(list(self.arguments.values()))
         self.shared = Memory(SHARED, np.zeros(SHARED.nbytes, np.uint8))
         self.journal, self.output, self.turns = Journal(), Output(self.instances), Turns(self.instances)

@@ -1,4 +1,5 @@
 """The scalars of an eager kernel, where plain Python numbers would not do."""
+
 from __future__ import annotations
 
 import math
@@ -74,8 +75,9 @@ def _carry(function: Callable[..., Any], *operands: Any) -> Any:
     if not all(isinstance(operand, int | float | Unwritten) for operand in operands):
         return NotImplemented
     source = next(operand for operand in operands if isinstance(operand, Unwritten))
-    return unwritten(function(*[x.value if isinstance(x, Unwritten) else x for x in operands]), source.blame,
-                     source.used)
+    return unwritten(
+        function(*[x.value if isinstance(x, Unwritten) else x for x in operands]), source.blame, source.used
+    )
 
 
 def _decide(function: Callable[..., Any], *operands: Any) -> Any:

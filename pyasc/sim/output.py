@@ -1,4 +1,5 @@
 """What `printf` and `DumpTensor` wrote, kept within the limits of compiled code's log."""
+
 from __future__ import annotations
 
 from collections.abc import Callable

@@ -1,4 +1,5 @@
 """`pyasc.simulate()`: which launches are simulated, and what they found."""
+
 from __future__ import annotations
 
 import atexit
@@ -33,8 +34,9 @@ class Simulation:
     instead of as Python. `progress(kernel, block, blocks)` is called as each block starts, and
     with `blocks` for `block` at the end."""
 
-    def __init__(self, *, interpret: bool = False, timeline: bool = True,
-                 progress: Callable[[str, int, int], None] | None = None) -> None:
+    def __init__(
+        self, *, interpret: bool = False, timeline: bool = True, progress: Callable[[str, int, int], None] | None = None
+    ) -> None:
         self.launches = 0
         self._interpret, self._keeps_timeline, self._progress = interpret, timeline, progress
         self._found = Findings()
@@ -66,6 +68,7 @@ class Simulation:
     def timeline(self) -> Timeline:
         """An estimate of how the launches that finished would run on the device, one after another."""
         from .timeline.estimate import Timeline
+
         with self._lock:
             self._timeline = self._timeline or Timeline(self._recordings)
             return self._timeline
@@ -74,8 +77,15 @@ class Simulation:
         """The findings and the notes as text, each with its source lines and its remedy."""
         return format_report(self.findings, self.notes, self.launches, color)
 
-    def launch(self, function: Callable[..., Any], signature: Signature, options: Options, blocks: int,
-               words: Sequence[Any], trace: Callable[[], Program]) -> None:
+    def launch(
+        self,
+        function: Callable[..., Any],
+        signature: Signature,
+        options: Options,
+        blocks: int,
+        words: Sequence[Any],
+        trace: Callable[[], Program],
+    ) -> None:
         """For the runtime: runs one launch now. `words` has a number for each scalar, and for each array a flat uint8
         view and then its size."""
         refuse_untraceable(function, trace)
@@ -87,8 +97,15 @@ class Simulation:
 
         try:
             while True:
-                launch = Launch(getattr(function, "__name__", "kernel"), signature, options, blocks, words,
-                                (program or features).instances_per_block, self._progress)
+                launch = Launch(
+                    getattr(function, "__name__", "kernel"),
+                    signature,
+                    options,
+                    blocks,
+                    words,
+                    (program or features).instances_per_block,
+                    self._progress,
+                )
                 try:
                     launch.run(run_block)
                     break

@@ -3,6 +3,7 @@
 Blocks run on the calling thread, where a debugger expects them, until one waits. From then on each waiting block keeps
 a thread, and the threads pass one baton around.
 """
+
 from __future__ import annotations
 
 import threading

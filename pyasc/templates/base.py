@@ -1,4 +1,5 @@
 """The host code that all templates share: checking a call, remembering its tiling and launching."""
+
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
@@ -46,7 +47,7 @@ def pre_stage(pre: Any, results: Sequence[DType]) -> Stage | None:
 def post_stage(post: Any, values: Sequence[DType]) -> Stage | None:
     """The stage that takes the core's outputs, of the dtypes `values`."""
     stage = _given_stage(post, values)
-    if stage is not None and stage.traits.inputs[:len(values)] != values:
+    if stage is not None and stage.traits.inputs[: len(values)] != values:
         raise ValueError(f"post's inputs are {stage.traits.inputs}, but must start with {values}")
     return stage
 
@@ -62,8 +63,10 @@ def single_dtype(template: str, traits: OpTraits) -> DType:
     if not isinstance(traits, OpTraits):
         raise TypeError(f"traits must be a pyasc.templates.OpTraits, not {traits!r}")
     if len(traits.inputs) != 1 or traits.inputs != traits.outputs or traits.temps:
-        raise ValueError(f"{template} takes one input and one output of the same dtype, and no temps, not {traits}: "
-                         "give further tensors and casts to pre and post")
+        raise ValueError(
+            f"{template} takes one input and one output of the same dtype, and no temps, not {traits}: "
+            "give further tensors and casts to pre and post"
+        )
     return traits.inputs[0]
 
 
@@ -85,6 +88,7 @@ class Template(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         from ..runtime.pickling import reduce_by_value
+
         return reduce_by_value(self, home="__main__")
 
     def _reduce_in_parcel(self) -> tuple[Any, ...]:
@@ -109,7 +113,7 @@ class Template(ABC):
         """Checks the tensors' shapes and tiles them. It pops the options that it knows."""
 
     def _plan_for(self, operands: Sequence[Any], options: dict[str, Any]) -> Plan:
-        tensors = operands[:len(self._dtypes)]
+        tensors = operands[: len(self._dtypes)]
         try:
             key = (platforms.current, repr(options) if options else "", *[(x.shape, x.dtype) for x in tensors])
             return self._plans[key]
@@ -124,8 +128,9 @@ class Template(ABC):
 
     def _checked_plan(self, tensors: Sequence[Any], options: dict[str, Any]) -> Plan:
         if len(tensors) < len(self._dtypes):
-            raise self._refusal(f"it takes {len(self._dtypes)} tensors, the inputs and then the outputs, but was "
-                                f"given {len(tensors)}")
+            raise self._refusal(
+                f"it takes {len(self._dtypes)} tensors, the inputs and then the outputs, but was given {len(tensors)}"
+            )
         for index, (tensor, dtype) in enumerate(zip(tensors, self._dtypes)):
             if dtypes.find(tensor.dtype) is not dtype:
                 raise self._refusal(f"tensor {index} has dtype {tensor.dtype}, but the traits accept only {dtype}")
@@ -141,8 +146,10 @@ class Template(ABC):
         try:
             return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(memoryview(value))
         except (TypeError, BufferError, RuntimeError):
-            raise self._refusal(f"operand {index} is a {type(value).__name__}, but the first {len(self._dtypes)} must "
-                                "be arrays: the inputs and then the outputs") from None
+            raise self._refusal(
+                f"operand {index} is a {type(value).__name__}, but the first {len(self._dtypes)} must "
+                "be arrays: the inputs and then the outputs"
+            ) from None
 
     def _common_shape(self, shapes: Sequence[Shape], role: str) -> Shape:
         if len(set(shapes)) > 1:

@@ -1,4 +1,5 @@
 """The broadcast template."""
+
 from __future__ import annotations
 
 import math
@@ -17,8 +18,10 @@ from .traits import OpTraits
 def check_broadcast(shape: Shape, target: Shape) -> None:
     """Raises ValueError unless NumPy's rules stretch `shape` to `target`."""
     if len(shape) > len(target) or any(old != new and old != 1 for old, new in zip(shape[::-1], target[::-1])):
-        raise ValueError(f"shape {shape} cannot be broadcast to {target}: counting from the last, each axis must "
-                         "keep its length or have had length 1")
+        raise ValueError(
+            f"shape {shape} cannot be broadcast to {target}: counting from the last, each axis must "
+            "keep its length or have had length 1"
+        )
     if any(extent < 0 for extent in target):
         raise ValueError(f"the shape to broadcast to, {target}, has a negative length")
 
@@ -48,8 +51,15 @@ def _repeat_first(dst: LocalTensor, src: LocalTensor) -> None:
         pyasc.Duplicate(dst.ReinterpretCast(bits), value, count)
 
 
-def broadcast(grid: Grid, dtype: DType, pre: Stage | None, post: Stage, inputs: Sequence[GlobalAddress],
-              others: Sequence[GlobalAddress], scalars: Sequence[Any]) -> None:
+def broadcast(
+    grid: Grid,
+    dtype: DType,
+    pre: Stage | None,
+    post: Stage,
+    inputs: Sequence[GlobalAddress],
+    others: Sequence[GlobalAddress],
+    scalars: Sequence[Any],
+) -> None:
     """Device code. `others` are post's further inputs and the outputs."""
     pipe = pyasc.TPipe()
     source, sink = Source(pipe, pre, inputs, scalars, grid.width), Sink(pipe, post, others, scalars, grid.width)
@@ -84,14 +94,21 @@ class Broadcast(Template):
         self.traits, self._stages, self._inputs = traits, (dtype, first, last), len(inputs)
 
         def kernel(grid: Grid, workspace: None, *operands: Any) -> None:
-            broadcast(grid, dtype, first, last, operands[:len(inputs)], operands[len(inputs):len(tensors)],
-                      operands[len(tensors):])
+            broadcast(
+                grid,
+                dtype,
+                first,
+                last,
+                operands[: len(inputs)],
+                operands[len(inputs) : len(tensors)],
+                operands[len(tensors) :],
+            )
 
         super().__init__("broadcast", tensors, kernel)
 
     def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
-        shape = self._common_shape(shapes[:self._inputs], "the inputs")
-        target = self._common_shape(shapes[self._inputs:], "the outputs and post's further inputs")
+        shape = self._common_shape(shapes[: self._inputs], "the inputs")
+        target = self._common_shape(shapes[self._inputs :], "the outputs and post's further inputs")
         try:
             grid = plan_broadcast(shape, target, *self._stages)
         except ValueError as error:

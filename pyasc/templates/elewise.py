@@ -1,4 +1,5 @@
 """The element-wise template."""
+
 from __future__ import annotations
 
 import math
@@ -39,7 +40,9 @@ class EleWise(Template):
     def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
         total = math.prod(shapes[0])
         if any(math.prod(shape) != total for shape in shapes):
-            raise self._refusal(f"the tensors must all have as many elements, but have the shapes "
-                                f"{', '.join(map(str, shapes))}: use the Broadcast template to stretch one")
+            raise self._refusal(
+                f"the tensors must all have as many elements, but have the shapes "
+                f"{', '.join(map(str, shapes))}: use the Broadcast template to stretch one"
+            )
         tiling = pyasc.tiling.elewise(total, self.traits, **self._hyper)
         return Plan([(tiling.block_num if total else 0, tiling)])

@@ -1,4 +1,5 @@
 """Cuts a dense output into work items, and finds where each starts in an input of another shape."""
+
 from __future__ import annotations
 
 import itertools
@@ -36,8 +37,10 @@ class Grid(NamedTuple):
 def merged(shape: Iterable[int], marks: Iterable[bool]) -> list[tuple[int, bool]]:
     """The extents and their marks, without those of 1, and with equally marked neighbours made one."""
     axes = [(extent, mark) for extent, mark in zip(shape, marks) if extent != 1]
-    return [(math.prod(extent for extent, _ in group), mark)
-            for mark, group in itertools.groupby(axes, lambda axis: axis[1])]
+    return [
+        (math.prod(extent for extent, _ in group), mark)
+        for mark, group in itertools.groupby(axes, lambda axis: axis[1])
+    ]
 
 
 def cut(axes: Sequence[Axis], width: int, elements: int) -> Grid:
@@ -63,8 +66,11 @@ def locate(grid: Grid, item: int) -> tuple[int, int, int]:
     row, col = item, 0
     if grid.pieces > 1:
         row, col = item // grid.pieces, item % grid.pieces * grid.width
-    return (offset_of(row, grid.rows) + col * grid.cols.stride, row * grid.cols.extent + col,
-            min(grid.width, grid.cols.extent - col))
+    return (
+        offset_of(row, grid.rows) + col * grid.cols.stride,
+        row * grid.cols.extent + col,
+        min(grid.width, grid.cols.extent - col),
+    )
 
 
 def share(grid: Grid, block: int) -> tuple[int, int]:

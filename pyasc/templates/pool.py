@@ -1,4 +1,5 @@
 """The two-dimensional stencil template."""
+
 from __future__ import annotations
 
 import operator
@@ -58,18 +59,20 @@ class Window:
     def load(self, local: LocalTensor, src: GlobalTensor) -> None:
         layout, size, cols = self.layout, src.dtype.itemsize, self.last - self.first
         start = (self.y - layout.up + self.top) * self.image.width + self.x - layout.left + self.first
-        extent = pyasc.DataCopyExtParams(self.bottom - self.top, cols * size, (self.image.width - cols) * size,
-                                         self._gap(cols, src.dtype), 0)
-        inside = local[self.top * layout.pitch + self.first:]
+        extent = pyasc.DataCopyExtParams(
+            self.bottom - self.top, cols * size, (self.image.width - cols) * size, self._gap(cols, src.dtype), 0
+        )
+        inside = local[self.top * layout.pitch + self.first :]
         pyasc.DataCopyPad(inside, src[start:], extent, pyasc.DataCopyPadExtParams())
 
     def store(self, dst: GlobalTensor, local: LocalTensor) -> None:
         layout, size = self.layout, dst.dtype.itemsize
         rows, cols = min(layout.height, self.image.height - self.y), min(layout.width, self.image.width - self.x)
-        extent = pyasc.DataCopyExtParams(rows, cols * size, self._gap(cols, dst.dtype),
-                                         (self.image.width - cols) * size, 0)
-        centre = local[layout.up * layout.pitch + layout.left:]
-        pyasc.DataCopyPad(dst[self.y * self.image.width + self.x:], centre, extent)
+        extent = pyasc.DataCopyExtParams(
+            rows, cols * size, self._gap(cols, dst.dtype), (self.image.width - cols) * size, 0
+        )
+        centre = local[layout.up * layout.pitch + layout.left :]
+        pyasc.DataCopyPad(dst[self.y * self.image.width + self.x :], centre, extent)
 
     def clear_outside(self, local: LocalTensor) -> None:
         """Zeroes the part of a loaded window that lies outside the image."""
@@ -96,14 +99,18 @@ def _checked_layout(tile: Sequence[int], padding: Sequence[int], dtypes: Sequenc
     try:
         (width, height), (left, right, up, down) = map(operator.index, tile), map(operator.index, padding)
     except (TypeError, ValueError):
-        raise ValueError(f"tile_layout must be (width, height) and tile_padding (left, right, up, down), all integers, "
-                         f"not {tile!r} and {padding!r}") from None
+        raise ValueError(
+            f"tile_layout must be (width, height) and tile_padding (left, right, up, down), all integers, "
+            f"not {tile!r} and {padding!r}"
+        ) from None
     if min(width, height) < 1 or min(left, right, up, down) < 0:
         raise ValueError(f"tile_layout must be positive and tile_padding not negative, not {tile} and {padding}")
     grain = 32 // min(dtype.itemsize for dtype in dtypes)
     if any(length % grain for length in (width, left, right)):
-        raise ValueError(f"the tile's width and its left and right padding must be multiples of 32 bytes, or {grain} "
-                         f"elements, not {width}, {left} and {right}")
+        raise ValueError(
+            f"the tile's width and its left and right padding must be multiples of 32 bytes, or {grain} "
+            f"elements, not {width}, {left} and {right}"
+        )
     return Layout(width, height, left, right, up, down)
 
 
@@ -115,8 +122,16 @@ class Pool(Template):
     of an output is stored. `pre` and `post` are element-wise stages, as in `Reduce`.
     """
 
-    def __init__(self, compute: Callable[..., Any], traits: OpTraits, *, tile_layout: Sequence[int],
-                 tile_padding: Sequence[int], pre: Any = None, post: Any = None) -> None:
+    def __init__(
+        self,
+        compute: Callable[..., Any],
+        traits: OpTraits,
+        *,
+        tile_layout: Sequence[int],
+        tile_padding: Sequence[int],
+        pre: Any = None,
+        post: Any = None,
+    ) -> None:
         core = stage_of(compute, traits)
         if not traits.inputs:
             raise ValueError("Pool needs at least one input")
@@ -129,16 +144,19 @@ class Pool(Template):
         self.traits, self._layout = traits, layout
 
         window_length = pyasc.align_up(layout.rows * layout.pitch, 32)
-        room = tile_length(Source.bytes_per_element(first, traits.inputs) + size_of(between)
-                           + Sink.bytes_per_element(last, given))
+        room = tile_length(
+            Source.bytes_per_element(first, traits.inputs) + size_of(between) + Sink.bytes_per_element(last, given)
+        )
         if window_length > room:
-            raise ValueError(f"a window of {layout.rows} x {layout.pitch} elements does not fit UB, which has room "
-                             f"for {room}: use a smaller tile_layout")
+            raise ValueError(
+                f"a window of {layout.rows} x {layout.pitch} elements does not fit UB, which has room "
+                f"for {room}: use a smaller tile_layout"
+            )
 
         def kernel(tiling: PoolTiling, workspace: None, *operands: Any) -> None:
-            pipe, block, scalars = pyasc.TPipe(), pyasc.GetBlockIdx(), operands[len(tensors):]
-            source = Source(pipe, first, operands[:len(inputs)], scalars, window_length)
-            sink = Sink(pipe, last, operands[len(inputs):len(tensors)], scalars, window_length)
+            pipe, block, scalars = pyasc.TPipe(), pyasc.GetBlockIdx(), operands[len(tensors) :]
+            source = Source(pipe, first, operands[: len(inputs)], scalars, window_length)
+            sink = Sink(pipe, last, operands[len(inputs) : len(tensors)], scalars, window_length)
             temps = Temps(pipe, between, window_length)
             start = block * tiling.num_per_block + min(block, tiling.tail_block_cnt)
             for tile in range(start, start + tiling.num_per_block + (1 if block < tiling.tail_block_cnt else 0)):

@@ -1,4 +1,5 @@
 """The reduction template."""
+
 from __future__ import annotations
 
 import math
@@ -75,8 +76,9 @@ def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
 
 def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | None, post: Stage) -> Plan:
     # On top of the source and the sink: three temporaries, and the queue that stands in for either at the workspace.
-    tile = tile_length(Source.bytes_per_element(pre, [dtype]) + Sink.bytes_per_element(post, 1)
-                       + (DEPTH + 3) * dtype.itemsize)
+    tile = tile_length(
+        Source.bytes_per_element(pre, [dtype]) + Sink.bytes_per_element(post, 1) + (DEPTH + 3) * dtype.itemsize
+    )
     tiling = _tile(shape, axes, tile)
     blocks = tiling.grid.num_blocks
     cores = min(pyasc.get_platform().aiv_cores, math.prod(shape) // _MIN_ELEMENTS_PER_PART)
@@ -84,8 +86,10 @@ def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | No
     if parts < 2:
         return Plan([(blocks, tiling)])
     merging = _tile((parts, tiling.outputs), (0,), tile)._replace(from_workspace=True)
-    return Plan([(blocks * parts, tiling._replace(parts=parts)), (merging.grid.num_blocks, merging)],
-                parts * tiling.outputs * dtype.itemsize)
+    return Plan(
+        [(blocks * parts, tiling._replace(parts=parts)), (merging.grid.num_blocks, merging)],
+        parts * tiling.outputs * dtype.itemsize,
+    )
 
 
 def _tile(shape: Shape, axes: Sequence[int], tile: int) -> ReduceTiling:
@@ -93,7 +97,7 @@ def _tile(shape: Shape, axes: Sequence[int], tile: int) -> ReduceTiling:
     kept: list[Axis] = []
     reduced: list[Axis] = []
     for index, (extent, is_reduced) in enumerate(groups):
-        (reduced if is_reduced else kept).append(Axis(extent, math.prod(size for size, _ in groups[index + 1:])))
+        (reduced if is_reduced else kept).append(Axis(extent, math.prod(size for size, _ in groups[index + 1 :])))
     inner = reduced.pop().extent if groups and groups[-1][1] else None
 
     elements, outputs, width = math.prod(shape), math.prod(axis.extent for axis in kept), tile
@@ -108,9 +112,18 @@ def _tile(shape: Shape, axes: Sequence[int], tile: int) -> ReduceTiling:
 class Reducer:
     """Device code. `others` are post's further inputs and the outputs."""
 
-    def __init__(self, tiling: ReduceTiling, reduction: Reduction, dtype: DType, pre: Stage | None, post: Stage,
-                 inputs: Sequence[GlobalAddress], others: Sequence[GlobalAddress], scalars: Sequence[Any],
-                 workspace: GlobalAddress) -> None:
+    def __init__(
+        self,
+        tiling: ReduceTiling,
+        reduction: Reduction,
+        dtype: DType,
+        pre: Stage | None,
+        post: Stage,
+        inputs: Sequence[GlobalAddress],
+        others: Sequence[GlobalAddress],
+        scalars: Sequence[Any],
+        workspace: GlobalAddress,
+    ) -> None:
         self.tiling, self.reduction, self.dtype = tiling, reduction, dtype
         self.block, self.first_step, self.last_step = pyasc.GetBlockIdx(), 0, tiling.steps
         if tiling.parts is not None:
@@ -184,8 +197,9 @@ class Reduce(Template):
 
     def __init__(self, reduction: Reduction, traits: OpTraits, *, pre: Any = None, post: Any = None) -> None:
         if not isinstance(reduction, Reduction):
-            raise TypeError(f"the reduction must be pyasc.templates.SUM, MAX, MIN, PRODUCT or a Reduction, not "
-                            f"{reduction!r}")
+            raise TypeError(
+                f"the reduction must be pyasc.templates.SUM, MAX, MIN, PRODUCT or a Reduction, not {reduction!r}"
+            )
         dtype = single_dtype("Reduce", traits)
         first, last = pre_stage(pre, (dtype,)), post_stage(post, (dtype,)) or copy_stage(dtype)
         inputs = first.traits.inputs if first else (dtype,)
@@ -193,14 +207,23 @@ class Reduce(Template):
         self.traits, self._stages, self._inputs = traits, (dtype, first, last), len(inputs)
 
         def kernel(tiling: ReduceTiling, workspace: GlobalAddress, *operands: Any) -> None:
-            Reducer(tiling, reduction, dtype, first, last, operands[:len(inputs)], operands[len(inputs):len(tensors)],
-                    operands[len(tensors):], workspace).run()
+            Reducer(
+                tiling,
+                reduction,
+                dtype,
+                first,
+                last,
+                operands[: len(inputs)],
+                operands[len(inputs) : len(tensors)],
+                operands[len(tensors) :],
+                workspace,
+            ).run()
 
         super().__init__("reduce", tensors, kernel)
 
     def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
-        shape = self._common_shape(shapes[:self._inputs], "the inputs")
-        result = self._common_shape(shapes[self._inputs:], "the outputs and post's further inputs")
+        shape = self._common_shape(shapes[: self._inputs], "the inputs")
+        result = self._common_shape(shapes[self._inputs :], "the outputs and post's further inputs")
         if "axis" in options or not result:
             try:
                 axes = normalize_axes(options.pop("axis", None), len(shape))
@@ -212,6 +235,8 @@ class Reduce(Template):
             raise self._refusal(f"the shapes {shape} and {result} do not tell which axes to reduce: pass axis=")
         accepted = reduced_shape(shape, axes, keepdims=True), reduced_shape(shape, axes, keepdims=False)
         if result not in accepted:
-            raise self._refusal(f"reducing the axes {axes} of {shape} gives {accepted[0]} or {accepted[1]}, but the "
-                                f"output has shape {result}")
+            raise self._refusal(
+                f"reducing the axes {axes} of {shape} gives {accepted[0]} or {accepted[1]}, but the "
+                f"output has shape {result}"
+            )
         return plan_reduce(shape, axes, *self._stages)

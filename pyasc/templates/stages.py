@@ -2,6 +2,7 @@
 
 Both work on a region: any object with a `count` of elements in UB, and `load` and `store` methods that copy them.
 """
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -53,11 +54,11 @@ class Run:
 
     def load(self, local: LocalTensor, src: GlobalTensor) -> None:
         extent = pyasc.DataCopyExtParams(1, self.count * src.dtype.itemsize, 0, 0, 0)
-        pyasc.DataCopyPad(local, src[self.offset:], extent, pyasc.DataCopyPadExtParams())
+        pyasc.DataCopyPad(local, src[self.offset :], extent, pyasc.DataCopyPadExtParams())
 
     def store(self, dst: GlobalTensor, local: LocalTensor) -> None:
         extent = pyasc.DataCopyExtParams(1, self.count * dst.dtype.itemsize, 0, 0, 0)
-        pyasc.DataCopyPad(dst[self.offset:], local, extent)
+        pyasc.DataCopyPad(dst[self.offset :], local, extent)
 
 
 def global_tensor(address: GlobalAddress) -> GlobalTensor:
@@ -87,8 +88,9 @@ class Temps:
 class Ports:
     """Global tensors whose tiles lie side by side in one queue's buffers, so that any number need only two events."""
 
-    def __init__(self, pipe: TPipe, position: TPosition, addresses: Sequence[GlobalAddress], tile: int,
-                 depth: int) -> None:
+    def __init__(
+        self, pipe: TPipe, position: TPosition, addresses: Sequence[GlobalAddress], tile: int, depth: int
+    ) -> None:
         self.tensors = tuple([global_tensor(address) for address in addresses])
         self.dtypes = tuple([address.dtype for address in addresses])
         self.tile = tile
@@ -96,8 +98,10 @@ class Ports:
         pipe.InitBuffer(self.queue, depth, tile * size_of(self.dtypes))
 
     def split(self, buffer: LocalTensor, count: int) -> list[LocalTensor]:
-        return [_sized(buffer[self.tile * size_of(self.dtypes[:index]):].ReinterpretCast(dtype), count)
-                for index, dtype in enumerate(self.dtypes)]
+        return [
+            _sized(buffer[self.tile * size_of(self.dtypes[:index]) :].ReinterpretCast(dtype), count)
+            for index, dtype in enumerate(self.dtypes)
+        ]
 
     def load(self, region: Any) -> LocalTensor:
         buffer = self.queue.AllocTensor(pyasc.uint8)
@@ -117,8 +121,9 @@ class Ports:
 class Source:
     """Loads tiles of the `addresses`, and puts them through `stage` if there is one."""
 
-    def __init__(self, pipe: TPipe, stage: Stage | None, addresses: Sequence[GlobalAddress], scalars: Sequence[Any],
-                 tile: int) -> None:
+    def __init__(
+        self, pipe: TPipe, stage: Stage | None, addresses: Sequence[GlobalAddress], scalars: Sequence[Any], tile: int
+    ) -> None:
         self.stage, self.scalars = stage, scalars
         self.ports = Ports(pipe, TPosition.VECIN, addresses, tile, DEPTH)
         self.temps = Temps(pipe, () if stage is None else stage.traits.outputs + stage.traits.temps, tile)
@@ -137,7 +142,7 @@ class Source:
         if self.stage is None:
             return buffer, inputs
         self.stage.compute(*inputs, *self.temps.get(region.count), *self.scalars)
-        return buffer, self.temps.get(region.count)[:len(self.stage.traits.outputs)]
+        return buffer, self.temps.get(region.count)[: len(self.stage.traits.outputs)]
 
     def free(self, buffer: LocalTensor) -> None:
         self.ports.queue.FreeTensor(buffer)
@@ -146,8 +151,15 @@ class Source:
 class Sink:
     """Runs `stage` and stores its outputs. `addresses` are the inputs that `write` lacks, then the outputs."""
 
-    def __init__(self, pipe: TPipe, stage: Stage, addresses: Sequence[GlobalAddress], scalars: Sequence[Any],
-                 tile: int, depth: int = DEPTH) -> None:
+    def __init__(
+        self,
+        pipe: TPipe,
+        stage: Stage,
+        addresses: Sequence[GlobalAddress],
+        scalars: Sequence[Any],
+        tile: int,
+        depth: int = DEPTH,
+    ) -> None:
         loaded = len(addresses) - len(stage.traits.outputs)
         self.stage, self.scalars = stage, scalars
         self.inputs = Ports(pipe, TPosition.VECIN, addresses[:loaded], tile, depth) if loaded else None
@@ -165,8 +177,9 @@ class Sink:
             loaded = self.inputs.load(region)
             inputs = inputs + self.inputs.split(loaded, region.count)
         result = self.outputs.queue.AllocTensor(pyasc.uint8)
-        self.stage.compute(*inputs, *self.outputs.split(result, region.count), *self.temps.get(region.count),
-                           *self.scalars)
+        self.stage.compute(
+            *inputs, *self.outputs.split(result, region.count), *self.temps.get(region.count), *self.scalars
+        )
         if self.inputs is not None:
             self.inputs.queue.FreeTensor(loaded)
         self.outputs.store(region, result)

@@ -1,4 +1,5 @@
 """The dtypes of a template operator."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass

@@ -4,6 +4,7 @@
 
 takes every STEP-th float32 (509 unless given), and needs torch, whose float64 functions are the reference.
 """
+
 import sys
 from typing import NamedTuple
 
@@ -13,9 +14,39 @@ import torch
 import pyasc
 
 TILE = 8192
-SPECIALS = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 2, -2, 0.5, -0.5, 3, -3, 1e-45, -1e-45, 1e-39, 1.1754944e-38,
-            3.4028235e38, -3.4028235e38, 88.72283, 88.72284, 89.41598, 89.41599, -87.4, -103.9, -104, 1.4616321,
-            7.729179e28, 1.0000001, 0.99999994, 2.0000002]
+SPECIALS = [
+    0.0,
+    -0.0,
+    np.inf,
+    -np.inf,
+    np.nan,
+    1,
+    -1,
+    2,
+    -2,
+    0.5,
+    -0.5,
+    3,
+    -3,
+    1e-45,
+    -1e-45,
+    1e-39,
+    1.1754944e-38,
+    3.4028235e38,
+    -3.4028235e38,
+    88.72283,
+    88.72284,
+    89.41598,
+    89.41599,
+    -87.4,
+    -103.9,
+    -104,
+    1.4616321,
+    7.729179e28,
+    1.0000001,
+    0.99999994,
+    2.0000002,
+]
 
 
 class Function(NamedTuple):
@@ -43,13 +74,25 @@ def _size_if_negative(x):
 
 
 FUNCTIONS = {
-    "Exp": Function(np.exp, 2), "Ln": Function(np.log, 2), "Log": Function(np.log, 2),
-    "Log2": Function(np.log2, 3), "Log10": Function(np.log10, 3),
-    "Sin": Function(np.sin, 2), "Cos": Function(np.cos, 2), "Tan": Function(np.tan, 4),
-    "Asin": Function(np.arcsin, 3), "Acos": Function(np.arccos, 2), "Atan": Function(np.arctan, 3),
-    "Sinh": Function(np.sinh, 3), "Cosh": Function(np.cosh, 2), "Tanh": Function(np.tanh, 4),
-    "Asinh": Function(np.arcsinh, 4), "Acosh": Function(np.arccosh, 3), "Atanh": Function(np.arctanh, 4),
-    "Erf": Function(_torch("erf"), 4), "Erfc": Function(_torch("erfc"), 1),
+    "Exp": Function(np.exp, 2),
+    "Ln": Function(np.log, 2),
+    "Log": Function(np.log, 2),
+    "Log2": Function(np.log2, 3),
+    "Log10": Function(np.log10, 3),
+    "Sin": Function(np.sin, 2),
+    "Cos": Function(np.cos, 2),
+    "Tan": Function(np.tan, 4),
+    "Asin": Function(np.arcsin, 3),
+    "Acos": Function(np.arccos, 2),
+    "Atan": Function(np.arctan, 3),
+    "Sinh": Function(np.sinh, 3),
+    "Cosh": Function(np.cosh, 2),
+    "Tanh": Function(np.tanh, 4),
+    "Asinh": Function(np.arcsinh, 4),
+    "Acosh": Function(np.arccosh, 3),
+    "Atanh": Function(np.arctanh, 4),
+    "Erf": Function(_torch("erf"), 4),
+    "Erfc": Function(_torch("erfc"), 1),
     "Lgamma": Function(_torch("gammaln"), 1, _one_if_negative),
     "Digamma": Function(_torch("digamma"), 1, _one_if_negative),
     "Sigmoid": Function(_sigmoid, 3),
@@ -86,9 +129,9 @@ def ulps(actual, exact, floor=0):
     """The error in ulps of `actual`'s type. A wrong NaN, or a zero of the wrong sign, is an infinite error."""
     info = np.finfo(actual.dtype)
     with np.errstate(all="ignore"):
-        got, wanted = (np.clip(v.astype(np.float64), -2.0**info.maxexp, 2.0**info.maxexp) for v in (actual, exact))
+        got, wanted = (np.clip(v.astype(np.float64), -(2.0**info.maxexp), 2.0**info.maxexp) for v in (actual, exact))
         exponent = np.frexp(np.fmax(np.fmax(abs(wanted), floor), float(info.tiny)))[1]
-        error = abs(got - wanted) / 2.0**(np.minimum(exponent, info.maxexp) - 1 - info.nmant)
+        error = abs(got - wanted) / 2.0 ** (np.minimum(exponent, info.maxexp) - 1 - info.nmant)
     error[(got == 0) & (wanted == 0) & (np.signbit(got) != np.signbit(wanted))] = np.inf
     return np.where(np.isnan(got) & np.isnan(wanted), 0, np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
@@ -114,8 +157,9 @@ def every_half():
 def main(step=509):
     chunk = step * 2**20
     for name in FUNCTIONS:
-        error, where = max(worst_error(name, every_float32(step, start, min(start + chunk, 2**32)))
-                           for start in range(0, 2**32, chunk))
+        error, where = max(
+            worst_error(name, every_float32(step, start, min(start + chunk, 2**32))) for start in range(0, 2**32, chunk)
+        )
         print(f"{name:12} float32 {error:5.2f} (at {where:.9g}), half {worst_error(name, every_half())[0]:.3f}")
 
 

@@ -1,4 +1,5 @@
 """Runs a few instructions on NumPy arrays that have been brought into UB."""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,10 @@ class Out(NamedTuple):
 def run(body, *operands, scalars=(), strict=True):
     """Calls `body(*tensors, *scalars)` in a kernel, with run-time scalars. Returns what each tensor then holds."""
     arrays = [np.zeros(*operand) if isinstance(operand, Out) else np.array(operand) for operand in operands]
-    layout = tuple((as_dtype(array.dtype), array.size, array.nbytes, isinstance(operand, Out))
-                   for array, operand in zip(arrays, operands))
+    layout = tuple(
+        (as_dtype(array.dtype), array.size, array.nbytes, isinstance(operand, Out))
+        for array, operand in zip(arrays, operands)
+    )
 
     @pyasc.kernel(strict=strict)
     def harness(*arguments):
@@ -26,14 +29,19 @@ def run(body, *operands, scalars=(), strict=True):
         tensors = [_buffer(pipe, dtype, size, nbytes) for dtype, size, nbytes, _ in layout]
         for tensor, address, (_, _, nbytes, is_output) in zip(tensors, arguments, layout):
             if not is_output:
-                pyasc.DataCopyPad(tensor.ReinterpretCast(pyasc.uint8), _bytes(address),
-                                  pyasc.DataCopyExtParams(1, nbytes, 0, 0, 0), pyasc.DataCopyPadExtParams())
+                pyasc.DataCopyPad(
+                    tensor.ReinterpretCast(pyasc.uint8),
+                    _bytes(address),
+                    pyasc.DataCopyExtParams(1, nbytes, 0, 0, 0),
+                    pyasc.DataCopyPadExtParams(),
+                )
         pyasc.PipeBarrier(pyasc.PIPE_ALL)
-        body(*tensors, *arguments[len(layout):])
+        body(*tensors, *arguments[len(layout) :])
         pyasc.PipeBarrier(pyasc.PIPE_ALL)
         for tensor, address, (_, _, nbytes, _) in zip(tensors, arguments, layout):
-            pyasc.DataCopyPad(_bytes(address), tensor.ReinterpretCast(pyasc.uint8),
-                              pyasc.DataCopyExtParams(1, nbytes, 0, 0, 0))
+            pyasc.DataCopyPad(
+                _bytes(address), tensor.ReinterpretCast(pyasc.uint8), pyasc.DataCopyExtParams(1, nbytes, 0, 0, 0)
+            )
 
     harness[1](*arrays, *scalars)
     return arrays

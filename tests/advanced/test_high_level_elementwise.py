@@ -1,4 +1,5 @@
 """The math family and the activations: values, call forms and refusals."""
+
 import inspect
 
 import ml_dtypes
@@ -25,8 +26,14 @@ def gelu(x):
 @BOTH
 def test_rounding_family(engine, dtype):
     x = np.array([-2.5, -1.5, -0.5, -0.0, 0.25, 0.5, 1.5, 2.5, 2049.7, 60000, np.nan, -7], dtype)
-    expected = {pyasc.Floor: np.floor(x), pyasc.Ceil: np.ceil(x), pyasc.Trunc: np.trunc(x), pyasc.Round: np.rint(x),
-                pyasc.Frac: x - np.trunc(x), pyasc.Sign: np.sign(x)}
+    expected = {
+        pyasc.Floor: np.floor(x),
+        pyasc.Ceil: np.ceil(x),
+        pyasc.Trunc: np.trunc(x),
+        pyasc.Round: np.rint(x),
+        pyasc.Frac: x - np.trunc(x),
+        pyasc.Sign: np.sign(x),
+    }
     instructions = tuple(expected)
 
     def body(src, *outputs):
@@ -98,9 +105,17 @@ def test_activations(engine, dtype):
     a, b = random(N, dtype, 2, 3), random(N, dtype, 3, 3)
     _, in_place, _, *outputs = run(body, a, b, temp(), *[Out(N, dtype)] * 7, scalars=[N, 1.25])
     a, b = a.astype(float), b.astype(float)
-    v2 = a * (0.5 + np.sign(a) * (0.5 - 0.1444 * (np.minimum(abs(0.7071 * a), 1.769) - 1.769)**2))
-    expected = [a * sigmoid(1.25 * a), v2, a * b * sigmoid(1.25 * b), a * gelu(b), a * np.maximum(b, 0),
-                np.minimum(a, 1.25), np.maximum(a, 1.25), gelu(b)]
+    v2 = a * (0.5 + np.sign(a) * (0.5 - 0.1444 * (np.minimum(abs(0.7071 * a), 1.769) - 1.769) ** 2))
+    expected = [
+        a * sigmoid(1.25 * a),
+        v2,
+        a * b * sigmoid(1.25 * b),
+        a * gelu(b),
+        a * np.maximum(b, 0),
+        np.minimum(a, 1.25),
+        np.maximum(a, 1.25),
+        gelu(b),
+    ]
     for actual, wanted in zip([*outputs, in_place], expected, strict=True):
         close(actual, wanted, atol=3e-7)
 
@@ -114,16 +129,24 @@ def test_other_dtypes(engine):
 
     base, exponent = [3, -3, 7, 0, 0, 2, -1, 1, -1, 3], [4, 5, 23, 0, -1, -1, -3, -9, -2, 2**31 - 1]
     a, b = random(N, np.uint16, 0), random(N, np.uint16, 1)
-    _, _, powers, of_two, xor, _, gate = run(body, np.int32(base), np.int32(exponent), *[Out(10, np.int32)] * 2, a, b,
-                                             np.array([1.5, -2, 3], ml_dtypes.bfloat16))
+    _, _, powers, of_two, xor, _, gate = run(
+        body,
+        np.int32(base),
+        np.int32(exponent),
+        *[Out(10, np.int32)] * 2,
+        a,
+        b,
+        np.array([1.5, -2, 3], ml_dtypes.bfloat16),
+    )
     wrapped = [pow(x, y, 2**32) if y >= 0 else int(x**y) % 2**32 if x else 0 for x, y in zip(base, exponent)]
     assert powers.view(np.uint32).tolist() == wrapped
     assert of_two.tolist() == [16, 32, 2**23, 1, 0, 0, 0, 0, 0, 0]
     assert (xor == a ^ b).all() and gate.tolist() == [2.25, 0, 9]
 
 
-@pytest.mark.parametrize("dtype, first, step", [(np.float32, -1.5, 0.1), (np.float16, 2, 0.3), (np.int16, -9, 4),
-                                                (np.int32, 2**30 + 1, 3)])
+@pytest.mark.parametrize(
+    "dtype, first, step", [(np.float32, -1.5, 0.1), (np.float16, 2, 0.3), (np.int16, -9, 4), (np.int32, 2**30 + 1, 3)]
+)
 def test_progressions(engine, dtype, first, step):
     def body(new, old, first, step, count):
         pyasc.Arange(new, first, step, count)
@@ -133,30 +156,36 @@ def test_progressions(engine, dtype, first, step):
         np.testing.assert_array_equal(out, (float(dtype(first)) + np.arange(301) * float(dtype(step))).astype(dtype))
 
 
-@pytest.mark.parametrize("body, words", [
-    (lambda x, h, i: pyasc.Sin(i, i), "Sin has no int32: Cast to float32"),
-    (lambda x, h, i: pyasc.Tanh(x, h), "one dtype"),
-    (lambda x, h, i: pyasc.Xor(x, x, x), "Xor has no float32"),
-    (lambda x, h, i: pyasc.Power(x, 2, 3), "needs a LocalTensor"),
-    (lambda x, h, i: pyasc.Sin(x, x, 8, temp_buffer=256), "temp_buffer must be a LocalTensor"),
-    (lambda x, h, i: pyasc.Sin(x, x, 8, count=8), "count both by position and by keyword"),
-    (lambda x, h, i: pyasc.Silu(x, x, h, 8), r"takes \(dst, src, count\)"),
-    (lambda x, h, i: pyasc.ClampMax(x, x), "scalar must be a number"),
-    (lambda x, h, i: pyasc.Clamp(x, x, 0, 1, 8), "not on A2/A3.*ClampMin"),
-    (lambda x, h, i: pyasc.IsNan(i, x), "not on A2/A3"),
-])
+@pytest.mark.parametrize(
+    "body, words",
+    [
+        (lambda x, h, i: pyasc.Sin(i, i), "Sin has no int32: Cast to float32"),
+        (lambda x, h, i: pyasc.Tanh(x, h), "one dtype"),
+        (lambda x, h, i: pyasc.Xor(x, x, x), "Xor has no float32"),
+        (lambda x, h, i: pyasc.Power(x, 2, 3), "needs a LocalTensor"),
+        (lambda x, h, i: pyasc.Sin(x, x, 8, temp_buffer=256), "temp_buffer must be a LocalTensor"),
+        (lambda x, h, i: pyasc.Sin(x, x, 8, count=8), "count both by position and by keyword"),
+        (lambda x, h, i: pyasc.Silu(x, x, h, 8), r"takes \(dst, src, count\)"),
+        (lambda x, h, i: pyasc.ClampMax(x, x), "scalar must be a number"),
+        (lambda x, h, i: pyasc.Clamp(x, x, 0, 1, 8), "not on A2/A3.*ClampMin"),
+        (lambda x, h, i: pyasc.IsNan(i, x), "not on A2/A3"),
+    ],
+)
 def test_mistakes_are_named(engine, body, words):
     with pytest.raises(pyasc.CompileError, match=words) as caught:
         run(body, np.zeros(8, np.float32), np.zeros(16, np.float16), np.zeros(8, np.int32))
     assert caught.value.file == __file__
 
 
-@pytest.mark.parametrize("body, value, fault", [
-    (lambda x, n: pyasc.Erf(x, x, n), 9, "ub-out-of-bounds"),
-    (lambda x, n: pyasc.Erf(x, x, n), -1, "field-overflow"),
-    (lambda x, n: pyasc.Exp(x, x, 8, n), 256, "field-overflow"),
-    (lambda x, n: pyasc.Arange(x, 0, n, 8), -1, "field-overflow"),
-])
+@pytest.mark.parametrize(
+    "body, value, fault",
+    [
+        (lambda x, n: pyasc.Erf(x, x, n), 9, "ub-out-of-bounds"),
+        (lambda x, n: pyasc.Erf(x, x, n), -1, "field-overflow"),
+        (lambda x, n: pyasc.Exp(x, x, 8, n), 256, "field-overflow"),
+        (lambda x, n: pyasc.Arange(x, 0, n, 8), -1, "field-overflow"),
+    ],
+)
 def test_faults(engine, body, value, fault):
     with pytest.raises(pyasc.KernelError) as caught:
         run(body, np.zeros(8, np.float32), scalars=[value])

@@ -1,4 +1,5 @@
 """The host's size queries and tiling functions."""
+
 import pytest
 
 import pyasc
@@ -34,14 +35,21 @@ def test_tilings_cover_their_rows():
     assert (tiling.b_length, tiling.s_length, tiling.h_length, tiling.original_h_length) == (1, 7, 64, 50)
 
 
-@pytest.mark.parametrize("call, error, words", [
-    (lambda: pyasc.GetSinMaxMinTmpSize(1024, 4), TypeError, "sequence of integers"),
-    (lambda: pyasc.GetSinMaxMinTmpSize([-1], 4), ValueError, "negative"),
-    (lambda: pyasc.GetSinMaxMinTmpSize([8], 32), ValueError, "bytes of one element"),
-    (lambda: pyasc.SoftMaxTilingFunc(8, 4, 0, pyasc.SoftMaxTiling()), TypeError, "sequence of integers"),
-    (lambda: pyasc.SoftMaxTilingFunc([8], 4, 0, None), TypeError, "filled in place"),
-    (lambda: pyasc.GetRmsNormTilingInfo([1, 1, 50], [1, 1, 50], 0, 4, pyasc.RmsNormTiling()), ValueError, "32-byte"),
-])
+@pytest.mark.parametrize(
+    "call, error, words",
+    [
+        (lambda: pyasc.GetSinMaxMinTmpSize(1024, 4), TypeError, "sequence of integers"),
+        (lambda: pyasc.GetSinMaxMinTmpSize([-1], 4), ValueError, "negative"),
+        (lambda: pyasc.GetSinMaxMinTmpSize([8], 32), ValueError, "bytes of one element"),
+        (lambda: pyasc.SoftMaxTilingFunc(8, 4, 0, pyasc.SoftMaxTiling()), TypeError, "sequence of integers"),
+        (lambda: pyasc.SoftMaxTilingFunc([8], 4, 0, None), TypeError, "filled in place"),
+        (
+            lambda: pyasc.GetRmsNormTilingInfo([1, 1, 50], [1, 1, 50], 0, 4, pyasc.RmsNormTiling()),
+            ValueError,
+            "32-byte",
+        ),
+    ],
+)
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()

@@ -1,4 +1,5 @@
 """Broadcast, the reductions along an axis, CumSum and TopK."""
+
 import numpy as np
 import pytest
 from high_level import Out, close, run, temp
@@ -35,11 +36,18 @@ def test_broadcast_in_place_and_of_a_vector(engine):
     assert (x == np.repeat([1, 2, 3, 4], 5)).all() and (y == 1).all()
 
 
-@pytest.mark.parametrize("name, reference, dtype", [
-    ("ReduceSum", np.sum, np.float32), ("ReduceMean", np.mean, np.float32), ("ReduceProd", np.prod, np.float32),
-    ("ReduceMax", np.max, np.float16), ("ReduceMin", np.min, np.float32), ("ReduceAny", np.any, np.uint8),
-    ("ReduceAll", np.all, np.float32),
-])
+@pytest.mark.parametrize(
+    "name, reference, dtype",
+    [
+        ("ReduceSum", np.sum, np.float32),
+        ("ReduceMean", np.mean, np.float32),
+        ("ReduceProd", np.prod, np.float32),
+        ("ReduceMax", np.max, np.float16),
+        ("ReduceMin", np.min, np.float32),
+        ("ReduceAny", np.any, np.uint8),
+        ("ReduceAll", np.all, np.float32),
+    ],
+)
 def test_pattern_reductions(engine, name, reference, dtype):
     instruction = getattr(pyasc, name)
 
@@ -50,8 +58,7 @@ def test_pattern_reductions(engine, name, reference, dtype):
     for shape in (13, 75), (1, 1):
         x = 1 + random(shape, np.float32, 0, 0.1)
         x = {np.any: x > 1.22, np.all: x < 1.22}.get(reference, x).astype(dtype)
-        *_, of_rows, of_columns = run(body, padded(x), temp(), *[Out(length, dtype) for length in shape],
-                                      scalars=shape)
+        *_, of_rows, of_columns = run(body, padded(x), temp(), *[Out(length, dtype) for length in shape], scalars=shape)
         close(of_rows, reference(x.astype(float), 1), 8)
         close(of_columns, reference(x.astype(float), 0), 8)
 
@@ -82,8 +89,9 @@ def _sum_and_means(x, tmp, total, mean, wide_mean, *shape):
 def test_sum_and_mean_add_as_a_tree(engine, dtype):
     for m, n in (7, 3), (3, 128), (5, 1001), (2, 20011):
         x = random((m, n), dtype, n)
-        *_, total, mean, wide_mean = run(_sum_and_means, padded(x), temp(), *[Out(m, dtype)] * 3,
-                                         scalars=[m, padded(x).shape[1], n])
+        *_, total, mean, wide_mean = run(
+            _sum_and_means, padded(x), temp(), *[Out(m, dtype)] * 3, scalars=[m, padded(x).shape[1], n]
+        )
         np.testing.assert_array_equal(total, tree_sum(x))
         np.testing.assert_array_equal(mean, (total.astype(np.float32) / n).astype(dtype))
         np.testing.assert_array_equal(wide_mean, (tree_sum(x.astype(np.float32)) / n).astype(dtype))
@@ -98,20 +106,28 @@ def test_cumsum(engine, dtype):
 
     for shape in (11, 80), (1, 4096):
         x = random(shape, dtype, 0)
-        down, _, across, last, spare = run(body, x, temp(), Out(shape, dtype), Out(shape[1], dtype),
-                                           np.zeros(shape[1], dtype), scalars=shape)
+        down, _, across, last, spare = run(
+            body, x, temp(), Out(shape, dtype), Out(shape[1], dtype), np.zeros(shape[1], dtype), scalars=shape
+        )
         np.testing.assert_array_equal(across, x.cumsum(1, np.float32).astype(dtype))
         np.testing.assert_array_equal(down, x.cumsum(0, np.float32).astype(dtype))
         assert (last == across[-1]).all() and not spare.any()
 
 
 def best_positions(x, k, largest):
-    return np.array([sorted(range(len(row)), key=lambda j: (0, 0) if np.isnan(row[j]) else
-                            (1, -row[j] if largest else row[j]))[:k] for row in x.tolist()])
+    return np.array(
+        [
+            sorted(range(len(row)), key=lambda j: (0, 0) if np.isnan(row[j]) else (1, -row[j] if largest else row[j]))[
+                :k
+            ]
+            for row in x.tolist()
+        ]
+    )
 
 
-@pytest.mark.parametrize("dtype, largest, shape", [(np.float32, True, (3, 70)), (np.float16, False, (3, 70)),
-                                                   (np.float16, True, (9, 4001))])
+@pytest.mark.parametrize(
+    "dtype, largest, shape", [(np.float32, True, (3, 70)), (np.float16, False, (3, 70)), (np.float16, True, (9, 4001))]
+)
 def test_topk(engine, dtype, largest, shape):
     def body(x, labels, finish, tmp, values, positions, labelled, k, *info):
         tiling, nothing = pyasc.TopkTiling(), pyasc.LocalTensor()
@@ -123,8 +139,16 @@ def test_topk(engine, dtype, largest, shape):
     x[0, [5, 60]] = np.nan
     stored = padded(x, 32 * x.itemsize)
     labels, finish = 1000 - np.arange(stored.shape[1], dtype=np.int32), np.arange(m) == 1
-    *_, values, positions, labelled = run(body, stored, labels, finish, temp(), Out((m, 16), dtype),
-                                          *[Out((m, 16), np.int32)] * 2, scalars=[k, m, stored.shape[1], n])
+    *_, values, positions, labelled = run(
+        body,
+        stored,
+        labels,
+        finish,
+        temp(),
+        Out((m, 16), dtype),
+        *[Out((m, 16), np.int32)] * 2,
+        scalars=[k, m, stored.shape[1], n],
+    )
     expected = best_positions(x, k, largest)
     np.testing.assert_array_equal(positions[:, :k], expected)
     np.testing.assert_array_equal(values[:, :k], np.take_along_axis(x, expected, 1))
@@ -133,8 +157,18 @@ def test_topk(engine, dtype, largest, shape):
 
 def test_topk_of_small_rows_is_dense(engine):
     def body(x, labels, values, indices):
-        pyasc.TopK(values, indices, x, labels, None, 3, pyasc.TopkTiling(), pyasc.TopKInfo(5, 32, 20),
-                   is_init_index=True, topk_mode=pyasc.TOPK_NSMALL)
+        pyasc.TopK(
+            values,
+            indices,
+            x,
+            labels,
+            None,
+            3,
+            pyasc.TopkTiling(),
+            pyasc.TopKInfo(5, 32, 20),
+            is_init_index=True,
+            topk_mode=pyasc.TOPK_NSMALL,
+        )
 
     x, labels = random((5, 32), np.float32, 0), random((5, 32), np.int32, 1)
     _, _, values, indices = run(body, x, labels, Out((5, 3)), Out((5, 3), np.int32))
@@ -143,19 +177,22 @@ def test_topk_of_small_rows_is_dense(engine):
     np.testing.assert_array_equal(indices, np.take_along_axis(labels, expected, 1))
 
 
-@pytest.mark.parametrize("body, words", [
-    (lambda x, i, n: pyasc.Broadcast(x, x, (2, n), (1, n)), "whole 32-byte blocks"),
-    (lambda x, i, n: pyasc.Broadcast(x, x, (8, n), (2, n)), "from length 2 to 8"),
-    (lambda x, i, n: pyasc.Broadcast(x, x, (2, n), (2, 1), axis=0), "only the chosen axis"),
-    (lambda x, i, n: pyasc.Broadcast(x, x, (2, 2, 2), (1, 2, 2)), "1 or 2 lengths"),
-    (lambda x, i, n: pyasc.Broadcast(i, i, (8,), (1,)), "has no int32"),
-    (lambda x, i, n: pyasc.ReduceSum(x, x, (2, 8), False, pattern=AR), "src_inner_pad=True"),
-    (lambda x, i, n: pyasc.ReduceMean(x, x, (2, 8), True), "pattern must be"),
-    (lambda x, i, n: pyasc.ReduceMax(x, x, (n, 64), True, pattern=RA), "ub-out-of-bounds"),
-    (lambda x, i, n: pyasc.Sum(x, x, pyasc.SumParams(1, 8, 4 + n)), "n is 9"),
-    (lambda x, i, n: pyasc.CumSum(x, x, x, pyasc.CumSumInfo(2, n)), "inner is 5"),
-    (lambda x, i, n: pyasc.TopK(x, i, x, i, None, n, None, pyasc.TopKInfo(1, 32, 4)), "k is 5"),
-])
+@pytest.mark.parametrize(
+    "body, words",
+    [
+        (lambda x, i, n: pyasc.Broadcast(x, x, (2, n), (1, n)), "whole 32-byte blocks"),
+        (lambda x, i, n: pyasc.Broadcast(x, x, (8, n), (2, n)), "from length 2 to 8"),
+        (lambda x, i, n: pyasc.Broadcast(x, x, (2, n), (2, 1), axis=0), "only the chosen axis"),
+        (lambda x, i, n: pyasc.Broadcast(x, x, (2, 2, 2), (1, 2, 2)), "1 or 2 lengths"),
+        (lambda x, i, n: pyasc.Broadcast(i, i, (8,), (1,)), "has no int32"),
+        (lambda x, i, n: pyasc.ReduceSum(x, x, (2, 8), False, pattern=AR), "src_inner_pad=True"),
+        (lambda x, i, n: pyasc.ReduceMean(x, x, (2, 8), True), "pattern must be"),
+        (lambda x, i, n: pyasc.ReduceMax(x, x, (n, 64), True, pattern=RA), "ub-out-of-bounds"),
+        (lambda x, i, n: pyasc.Sum(x, x, pyasc.SumParams(1, 8, 4 + n)), "n is 9"),
+        (lambda x, i, n: pyasc.CumSum(x, x, x, pyasc.CumSumInfo(2, n)), "inner is 5"),
+        (lambda x, i, n: pyasc.TopK(x, i, x, i, None, n, None, pyasc.TopKInfo(1, 32, 4)), "k is 5"),
+    ],
+)
 def test_mistakes_are_named(engine, body, words):
     with pytest.raises(pyasc.Error, match=words):
         run(body, np.zeros(64, np.float32), np.zeros(8, np.int32), scalars=[5])

@@ -1,4 +1,5 @@
 """AscendQuant, AscendDequant and AscendAntiQuant."""
+
 import numpy as np
 import pytest
 from high_level import Out, run, temp
@@ -24,8 +25,9 @@ def test_quant_rounds_every_step_to_half(engine, dtype):
 
     x, scales, offsets = random((90, 64), dtype, 0, 30), random(64, dtype, 1), random(64, dtype, 2)
     x[0, :5] = np.nan, np.inf, -np.inf, 6e4, -6e4
-    whole, by_channel, shifted, no_counts = run(body, x, scales, offsets, temp(), *[Out(x.shape, np.int8)] * 4,
-                                                scalars=[1.7, x.size])[4:]
+    whole, by_channel, shifted, no_counts = run(
+        body, x, scales, offsets, temp(), *[Out(x.shape, np.int8)] * 4, scalars=[1.7, x.size]
+    )[4:]
     np.testing.assert_array_equal(whole, quantized(x, 1.7, 0.9))
     np.testing.assert_array_equal(by_channel, quantized(x, scales, offsets))
     np.testing.assert_array_equal(shifted, quantized(x, np.tile(scales[:32], 2), 0.5))
@@ -39,16 +41,23 @@ def test_quant_in_place(engine):
 
     x, scales = random((9, 96), np.float16, 0, 30), random(96, np.float16, 1)
     for out, scale in zip(run(body, x, x, scales), (1.7, scales)):
-        np.testing.assert_array_equal(out.view(np.int8).ravel()[:x.size], quantized(x, scale, 0.9).ravel())
+        np.testing.assert_array_equal(out.view(np.int8).ravel()[: x.size], quantized(x, scale, 0.9).ravel())
 
 
-@pytest.mark.parametrize("dtype, scale_type, pitch", [(np.float32, np.float32, 24), (bfloat16, bfloat16, 32),
-                                                      (np.float16, np.uint64, 32)])
+@pytest.mark.parametrize(
+    "dtype, scale_type, pitch", [(np.float32, np.float32, 24), (bfloat16, bfloat16, 32), (np.float16, np.uint64, 32)]
+)
 def test_dequant_pads_rows_for_its_own_dtype(engine, dtype, scale_type, pitch):
     x, scales = random((3, 24), np.int32, 0) * 37, random(24, bfloat16, 1).astype(np.float32)
     stored = scales.view(np.uint32) + np.uint64(5 << 40) if scale_type is np.uint64 else scales.astype(scale_type)
-    y, *_ = run(lambda y, x, scale, tmp, *shape: pyasc.AscendDequant(y, x, scale, tmp, pyasc.DequantParams(*shape)),
-                Out((3, pitch), dtype), x, stored, temp(), scalars=[3, 24, 21])
+    y, *_ = run(
+        lambda y, x, scale, tmp, *shape: pyasc.AscendDequant(y, x, scale, tmp, pyasc.DequantParams(*shape)),
+        Out((3, pitch), dtype),
+        x,
+        stored,
+        temp(),
+        scalars=[3, 24, 21],
+    )
     np.testing.assert_array_equal(y[:, :21], (x.astype(np.float32) * scales)[:, :21].astype(dtype))
 
 
@@ -81,19 +90,26 @@ def test_anti_quant(engine, dtype, bits):
     offset, scale = random(64, dtype, 1), random(64, dtype, 2)
     outputs = run(body, stored, offset, scale, temp(), *[Out(x.size, dtype)] * 4, scalars=[64])[4:]
     x, offset, scale = (values.astype(np.float32) for values in (x, offset, scale))
-    expected = [scale.reshape(2, 1, 32) * (x.reshape(2, 32, 32) + offset.reshape(2, 1, 32)),
-                scale.repeat(32) * (x + offset.repeat(32)), 0.25 * (x + 3), scale.repeat(32) * x]
+    expected = [
+        scale.reshape(2, 1, 32) * (x.reshape(2, 32, 32) + offset.reshape(2, 1, 32)),
+        scale.repeat(32) * (x + offset.repeat(32)),
+        0.25 * (x + 3),
+        scale.repeat(32) * x,
+    ]
     for actual, wanted in zip(outputs, expected, strict=True):
         np.testing.assert_array_equal(actual, wanted.ravel().astype(dtype))
 
 
-@pytest.mark.parametrize("body, words", [
-    (lambda q, h, i, n: pyasc.AscendQuant(h, h, 1, 0), "has no float16"),
-    (lambda q, h, i, n: pyasc.AscendQuant(q, h, h, 0, n, 96), "scale_count is 40.*multiple of 32"),
-    (lambda q, h, i, n: pyasc.AscendQuant(q, h, h, 0, 32, n), "count is 40.*multiple of scale_count"),
-    (lambda q, h, i, n: pyasc.AscendDequant(h, i, 0.5, pyasc.DequantParams(1, 8, 8)), "uint64 tensor"),
-    (lambda q, h, i, n: pyasc.AscendAntiQuant(h, q, h, n, pyasc.AntiQuantShapeInfo(3, 2, 3, 2)), "k is 40.*groups"),
-])
+@pytest.mark.parametrize(
+    "body, words",
+    [
+        (lambda q, h, i, n: pyasc.AscendQuant(h, h, 1, 0), "has no float16"),
+        (lambda q, h, i, n: pyasc.AscendQuant(q, h, h, 0, n, 96), "scale_count is 40.*multiple of 32"),
+        (lambda q, h, i, n: pyasc.AscendQuant(q, h, h, 0, 32, n), "count is 40.*multiple of scale_count"),
+        (lambda q, h, i, n: pyasc.AscendDequant(h, i, 0.5, pyasc.DequantParams(1, 8, 8)), "uint64 tensor"),
+        (lambda q, h, i, n: pyasc.AscendAntiQuant(h, q, h, n, pyasc.AntiQuantShapeInfo(3, 2, 3, 2)), "k is 40.*groups"),
+    ],
+)
 def test_mistakes_are_named(engine, body, words):
     with pytest.raises(pyasc.Error, match=words):
         run(body, np.zeros(96, np.int8), np.zeros(96, np.float16), np.zeros(8, np.int32), scalars=[40])

@@ -1,4 +1,5 @@
 """The documented error bounds."""
+
 import re
 from pathlib import Path
 
@@ -11,8 +12,13 @@ import pyasc
 from pyasc.ir import evaluate
 
 _rng = np.random.default_rng(0)
-FLOATS = np.concatenate([np.float32(SPECIALS), every_float32(2**18 + 3),
-                         *[_rng.uniform(-reach, reach, 4000).astype(np.float32) for reach in (1, 3, 12, 110)]])
+FLOATS = np.concatenate(
+    [
+        np.float32(SPECIALS),
+        every_float32(2**18 + 3),
+        *[_rng.uniform(-reach, reach, 4000).astype(np.float32) for reach in (1, 3, 12, 110)],
+    ]
+)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -35,8 +41,11 @@ def test_simulated_bounds_with_and_without_fma(name, fused, monkeypatch):
 
 def test_the_manual_states_the_tested_bounds():
     page = (Path(__file__).parents[2] / "docs" / "accuracy.md").read_text()
-    stated = {name: int(bound) for names, bound in re.findall(r"^\| (`.*?`) \| (\d) \|", page, re.MULTILINE)
-              for name in re.findall(r"\w+", names)}
+    stated = {
+        name: int(bound)
+        for names, bound in re.findall(r"^\| (`.*?`) \| (\d) \|", page, re.MULTILINE)
+        for name in re.findall(r"\w+", names)
+    }
     assert {name: stated.get(name) for name in FUNCTIONS} == {name: f.bound for name, f in FUNCTIONS.items()}
 
 
@@ -61,5 +70,5 @@ def test_exact_results_are_exact(engine):
         pyasc.Exp(zero, zero, 1)
 
     n = np.arange(11, dtype=np.float32)
-    tens, twos, cubes, one, _ = run(body, 10**n, 2**(25 * n - 149), Out(11), np.float32([0]), -n)
-    assert (tens == n).all() and (twos == 25 * n - 149).all() and (cubes == -n**3).all() and one == 1
+    tens, twos, cubes, one, _ = run(body, 10**n, 2 ** (25 * n - 149), Out(11), np.float32([0]), -n)
+    assert (tens == n).all() and (twos == 25 * n - 149).all() and (cubes == -(n**3)).all() and one == 1

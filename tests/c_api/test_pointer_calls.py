@@ -1,4 +1,5 @@
 """The pointer-style API against NumPy."""
+
 import numpy as np
 import pytest
 from ub_kernels import fails
@@ -30,14 +31,38 @@ def operands(dtype):
     return abs(random(N, dtype, 1)) + 1, random(N, dtype, 2), random(N, dtype, 3)
 
 
-BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "max": np.maximum, "min": np.minimum,
-          "and": np.bitwise_and, "or": np.bitwise_or, "add_relu": lambda a, b: (a + b).clip(0),
-          "sub_relu": lambda a, b: (a - b).clip(0)}
-SCALAR = {"add_scalar": np.add, "sub_scalar": np.subtract, "mul_scalar": np.multiply, "max_scalar": np.maximum,
-          "min_scalar": np.minimum, "leakyrelu": lambda a, s: np.where(a < 0, a * s, a), "shiftleft": np.left_shift,
-          "shiftright": np.right_shift}
-UNARY = {"abs": np.abs, "exp": np.exp, "log": np.log, "sqrt": np.sqrt, "rsqrt": lambda a: a**-0.5,
-         "rcp": np.reciprocal, "relu": lambda a: a.clip(0), "not": np.invert}
+BINARY = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "add_relu": lambda a, b: (a + b).clip(0),
+    "sub_relu": lambda a, b: (a - b).clip(0),
+}
+SCALAR = {
+    "add_scalar": np.add,
+    "sub_scalar": np.subtract,
+    "mul_scalar": np.multiply,
+    "max_scalar": np.maximum,
+    "min_scalar": np.minimum,
+    "leakyrelu": lambda a, s: np.where(a < 0, a * s, a),
+    "shiftleft": np.left_shift,
+    "shiftright": np.right_shift,
+}
+UNARY = {
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda a: a**-0.5,
+    "rcp": np.reciprocal,
+    "relu": lambda a: a.clip(0),
+    "not": np.invert,
+}
 CASES = {
     **{name: (lambda d, a, b: (d, a, b), lambda d, a, b, f=f: f(a, b)) for name, f in BINARY.items()},
     **{name: (lambda d, a, b: (d, b, 2), lambda d, a, b, f=f: f(b, 2)) for name, f in SCALAR.items()},
@@ -67,15 +92,18 @@ def test_both_forms_of_each_compute_call(name):
     np.testing.assert_allclose(z, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name, source, target, oracle", [
-    ("half2float", np.float16, np.float32, lambda x: x),
-    ("float2half", np.float32, np.float16, lambda x: x),
-    ("float2int32_rn", np.float32, np.int32, np.rint),
-    ("float2int32_rna", np.float32, np.int32, lambda x: np.trunc(x + np.copysign(0.5, x))),
-    ("float2int32_rd", np.float32, np.int32, np.floor),
-    ("half2int8_ru", np.float16, np.int8, np.ceil),
-    ("half2int16_rz_sync", np.float16, np.int16, np.trunc),
-])
+@pytest.mark.parametrize(
+    "name, source, target, oracle",
+    [
+        ("half2float", np.float16, np.float32, lambda x: x),
+        ("float2half", np.float32, np.float16, lambda x: x),
+        ("float2int32_rn", np.float32, np.int32, np.rint),
+        ("float2int32_rna", np.float32, np.int32, lambda x: np.trunc(x + np.copysign(0.5, x))),
+        ("float2int32_rd", np.float32, np.int32, np.floor),
+        ("half2int8_ru", np.float16, np.int8, np.ceil),
+        ("half2int16_rz_sync", np.float16, np.int16, np.trunc),
+    ],
+)
 def test_casts(name, source, target, oracle):
     x, z, call = (np.arange(N) / 4 - 25).astype(source), np.zeros(N, target), getattr(c, f"asc_{name}")
     apply[1](x, x, z, lambda d, a, b: call(dst=d, src=a, count=N))
@@ -118,16 +146,19 @@ def test_atomics_and_an_array_declared_in_a_loop():
     np.testing.assert_array_equal(y, x.sum(0))
 
 
-@pytest.mark.parametrize("fault_id, match, compute", [
-    ("copy-truncated", "last 8 of these 40 bytes", lambda d, a, b: c.asc_copy_ub2ub(d, a, 40)),
-    ("ub-out-of-bounds", "asc_add", lambda d, a, b: c.asc_add(d, a, b + 8, N)),
-    ("ub-out-of-bounds", "element 200", lambda d, a, b: d[N]),
-    ("ub-misaligned", "src1", lambda d, a, b: c.asc_add(d, a, b + 1, 8)),
-    ("ub-capacity", "do not fit", lambda d, a, b: c.ubuf(pyasc.int8, 196608)),
-    (None, "asc_add takes", lambda d, a, b: c.asc_add(d, a, b)),
-    (None, "must be a GlobalAddress", lambda d, a, b: c.asc_copy_gm2ub(d, a, 32)),
-    (None, "converts float16 to float32", lambda d, a, b: c.asc_half2float(d, a, 8)),
-    (None, "no event", lambda d, a, b: c.asc_sync_wait(PIPE_MTE2, PIPE_MTE2, 0)),
-])
+@pytest.mark.parametrize(
+    "fault_id, match, compute",
+    [
+        ("copy-truncated", "last 8 of these 40 bytes", lambda d, a, b: c.asc_copy_ub2ub(d, a, 40)),
+        ("ub-out-of-bounds", "asc_add", lambda d, a, b: c.asc_add(d, a, b + 8, N)),
+        ("ub-out-of-bounds", "element 200", lambda d, a, b: d[N]),
+        ("ub-misaligned", "src1", lambda d, a, b: c.asc_add(d, a, b + 1, 8)),
+        ("ub-capacity", "do not fit", lambda d, a, b: c.ubuf(pyasc.int8, 196608)),
+        (None, "asc_add takes", lambda d, a, b: c.asc_add(d, a, b)),
+        (None, "must be a GlobalAddress", lambda d, a, b: c.asc_copy_gm2ub(d, a, 32)),
+        (None, "converts float16 to float32", lambda d, a, b: c.asc_half2float(d, a, 8)),
+        (None, "no event", lambda d, a, b: c.asc_sync_wait(PIPE_MTE2, PIPE_MTE2, 0)),
+    ],
+)
 def test_mistakes(fault_id, match, compute):
     fails(fault_id, apply.__wrapped__, *operands(np.float32), compute, match=match)

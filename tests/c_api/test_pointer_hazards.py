@@ -1,4 +1,5 @@
 """Nothing is synchronised for a kernel of the C API, so each of its own calls must order exactly what it says."""
+
 import numpy as np
 import pytest
 
@@ -36,12 +37,15 @@ def quadruple(x, y, syncs):
     c.asc_copy_ub2gm(y, a, 256)
 
 
-@pytest.mark.parametrize("syncs, found", [
-    ((loads_done, vector_barrier, results_ready), set()),
-    ((nothing, vector_barrier, results_ready), {"cross-pipe-race"}),
-    ((loads_done, nothing, results_ready), {"same-pipe-race"}),
-    ((loads_done, vector_barrier, loads_done), {"cross-pipe-race"}),
-])
+@pytest.mark.parametrize(
+    "syncs, found",
+    [
+        ((loads_done, vector_barrier, results_ready), set()),
+        ((nothing, vector_barrier, results_ready), {"cross-pipe-race"}),
+        ((loads_done, nothing, results_ready), {"same-pipe-race"}),
+        ((loads_done, vector_barrier, loads_done), {"cross-pipe-race"}),
+    ],
+)
 def test_each_missing_sync_is_found(syncs, found):
     x, y = np.ones((2, 64), np.float32)
     with pyasc.simulate() as sim:

@@ -1,4 +1,5 @@
 """The pyasc command."""
+
 import io
 import json
 import os
@@ -44,9 +45,16 @@ def test_run_passes_every_argument_and_the_status_on(program, capfd):
     assert "['16', '--help', '-m', '--', 'fail']" in capfd.readouterr().out
 
 
-@pytest.mark.parametrize("arguments, status, text", [
-    (["16"], 0, "No findings"), (["1"], 1, "scalar-cache-line"), (["0", "thread"], 1, "core-overlap"),
-    (["16", "fail"], 3, "failed with status 3"), (["16", "--", "--json"], 0, "['16', '--json']")])
+@pytest.mark.parametrize(
+    "arguments, status, text",
+    [
+        (["16"], 0, "No findings"),
+        (["1"], 1, "scalar-cache-line"),
+        (["0", "thread"], 1, "core-overlap"),
+        (["16", "fail"], 3, "failed with status 3"),
+        (["16", "--", "--json"], 0, "['16', '--json']"),
+    ],
+)
 def test_check(arguments, status, text, capfd):
     assert main(["check", "marks.py", *arguments]) == status
     out = capfd.readouterr().out
@@ -60,8 +68,13 @@ def test_check_in_colour(capfd, monkeypatch):
 
 
 def test_json_is_all_that_python_m_pyasc_writes_to_stdout():
-    done = subprocess.run([sys.executable, "-m", "pyasc", "check", "marks.py", "1", "--json"], capture_output=True,
-                          text=True, timeout=60, env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)})
+    done = subprocess.run(
+        [sys.executable, "-m", "pyasc", "check", "marks.py", "1", "--json"],
+        capture_output=True,
+        text=True,
+        timeout=60,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+    )
     (finding,) = json.loads(done.stdout)["findings"]
     assert (done.returncode, finding["id"], finding["line"], finding["block"]) == (1, "scalar-cache-line", 6, 1)
     assert "arguments ['1']" in done.stderr
@@ -96,10 +109,17 @@ def test_profile_without_matplotlib(capfd, monkeypatch):
     assert "pyasc-cpu[plot]" in capfd.readouterr().err and len(os.listdir("pyasc-profile")) == 2
 
 
-@pytest.mark.parametrize("arguments, text", [
-    ([], "usage"), (["check"], "name a SCRIPT"), (["run", "absent.py"], "no script 'absent.py'"),
-    (["check", "-m", "absent"], "no module 'absent'"), (["profile", "marks.py", "-o", "marks.py"], "is a file"),
-    (["profile", "marks.py", "16", "-o", "marks.py/inside"], "cannot write")])
+@pytest.mark.parametrize(
+    "arguments, text",
+    [
+        ([], "usage"),
+        (["check"], "name a SCRIPT"),
+        (["run", "absent.py"], "no script 'absent.py'"),
+        (["check", "-m", "absent"], "no module 'absent'"),
+        (["profile", "marks.py", "-o", "marks.py"], "is a file"),
+        (["profile", "marks.py", "16", "-o", "marks.py/inside"], "cannot write"),
+    ],
+)
 def test_usage_errors(arguments, text, capfd):
     assert main(arguments) == 2
     assert text in capfd.readouterr().err

@@ -1,4 +1,5 @@
 """`asc` is served only where it was asked for. Each test has its own process, because `install()` lasts."""
+
 import json
 import textwrap
 
@@ -23,7 +24,10 @@ def test_the_dialect_passes_under_pyasc_run():
 
 def test_install_is_needed_light_and_wins(tmp_path):
     script(tmp_path, "THEIRS = True", "asc.py")
-    run_python(script(tmp_path, """
+    run_python(
+        script(
+            tmp_path,
+            """
         import importlib.util, sys
         import asc, pyasc
         assert asc.THEIRS and not importlib.util.find_spec("torch_npu")
@@ -35,21 +39,32 @@ def test_install_is_needed_light_and_wins(tmp_path):
         from asc.lib import host, runtime
         assert not hasattr(asc, "THEIRS") and jit is asc.jit and data_copy is pyasc.DataCopy
         assert not {"torch", "numba", "ml_dtypes"} & set(sys.modules)
-    """), cwd=tmp_path)
+    """,
+        ),
+        cwd=tmp_path,
+    )
 
 
 def test_torch_is_mapped_only_after_install_and_still_compiles(tmp_path):
-    run_python(script(tmp_path, """
+    run_python(
+        script(
+            tmp_path,
+            """
         import pyasc, torch
         assert not hasattr(torch.Tensor, "npu")
         pyasc.compat.install()
         double = torch.compile(lambda x: x + torch.ones(2).to(x.dtype), fullgraph=True, backend="eager")
         assert double(torch.ones(2, device="npu")).tolist() == [2, 2]
-    """), cwd=tmp_path)
+    """,
+        ),
+        cwd=tmp_path,
+    )
 
 
 def test_child_processes_are_served_and_overruns_are_quiet(tmp_path):
-    script(tmp_path, f"""
+    script(
+        tmp_path,
+        f"""
         import sys
         import numpy as np
         sys.path.insert(0, {str(EXAMPLE.parent)!r})
@@ -59,11 +74,21 @@ def test_child_processes_are_served_and_overruns_are_quiet(tmp_path):
             x, z = np.ones(100, np.float32), np.zeros(100, np.float32)
             add_kernel[2](x, x, z, 1024)
             assert (z == 2).all()
-    """, "test_theirs.py")
-    output = run_python(*PYASC, "run", script(tmp_path, """
+    """,
+        "test_theirs.py",
+    )
+    output = run_python(
+        *PYASC,
+        "run",
+        script(
+            tmp_path,
+            """
         import subprocess, sys
         sys.exit(subprocess.run([sys.executable, "-m", "pytest", "-q", "test_theirs.py"]).returncode)
-    """), cwd=tmp_path)
+    """,
+        ),
+        cwd=tmp_path,
+    )
     assert "1 passed" in output and "arning" not in output
 
 

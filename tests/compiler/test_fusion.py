@@ -1,4 +1,5 @@
 """What the passes make of kernels as people write them."""
+
 import re
 
 import numpy as np
@@ -48,8 +49,10 @@ def test_a_full_tile_is_one_loop_from_gm_to_gm(name):
 
 TARGETS = {
     "avx2": (Target("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma,+f16c,+sse4.1"), r"v(add|mul)ps.*%ymm"),
-    "avx512": (Target("x86_64-unknown-linux-gnu", "znver4", "+avx2,+avx512bw,+fma,+f16c,+sse4.1"),
-               r"v(add|mul)ps.*%zmm"),
+    "avx512": (
+        Target("x86_64-unknown-linux-gnu", "znver4", "+avx2,+avx512bw,+fma,+f16c,+sse4.1"),
+        r"v(add|mul)ps.*%zmm",
+    ),
     "sse2": (Target("x86_64-unknown-linux-gnu", "x86-64", ""), r"\t(add|mul)ps.*%xmm"),
     "neon": (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), r"f(add|mul)\tv\d+\.4s"),
 }
@@ -63,8 +66,14 @@ def test_the_loop_is_packed_instructions_with_no_calls(name, target):
     blocks = re.split(r"^\.LBB\w+:", assembly.partition(".Lfunc_end0")[0], flags=re.MULTILINE)
     hottest = max(blocks, key=lambda block: len(re.findall(packed, block)))
     assert len(re.findall(packed, hottest)) >= 4 and not re.search(r"\t(call|bl\t)", hottest)
-    assert set(re.findall(r"\t(?:callq|bl)\t([a-z_]+)", assembly)) <= {"copy", "map", "outside", "memmove", "memcpy",
-                                                                       "memset"}
+    assert set(re.findall(r"\t(?:callq|bl)\t([a-z_]+)", assembly)) <= {
+        "copy",
+        "map",
+        "outside",
+        "memmove",
+        "memcpy",
+        "memset",
+    }
 
 
 def test_maps_fuse_into_a_reduction_whose_result_stays_in_a_register():

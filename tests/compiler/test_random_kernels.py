@@ -1,4 +1,5 @@
 """A seeded minute of the fuzzer. `python -m tools.fuzz` is the long run."""
+
 import pytest
 
 from tools.fuzz.trial import trial

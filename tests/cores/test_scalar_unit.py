@@ -1,4 +1,5 @@
 """System variables, scalar helpers, event ids and output."""
+
 import math
 import struct
 
@@ -17,9 +18,17 @@ def test_system_variables():
     @pyasc.kernel
     def identity(out):
         start = pyasc.GetSystemCycle()
-        put(out + 16 * pyasc.GetBlockIdx(), pyasc.GetBlockIdx(), pyasc.GetBlockNum(), pyasc.GetSubBlockIdx(),
-            pyasc.GetTaskRation(), 1 if pyasc.ASCEND_IS_AIV else 0, pyasc.ASCEND_IS_AIC(),
-            pyasc.GetDataBlockSizeInBytes(), pyasc.GetSystemCycle() > start)
+        put(
+            out + 16 * pyasc.GetBlockIdx(),
+            pyasc.GetBlockIdx(),
+            pyasc.GetBlockNum(),
+            pyasc.GetSubBlockIdx(),
+            pyasc.GetTaskRation(),
+            1 if pyasc.ASCEND_IS_AIV else 0,
+            pyasc.ASCEND_IS_AIC(),
+            pyasc.GetDataBlockSizeInBytes(),
+            pyasc.GetSystemCycle() > start,
+        )
 
     out = np.zeros((3, 16), np.int64)
     identity[3](out)
@@ -60,16 +69,32 @@ def test_que_sync_orders_two_pipes():
 def test_bit_counts():
     @pyasc.kernel
     def count(out, word):
-        put(out, pyasc.ScalarGetCountOfValue(word, 1), pyasc.GetBitCount(word, 0), pyasc.ScalarGetSFFValue(word, 1),
-            pyasc.GetSFFValue(word, 0), pyasc.ScalarCountLeadingZero(word), pyasc.CountBitsCntSameAsSignBit(word),
-            pyasc.ScalarGetCountOfValue(2**64 - 1, 1), pyasc.CeilDivision(7, word % 4))
+        put(
+            out,
+            pyasc.ScalarGetCountOfValue(word, 1),
+            pyasc.GetBitCount(word, 0),
+            pyasc.ScalarGetSFFValue(word, 1),
+            pyasc.GetSFFValue(word, 0),
+            pyasc.ScalarCountLeadingZero(word),
+            pyasc.CountBitsCntSameAsSignBit(word),
+            pyasc.ScalarGetCountOfValue(2**64 - 1, 1),
+            pyasc.CeilDivision(7, word % 4),
+        )
 
-    for word in (0, -1, 1, 0x0F00, -0x0F01, -2**63, 2**63 - 1, 6):
+    for word in (0, -1, 1, 0x0F00, -0x0F01, -(2**63), 2**63 - 1, 6):
         out, bits = np.zeros(8, np.int64), f"{word % 2**64:064b}"
         count[1](out, word)
         same = -1 if word in (0, -1) else 63 - len(bits.lstrip(bits[0]))
-        assert out.tolist() == [bits.count("1"), bits.count("0"), bits[::-1].find("1"), bits[::-1].find("0"),
-                                64 - len(bits.lstrip("0")), same, 64, math.ceil(7 / (word % 4)) if word % 4 else 0]
+        assert out.tolist() == [
+            bits.count("1"),
+            bits.count("0"),
+            bits[::-1].find("1"),
+            bits[::-1].find("0"),
+            64 - len(bits.lstrip("0")),
+            same,
+            64,
+            math.ceil(7 / (word % 4)) if word % 4 else 0,
+        ]
 
 
 def test_scalar_conversions():
@@ -77,14 +102,23 @@ def test_scalar_conversions():
     def convert(out, value):
         modes = (RoundMode.CAST_RINT, RoundMode.CAST_ROUND, RoundMode.CAST_FLOOR, RoundMode.CAST_CEIL)
         bits = pyasc.GetScalarBitcodeValue(value)
-        put(out, *[pyasc.ScalarCast(value, pyasc.int32, mode) for mode in modes],
-            pyasc.Cast(value, pyasc.half, RoundMode.CAST_ODD), pyasc.ToFloat(pyasc.ToBfloat16(value)), bits,
-            pyasc.GetScalarBitcodeValue(bits, pyasc.uint32, pyasc.float32))
+        put(
+            out,
+            *[pyasc.ScalarCast(value, pyasc.int32, mode) for mode in modes],
+            pyasc.Cast(value, pyasc.half, RoundMode.CAST_ODD),
+            pyasc.ToFloat(pyasc.ToBfloat16(value)),
+            bits,
+            pyasc.GetScalarBitcodeValue(bits, pyasc.uint32, pyasc.float32),
+        )
 
     out = np.zeros(8)
-    for value, expected in [(2.5, [2, 3, 2, 3, 2.5]), (-2.5, [-2, -3, -3, -2, -2.5]),
-                            (2048.5, [2048, 2049] * 2 + [2050]), (1e10, [2**31 - 1] * 4 + [65504]),
-                            (math.nan, [0] * 4 + [math.nan])]:
+    for value, expected in [
+        (2.5, [2, 3, 2, 3, 2.5]),
+        (-2.5, [-2, -3, -3, -2, -2.5]),
+        (2048.5, [2048, 2049] * 2 + [2050]),
+        (1e10, [2**31 - 1] * 4 + [65504]),
+        (math.nan, [0] * 4 + [math.nan]),
+    ]:
         convert[1](out, value)
         (bits,) = struct.unpack("I", struct.pack("f", value))
         np.testing.assert_array_equal(out, [*expected, float(ml_dtypes.bfloat16(value)), bits, np.float32(value)])
@@ -117,6 +151,11 @@ def test_output(capsys):
         "1 100% 2.00",
         "DumpTensor: desc=7, addr=0x0, data_type=float16, position=UB, dump_size=4",
         "shape is [3, 2], dumpSize is 4, data is not enough.",
-        "[[1.000000,2.000000],", "[3.000000,4.000000],", "[-,-]]",
-        "DumpTensor: desc=8, addr=0x4, data_type=float16, position=GM, dump_size=1", "[3.000000]",
-        "DumpTensor: desc=0, addr=0x0, data_type=float16, position=UB, dump_size=2", "[1.000000, 2.000000]"]
+        "[[1.000000,2.000000],",
+        "[3.000000,4.000000],",
+        "[-,-]]",
+        "DumpTensor: desc=8, addr=0x4, data_type=float16, position=GM, dump_size=1",
+        "[3.000000]",
+        "DumpTensor: desc=0, addr=0x0, data_type=float16, position=UB, dump_size=2",
+        "[1.000000, 2.000000]",
+    ]

@@ -1,4 +1,5 @@
 """Cores that wait for each other, on fewer threads than blocks."""
+
 import numpy as np
 import pytest
 from ub_kernels import at, fails, load, scratch, store
@@ -43,8 +44,10 @@ def rotate(rows, counters, rounds, barrier):
         barrier(at(counters), polled)
 
 
-@pytest.mark.parametrize("barrier, blocks, rounds", [
-    (hardware, 48, 2), (hardware, 1, 2), (software, 48, 1), (software, 5, 3), (flags, 48, 1), (flags, 3, 18)])
+@pytest.mark.parametrize(
+    "barrier, blocks, rounds",
+    [(hardware, 48, 2), (hardware, 1, 2), (software, 48, 1), (software, 5, 3), (flags, 48, 1), (flags, 3, 18)],
+)
 def test_barriers(barrier, blocks, rounds):
     start, counters = 100 * np.arange(8 * blocks, dtype=np.int32).reshape(blocks, 8), np.zeros((blocks, 8), np.int32)
     rows = start.copy()
@@ -154,8 +157,10 @@ def never_notified(slots):
     pyasc.WaitPreBlock(at(slots), scratch(pyasc.TPipe(), int32, 64))
 
 
-@pytest.mark.parametrize("function, block", [
-    (all_but_one, 0), (with_cube_cores, 0), (lone_ib_wait, 0), (lone_flag_wait, 0), (never_notified, 1)])
+@pytest.mark.parametrize(
+    "function, block",
+    [(all_but_one, 0), (with_cube_cores, 0), (lone_ib_wait, 0), (lone_flag_wait, 0), (never_notified, 1)],
+)
 def test_deadlocks_are_reported(function, block):
     assert fails("barrier-deadlock", function, np.zeros(64, np.int32), blocks=3).block in (block, None)
 

@@ -1,4 +1,5 @@
 """Kernels and data that the Matmul tests share."""
+
 import numpy as np
 
 import pyasc
@@ -16,9 +17,23 @@ def gm(dtype, is_trans=False, format=CubeFormat.ND, layout=LayoutMode.NONE):
 
 
 def tiling_for(m, n, k, base_m=16, base_n=32, **fields):
-    return pyasc.TCubeTiling(**{"used_core_num": 1, "m": m, "n": n, "k_a": k, "k_b": k, "single_core_m": m,
-                                "single_core_n": n, "single_core_k": k, "base_m": base_m, "base_n": base_n,
-                                "base_k": 16, "is_bias": 1, **fields})
+    return pyasc.TCubeTiling(
+        **{
+            "used_core_num": 1,
+            "m": m,
+            "n": n,
+            "k_a": k,
+            "k_b": k,
+            "single_core_m": m,
+            "single_core_n": n,
+            "single_core_k": k,
+            "base_m": base_m,
+            "base_n": base_n,
+            "base_k": 16,
+            "is_bias": 1,
+            **fields,
+        }
+    )
 
 
 def registered(a, b, c, tiling, config=None):

@@ -1,4 +1,5 @@
 """ops.matmul, ops.conv3d and the layout helpers, against NumPy and torch."""
+
 import numpy as np
 import pytest
 import torch
@@ -10,9 +11,19 @@ from pyasc import ops
 from support import check, guarded, random
 
 
-@pytest.mark.parametrize(("shape_a", "shape_b"), [
-    ((270, 33), (33, 300)), ((70, 900), (900, 70)), ((9,), (9,)), ((9,), (2, 9, 4)), ((3, 5, 9), (9,)),
-    ((2, 1, 5, 7), (3, 7, 4)), ((4, 0), (0, 3)), ((0, 2, 3), (3, 5))])
+@pytest.mark.parametrize(
+    ("shape_a", "shape_b"),
+    [
+        ((270, 33), (33, 300)),
+        ((70, 900), (900, 70)),
+        ((9,), (9,)),
+        ((9,), (2, 9, 4)),
+        ((3, 5, 9), (9,)),
+        ((2, 1, 5, 7), (3, 7, 4)),
+        ((4, 0), (0, 3)),
+        ((0, 2, 3), (3, 5)),
+    ],
+)
 def test_matmul_follows_numpy(engine, shape_a, shape_b):
     a, b = whole(shape_a, np.float32, 1), whole(shape_b, np.float32, 2)
     out = guarded((a @ b).shape, np.float32)
@@ -32,14 +43,18 @@ def convolved(x, weight, bias, **options):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize(("dtype", "shape", "window", "options"), [
-    (np.float32, (1, 1, 6, 7, 16), (1, 1, 3, 3, 3), {}),
-    (np.float32, (2, 23, 2, 3, 21), (5, 23, 3, 3, 3), {"padding": 1}),
-    (np.float32, (2, 3, 2, 70), (130, 2, 2, 1, 4), {"padding": "same", "dilation": (1, 1, 7)}),
-    (np.float32, (1, 1, 9, 9, 40), (2, 1, 9, 9, 9), {"padding": "valid"}),
-    (np.float32, (1, 2, 1, 2, 5000), (3, 2, 1, 1, 2), {"stride": (1, 1, 2000), "padding": (0, 1, 40)}),
-    (np.float16, (2, 3, 5, 7, 33), (4, 3, 2, 3, 3), {"stride": (2, 1, 3), "padding": (1, 0, 20), "dilation": 2}),
-    (bfloat16, (1, 3, 3, 5, 9), (17, 3, 3, 3, 3), {"stride": 2, "padding": 1})])
+@pytest.mark.parametrize(
+    ("dtype", "shape", "window", "options"),
+    [
+        (np.float32, (1, 1, 6, 7, 16), (1, 1, 3, 3, 3), {}),
+        (np.float32, (2, 23, 2, 3, 21), (5, 23, 3, 3, 3), {"padding": 1}),
+        (np.float32, (2, 3, 2, 70), (130, 2, 2, 1, 4), {"padding": "same", "dilation": (1, 1, 7)}),
+        (np.float32, (1, 1, 9, 9, 40), (2, 1, 9, 9, 9), {"padding": "valid"}),
+        (np.float32, (1, 2, 1, 2, 5000), (3, 2, 1, 1, 2), {"stride": (1, 1, 2000), "padding": (0, 1, 40)}),
+        (np.float16, (2, 3, 5, 7, 33), (4, 3, 2, 3, 3), {"stride": (2, 1, 3), "padding": (1, 0, 20), "dilation": 2}),
+        (bfloat16, (1, 3, 3, 5, 9), (17, 3, 3, 3, 3), {"stride": 2, "padding": 1}),
+    ],
+)
 def test_conv3d_follows_torch(engine, dtype, shape, window, options):
     x, weight, bias = whole(shape, dtype, 1), whole(window, dtype, 2), whole(window[0], np.float32, 3)
     expected = convolved(x, weight, bias, **options).astype(dtype)
@@ -53,8 +68,10 @@ def test_conv3d_on_random_layers():
         volume = [gap * (size - 1) + rng.integers(1, most) for gap, size, most in zip(dilation, window, (4, 6, 90))]
         channels, filters = rng.integers(1, 40, 2)
         x, weight = whole((2, channels, *volume), np.float32, seed), whole((filters, channels, *window), np.float32, 1)
-        np.testing.assert_array_equal(ops.conv3d(x, weight, None, stride, padding, dilation),
-                                      convolved(x, weight, None, stride=stride, padding=padding, dilation=dilation))
+        np.testing.assert_array_equal(
+            ops.conv3d(x, weight, None, stride, padding, dilation),
+            convolved(x, weight, None, stride=stride, padding=padding, dilation=dilation),
+        )
 
 
 def test_torch_in_torch_out_and_no_workspace():
@@ -68,15 +85,19 @@ def zeros(*shape):
     return np.zeros(shape, np.float32)
 
 
-@pytest.mark.parametrize(("call", "message"), [
-    (lambda: ops.matmul(zeros(2, 3), zeros(4, 5)), "as long as"),
-    (lambda: ops.matmul(zeros(2, 2, 3), zeros(3, 3, 5)), "broadcast"),
-    (lambda: ops.matmul(zeros(2, 3), zeros(3, 5), zeros(2)), "per column"),
-    (lambda: ops.matmul(zeros(2, 3), np.zeros((3, 5), np.float16)), "float16"),
-    (lambda: ops.conv3d(zeros(1, 2, 4, 4, 4), zeros(1, 3, 1, 1, 1)), "must have the shape"),
-    (lambda: ops.conv3d(zeros(1, 1, 4, 4, 4), zeros(1, 1, 1, 3, 1), dilation=2), "height is 5"),
-    (lambda: ops.conv3d(zeros(1, 1, 4, 4, 4), zeros(1, 1, 1, 1, 1), stride=0), "stride must be"),
-    (lambda: ops.conv3d(zeros(1, 1, 4, 4, 4), zeros(1, 1, 1, 1, 1), stride=2, padding="same"), "padding must be")])
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ops.matmul(zeros(2, 3), zeros(4, 5)), "as long as"),
+        (lambda: ops.matmul(zeros(2, 2, 3), zeros(3, 3, 5)), "broadcast"),
+        (lambda: ops.matmul(zeros(2, 3), zeros(3, 5), zeros(2)), "per column"),
+        (lambda: ops.matmul(zeros(2, 3), np.zeros((3, 5), np.float16)), "float16"),
+        (lambda: ops.conv3d(zeros(1, 2, 4, 4, 4), zeros(1, 3, 1, 1, 1)), "must have the shape"),
+        (lambda: ops.conv3d(zeros(1, 1, 4, 4, 4), zeros(1, 1, 1, 3, 1), dilation=2), "height is 5"),
+        (lambda: ops.conv3d(zeros(1, 1, 4, 4, 4), zeros(1, 1, 1, 1, 1), stride=0), "stride must be"),
+        (lambda: ops.conv3d(zeros(1, 1, 4, 4, 4), zeros(1, 1, 1, 1, 1), stride=2, padding="same"), "padding must be"),
+    ],
+)
 def test_bad_calls_are_refused(call, message):
     with pytest.raises(pyasc.Error, match=message):
         call()
@@ -89,8 +110,10 @@ def test_device_layouts(wrap, dtype, c0):
     activation, weight = ops.to_ndc1hwc0(wrap(x)), ops.to_fractal_z_3d(wrap(x))
     assert activation.shape == (18, 2, c1, 3, 4, c0) and weight.shape == (2 * c1 * 12, 2, 16, c0)
     n, c, d, h, w = np.indices(x.shape)
-    for packed, index in ((activation, (n, d, c // c0, h, w, c % c0)),
-                          (weight, (((d * c1 + c // c0) * 3 + h) * 4 + w, n // 16, n % 16, c % c0))):
+    for packed, index in (
+        (activation, (n, d, c // c0, h, w, c % c0)),
+        (weight, (((d * c1 + c // c0) * 3 + h) * 4 + w, n // 16, n % 16, c % c0)),
+    ):
         expected = np.zeros(packed.shape, dtype)
         expected[index] = x
         np.testing.assert_array_equal(packed, expected)

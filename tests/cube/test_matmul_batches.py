@@ -1,4 +1,5 @@
 """Batches in every layout."""
+
 import numpy as np
 import pytest
 from cube_kernels import gm, tensor, tiling_for, whole
@@ -12,8 +13,9 @@ AXES = {LayoutMode.BSNGD: (0, 3, 1, 2, 4), LayoutMode.SBNGD: (3, 0, 1, 2, 4), La
 
 
 def prepared(a, b, c, tiling, layout, config=None):
-    mm = pyasc.Matmul(gm(a.dtype, layout=layout), gm(b.dtype, True, layout=layout), gm(c.dtype, layout=layout),
-                      matmul_config=config)
+    mm = pyasc.Matmul(
+        gm(a.dtype, layout=layout), gm(b.dtype, True, layout=layout), gm(c.dtype, layout=layout), matmul_config=config
+    )
     pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
     mm.SetTensorA(tensor(a))
     mm.SetTensorB(tensor(b), True)
@@ -63,8 +65,16 @@ def test_layouts_broadcast_and_sum_groups(engine, layout):
         a, b, expected = data(full, shape_b)
         expected = expected.sum(2, keepdims=True) if sums else expected
         c = np.zeros_like(laid_out(expected, layout))
-        batch[1](laid_out(a, layout), laid_out(b, layout), None, c, layouts(a, b, expected), a.size // (M * K),
-                 b.size // (N * K), layout)
+        batch[1](
+            laid_out(a, layout),
+            laid_out(b, layout),
+            None,
+            c,
+            layouts(a, b, expected),
+            a.size // (M * K),
+            b.size // (N * K),
+            layout,
+        )
         np.testing.assert_array_equal(c, laid_out(expected, layout))
 
 
@@ -98,8 +108,15 @@ def test_many_batches_are_fetched_one_at_a_time(engine, dense):
 
     a, b, expected = data((2, 4, 1), (2, 4, 1))
     workspace, c, firsts = np.zeros(expected.size, np.float32), guarded((6, M, N), np.float32), np.zeros(1, np.float32)
-    many[1](laid_out(a, LayoutMode.BSNGD), laid_out(b, LayoutMode.BSNGD), workspace, c, firsts, layouts(a, b, expected),
-            dense)
+    many[1](
+        laid_out(a, LayoutMode.BSNGD),
+        laid_out(b, LayoutMode.BSNGD),
+        workspace,
+        c,
+        firsts,
+        layouts(a, b, expected),
+        dense,
+    )
     np.testing.assert_array_equal(workspace, (expected if dense else laid_out(expected, LayoutMode.BSNGD)).ravel())
     check(c, expected.reshape(8, M, N)[:6])
     assert firsts[0] == expected[1, 2, 0, 0, 0]

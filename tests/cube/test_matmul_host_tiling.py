@@ -1,4 +1,5 @@
 """The host classes, against the guarantees that programs rely on."""
+
 import dataclasses
 import random
 
@@ -18,10 +19,17 @@ from pyasc.tiling import (
 
 def planner(m, n, k, dim, dtype=DataType.DT_FLOAT16, c=TPosition.GM):
     host = MultiCoreMatmulTiling(pyasc.PlatformAscendC())
-    assert not any([host.set_a_type(TPosition.GM, CubeFormat.ND, dtype, False),
-                    host.set_b_type(TPosition.GM, CubeFormat.ND, dtype, False),
-                    host.set_c_type(c, CubeFormat.ND, DataType.DT_FLOAT), host.set_dim(dim),
-                    host.set_org_shape(m, n, k), host.set_shape(-1, n, k), host.set_buffer_space(-1, -1, -1)])
+    assert not any(
+        [
+            host.set_a_type(TPosition.GM, CubeFormat.ND, dtype, False),
+            host.set_b_type(TPosition.GM, CubeFormat.ND, dtype, False),
+            host.set_c_type(c, CubeFormat.ND, DataType.DT_FLOAT),
+            host.set_dim(dim),
+            host.set_org_shape(m, n, k),
+            host.set_shape(-1, n, k),
+            host.set_buffer_space(-1, -1, -1),
+        ]
+    )
     return host
 
 
@@ -55,8 +63,10 @@ def test_random_tilings_are_valid_and_exact():
         t = filled(planner(m, n, k, dim, dtype, TPosition.VECIN if in_ub else TPosition.GM))
         assert m % t.single_core_m == n % t.single_core_n == 0 and t.single_core_k == k
         assert t.used_core_num == m // t.single_core_m * (n // t.single_core_n) <= dim
-        assert all(single % 16 or single % base == 0 for single, base in (
-            (t.single_core_m, t.base_m), (t.single_core_n, t.base_n)))
+        assert all(
+            single % 16 or single % base == 0
+            for single, base in ((t.single_core_m, t.base_m), (t.single_core_n, t.base_n))
+        )
         assert t.base_m % 16 == t.base_n % 16 == t.base_k % 16 == 0 and t.step_m == t.step_n == 1
         assert 0 < max(t.base_m, t.base_n) * t.base_k * size <= 65536
         assert t.base_m * t.base_n * 4 <= (98304 if in_ub else 131072)

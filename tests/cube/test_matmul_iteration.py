@@ -1,4 +1,5 @@
 """Tiles, cores, local operands and mistakes."""
+
 import numpy as np
 import pytest
 from cube_kernels import gm, product, registered, tensor, tiling_for, whole
@@ -22,17 +23,22 @@ def tile_by_tile(a, b, c, dense, tiling, config: pyasc.ConstExpr = None):
         count += 1
 
 
-@pytest.mark.parametrize(("fields", "config", "order"), [
-    ({}, None, "00 10 20 01 11 21 02 12 22"), ({"iterate_order": 1}, None, "00 01 02 10 11 12 20 21 22"),
-    ({"step_n": 2}, None, "00 01 10 11 20 21 02 12 22"),
-    ({"iterate_order": 1, "step_m": 2}, None, "00 10 01 11 02 12 20 21 22"),
-    ({"iterate_order": 1}, pyasc.CFG_NORM, "00 10 20 01 11 21 02 12 22")])
+@pytest.mark.parametrize(
+    ("fields", "config", "order"),
+    [
+        ({}, None, "00 10 20 01 11 21 02 12 22"),
+        ({"iterate_order": 1}, None, "00 01 02 10 11 12 20 21 22"),
+        ({"step_n": 2}, None, "00 01 10 11 20 21 02 12 22"),
+        ({"iterate_order": 1, "step_m": 2}, None, "00 10 01 11 02 12 20 21 22"),
+        ({"iterate_order": 1}, pyasc.CFG_NORM, "00 10 20 01 11 21 02 12 22"),
+    ],
+)
 def test_the_order_and_shape_of_tiles(engine, fields, config, order):
     (a, b, c), dense = operands(40, 70, 21), np.zeros((9, 16 * 32), np.float32)
     tile_by_tile[1](a, b, c, dense, tiling_for(40, 70, 21, **fields), config)
     check(c, product(a, b))
     for found, (p, q) in zip(dense, [map(int, pair) for pair in order.split()], strict=True):
-        tile = c[16 * p:16 * p + 16, 32 * q:32 * q + 32].ravel()
+        tile = c[16 * p : 16 * p + 16, 32 * q : 32 * q + 32].ravel()
         np.testing.assert_array_equal(found, np.pad(tile, (0, 512 - tile.size)))
 
 
@@ -99,9 +105,17 @@ def test_two_objects_with_local_operands(engine):
     check(c, 2 * np.maximum(a @ b, 0) @ b)
 
 
-@pytest.mark.parametrize(("options", "registers", "ratio"), [
-    ({}, True, 2), ({}, False, 1), ({"cube_only": True}, True, 1), ({"cube_only": True}, False, 1),
-    ({"task_ratio": 1}, True, 1), ({"task_ratio": 2}, False, 2)])
+@pytest.mark.parametrize(
+    ("options", "registers", "ratio"),
+    [
+        ({}, True, 2),
+        ({}, False, 1),
+        ({"cube_only": True}, True, 1),
+        ({"cube_only": True}, False, 1),
+        ({"task_ratio": 1}, True, 1),
+        ({"task_ratio": 2}, False, 2),
+    ],
+)
 def test_the_cores_of_each_kind_of_kernel(engine, options, registers, ratio):
     def identify(out, registers: pyasc.ConstExpr):
         facts = (pyasc.GetBlockNum(), pyasc.GetSubBlockIdx(), pyasc.GetTaskRatio(), int(pyasc.ASCEND_IS_AIC()))
@@ -120,8 +134,17 @@ def test_a_tiling_is_built_and_changed_in_the_kernel(engine):
     @pyasc.kernel
     def halves(a, b, c, given):
         given.single_core_m = given.m // 2
-        own = pyasc.TCubeTiling(m=given.m, n=given.n, k_a=7, k_b=7, single_core_m=given.single_core_m,
-                                single_core_n=given.n, single_core_k=7, base_m=16, base_n=16)
+        own = pyasc.TCubeTiling(
+            m=given.m,
+            n=given.n,
+            k_a=7,
+            k_b=7,
+            single_core_m=given.single_core_m,
+            single_core_n=given.n,
+            single_core_k=7,
+            base_m=16,
+            base_n=16,
+        )
         row = pyasc.GetBlockIdx() * own.single_core_m
         mm = registered(a + row * 7, b, c, own)
         if row < own.m:
@@ -133,41 +156,62 @@ def test_a_tiling_is_built_and_changed_in_the_kernel(engine):
     assert tiling.single_core_m == 20
 
 
-@pytest.mark.parametrize(("mistake", "fields", "message"), [
-    (lambda mm, c: mm.GetTensorC(c), {}, "call Iterate first"),
-    (lambda mm, c: mm.Iterate(), {"base_n": 0}, "must be positive"),
-    (lambda mm, c: mm.Iterate(True), {}, "one base tile"),
-    (lambda mm, c: (mm.Iterate(), mm.SetTail(3), mm.End(), mm.Iterate(True)), {"base_m": 32}, "3 x 32 to one of 32"),
-    (lambda mm, c: mm.IterateAll(c), {"single_core_k": 40}, "40 columns of A"),
-    (lambda mm, c: mm.IterateAll(c), {"m": -1}, "m is -1"),
-    (lambda mm, c: mm.Iterate(), dict.fromkeys(("base_m", "base_n", "single_core_m", "single_core_n"), 2**30), "L0C"),
-    (lambda mm, c: mm.SetBias(c), {"is_bias": 0}, "is_bias=1"),
-    (lambda mm, c: mm.SetTensorA(c), {}, "A is float32"),
-    (lambda mm, c: mm.SetTensorB(c.ReinterpretCast(pyasc.half), True), {}, "is_trans=True"),
-    (lambda mm, c: mm.IterateAll(c, 4), {}, "en_atomic must be"),
-    (lambda mm, c: mm.IterateAll(c, wait_iterate_all=True), {}, "sync=False"),
-    (lambda mm, c: mm.SetQuantScalar(1), {}, "not quantised"),
-    (lambda mm, c: mm.IterateBatch(c, 1, 1, False), {}, "LayoutMode"),
-    (lambda mm, c: mm.GetOffsetC(), {}, "not supported"),
-    (lambda mm, c: pyasc.Matmul(*[gm(pyasc.half)] * 3).Iterate(), {}, "not registered"),
-    (lambda mm, c: pyasc.Matmul(*[gm(pyasc.int16)] * 3), {}, "one dtype out of"),
-    (lambda mm, c: pyasc.Matmul(*[gm(pyasc.half)] * 3, None, pyasc.MatmulConfig(is_partial_output=True)), {},
-     "not supported"),
-    (lambda mm, c: ([registered(*[c.GetPhyAddr()] * 3, None) for _ in range(4)], mm.Iterate()), {}, "at most 4")])
+@pytest.mark.parametrize(
+    ("mistake", "fields", "message"),
+    [
+        (lambda mm, c: mm.GetTensorC(c), {}, "call Iterate first"),
+        (lambda mm, c: mm.Iterate(), {"base_n": 0}, "must be positive"),
+        (lambda mm, c: mm.Iterate(True), {}, "one base tile"),
+        (
+            lambda mm, c: (mm.Iterate(), mm.SetTail(3), mm.End(), mm.Iterate(True)),
+            {"base_m": 32},
+            "3 x 32 to one of 32",
+        ),
+        (lambda mm, c: mm.IterateAll(c), {"single_core_k": 40}, "40 columns of A"),
+        (lambda mm, c: mm.IterateAll(c), {"m": -1}, "m is -1"),
+        (
+            lambda mm, c: mm.Iterate(),
+            dict.fromkeys(("base_m", "base_n", "single_core_m", "single_core_n"), 2**30),
+            "L0C",
+        ),
+        (lambda mm, c: mm.SetBias(c), {"is_bias": 0}, "is_bias=1"),
+        (lambda mm, c: mm.SetTensorA(c), {}, "A is float32"),
+        (lambda mm, c: mm.SetTensorB(c.ReinterpretCast(pyasc.half), True), {}, "is_trans=True"),
+        (lambda mm, c: mm.IterateAll(c, 4), {}, "en_atomic must be"),
+        (lambda mm, c: mm.IterateAll(c, wait_iterate_all=True), {}, "sync=False"),
+        (lambda mm, c: mm.SetQuantScalar(1), {}, "not quantised"),
+        (lambda mm, c: mm.IterateBatch(c, 1, 1, False), {}, "LayoutMode"),
+        (lambda mm, c: mm.GetOffsetC(), {}, "not supported"),
+        (lambda mm, c: pyasc.Matmul(*[gm(pyasc.half)] * 3).Iterate(), {}, "not registered"),
+        (lambda mm, c: pyasc.Matmul(*[gm(pyasc.int16)] * 3), {}, "one dtype out of"),
+        (
+            lambda mm, c: pyasc.Matmul(*[gm(pyasc.half)] * 3, None, pyasc.MatmulConfig(is_partial_output=True)),
+            {},
+            "not supported",
+        ),
+        (lambda mm, c: ([registered(*[c.GetPhyAddr()] * 3, None) for _ in range(4)], mm.Iterate()), {}, "at most 4"),
+    ],
+)
 def test_mistakes_are_named(engine, mistake, fields, message):
     @pyasc.kernel
     def wrong(a, b, c, tiling):
         mistake(registered(a, b, c, tiling), tensor(c))
 
     with pytest.raises(pyasc.Error, match=message) as raised:
-        wrong[1](*operands(32, 32, 32), tiling_for(32, 32, 32, **fields) if "m" not in fields else
-                 pyasc.TCubeTiling(**fields))
+        wrong[1](
+            *operands(32, 32, 32),
+            tiling_for(32, 32, 32, **fields) if "m" not in fields else pyasc.TCubeTiling(**fields),
+        )
     assert raised.value.file.endswith(("test_matmul_iteration.py", "cube_kernels.py"))
 
 
 def test_configs_take_any_option():
-    config = pyasc.GetMMConfig(pyasc.MatmulConfigMode.CONFIG_MDL, pyasc.MatmulShapeParams(64, 32, 16, basic_m=16),
-                               pyasc.MatmulBatchParams(True), pyasc.MatmulFuncParams(en_vec_nd2_nz=True))
+    config = pyasc.GetMMConfig(
+        pyasc.MatmulConfigMode.CONFIG_MDL,
+        pyasc.MatmulShapeParams(64, 32, 16, basic_m=16),
+        pyasc.MatmulBatchParams(True),
+        pyasc.MatmulFuncParams(en_vec_nd2_nz=True),
+    )
     assert (config.single_core_n, config.is_n_batch, config.iterate_order) == (32, True, pyasc.IterateOrder.UNDEF)
     assert pyasc.GetMatmulApiTiling(config).base_m == 16 and pyasc.GetNormalConfig(False, True).is_n_batch
 
@@ -177,8 +221,10 @@ def test_a_type_made_on_the_host_is_checked():
         MatmulType("GM", CubeFormat.ND, pyasc.half)
 
 
-@pytest.mark.parametrize(("cube_only", "dtype", "cycles"), [
-    (True, np.float16, 4096), (True, np.float32, 4 * 4096), (False, np.float16, 2 * 4096)])
+@pytest.mark.parametrize(
+    ("cube_only", "dtype", "cycles"),
+    [(True, np.float16, 4096), (True, np.float32, 4 * 4096), (False, np.float16, 2 * 4096)],
+)
 def test_the_timeline_counts_cube_cycles_and_a_pair_shares_its_cube(cube_only, dtype, cycles):
     @pyasc.kernel(cube_only=cube_only)
     def square(a, b, c, tiling):

@@ -1,4 +1,5 @@
 """Whole products: dtypes, transposes, formats, bias, quantisation and the order of rounding."""
+
 import os
 import re
 import subprocess
@@ -19,10 +20,14 @@ from support import SENTINEL, check, guarded, random
 
 
 @pyasc.kernel(cube_only=True)
-def multiply(a, b, c, tiling, bias=None, trans_a=None, trans_b=None, formats: pyasc.ConstExpr = (0, 0, 0), quant=None,
-             dtype=None):
-    mm = pyasc.Matmul(gm(dtype or a.dtype, trans_a is not None, formats[0]),
-                      gm(dtype or b.dtype, trans_b is not None, formats[1]), gm(c.dtype, format=formats[2]))
+def multiply(
+    a, b, c, tiling, bias=None, trans_a=None, trans_b=None, formats: pyasc.ConstExpr = (0, 0, 0), quant=None, dtype=None
+):
+    mm = pyasc.Matmul(
+        gm(dtype or a.dtype, trans_a is not None, formats[0]),
+        gm(dtype or b.dtype, trans_b is not None, formats[1]),
+        gm(c.dtype, format=formats[2]),
+    )
     pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
     mm.SetTensorA(tensor(a.astype(dtype or a.dtype)), trans_a is not None and trans_a)
     mm.SetTensorB(tensor(b.astype(dtype or b.dtype)), trans_b is not None and trans_b)
@@ -36,9 +41,16 @@ def multiply(a, b, c, tiling, bias=None, trans_a=None, trans_b=None, formats: py
     mm.End()
 
 
-@pytest.mark.parametrize(("dtype", "bias_dtype", "out"), [
-    (np.float16, np.float32, np.float32), (np.float16, np.float16, np.float16), (bfloat16, np.float32, bfloat16),
-    (np.float32, np.float16, np.float16), (np.int8, np.int32, np.int32)])
+@pytest.mark.parametrize(
+    ("dtype", "bias_dtype", "out"),
+    [
+        (np.float16, np.float32, np.float32),
+        (np.float16, np.float16, np.float16),
+        (bfloat16, np.float32, bfloat16),
+        (np.float32, np.float16, np.float16),
+        (np.int8, np.int32, np.int32),
+    ],
+)
 def test_dtypes_on_awkward_shapes(engine, dtype, bias_dtype, out):
     for m, n, k in [(1, 1, 1), (7, 17, 9), (59, 259, 261), (515, 3, 5), (3, 5, 0), (2, 3, 16390)]:
         a, b, bias = whole((m, k), dtype, 1), whole((k, n), dtype, 2), whole(n, bias_dtype, 3)
@@ -65,8 +77,9 @@ def test_transposes_chosen_at_run_time(engine, dtype, format):
 
     for trans_a, trans_b in np.ndindex(2, 2):
         c = guarded((m, n), np.int32 if dtype is np.int8 else dtype)
-        multiply[1](stored(a, trans_a), stored(b, trans_b), c, tiling_for(m, n, k), None, trans_a, trans_b,
-                    (format, format, 0))
+        multiply[1](
+            stored(a, trans_a), stored(b, trans_b), c, tiling_for(m, n, k), None, trans_a, trans_b, (format, format, 0)
+        )
         check(c, product(a, b))
 
 
@@ -78,8 +91,9 @@ def test_int4(engine):
 
     for trans_b in (False, True):
         c = guarded((9, 22), np.int32)
-        multiply[1](packed(a), packed(b.T if trans_b else b), c, tiling_for(9, 22, 70), trans_b=trans_b,
-                    dtype=pyasc.int4)
+        multiply[1](
+            packed(a), packed(b.T if trans_b else b), c, tiling_for(9, 22, 70), trans_b=trans_b, dtype=pyasc.int4
+        )
         check(c, a @ b)
 
 
@@ -132,13 +146,29 @@ def test_plain_x86_64_gives_the_same_products():
     if not host().is_x86:
         pytest.skip("needs an x86 CPU")
     code = "import test_matmul_products as t, numpy as np; t.test_dtypes_on_awkward_shapes(0, *[np.float16] * 3)"
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=120, env={
-        **os.environ, "NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "", "PYTHONPATH": os.pathsep.join(sys.path)})
+    subprocess.run(
+        [sys.executable, "-c", code],
+        check=True,
+        timeout=120,
+        env={
+            **os.environ,
+            "NUMBA_CPU_NAME": "x86-64",
+            "NUMBA_CPU_FEATURES": "",
+            "PYTHONPATH": os.pathsep.join(sys.path),
+        },
+    )
 
 
-@pytest.mark.parametrize(("target", "instruction"), [
-    (Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx2,+fma,+f16c,+avx512f,+avx512bw"), r"vfmadd\w+ .*%zmm"),
-    (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), r"fmla\s+v")])
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [
+        (
+            Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx2,+fma,+f16c,+avx512f,+avx512bw"),
+            r"vfmadd\w+ .*%zmm",
+        ),
+        (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), r"fmla\s+v"),
+    ],
+)
 def test_other_cpus_register_tiles(monkeypatch, target, instruction):
     """Their code is generated, and the same tiles are run on this CPU."""
     a, b, c = whole((59, 261), np.float16, 1), whole((261, 259), np.float16, 2), guarded((59, 259), np.float32)

@@ -1,4 +1,5 @@
 """Small operators that between them use every part of a prototype and a plan."""
+
 import numpy as np
 
 import pyasc
@@ -40,6 +41,7 @@ def gm(address):
 @pyasc.kernel
 def scale_sum_kernel(sources, target, total, split, scale):
     """target = sources[0] * scale + the other sources"""
+
     def compute(result, operands, count):
         pyasc.Muls(result, operands[0], scale, count)
         for operand in operands[1:]:
@@ -51,8 +53,13 @@ def scale_sum_kernel(sources, target, total, split, scale):
 @pyasc.kernel
 def step_kernel(x, amount, total, split, subtract: pyasc.ConstExpr[bool]):
     value = gm(amount).GetValue(0)
-    tiled(lambda result, operands, count: pyasc.Adds(result, operands[0], -value if subtract else value, count),
-          [x], x, total, split)
+    tiled(
+        lambda result, operands, count: pyasc.Adds(result, operands[0], -value if subtract else value, count),
+        [x],
+        x,
+        total,
+        split,
+    )
 
 
 def scale_sum(plan, sources, target, scale):
@@ -70,12 +77,20 @@ def tile_scale_shift(plan, x, shift, y, scale):
 
 
 scale_shift = pyasc.Operator(
-    "ScaleShift", inputs=[Input("x", FLOATS), Input("shift", FLOATS, optional=True)], outputs=[Output("y")],
-    attrs=[Attr("scale", float, 1.0)], infer=infer_scale_shift, tiling=tile_scale_shift)
+    "ScaleShift",
+    inputs=[Input("x", FLOATS), Input("shift", FLOATS, optional=True)],
+    outputs=[Output("y")],
+    attrs=[Attr("scale", float, 1.0)],
+    infer=infer_scale_shift,
+    tiling=tile_scale_shift,
+)
 
 add_n = pyasc.Operator(
-    "AddN", inputs=[Input("xs", FLOATS, dynamic=True)], outputs=[Output("y")],
-    tiling=lambda plan, xs, y: scale_sum(plan, xs, y, 1.0))
+    "AddN",
+    inputs=[Input("xs", FLOATS, dynamic=True)],
+    outputs=[Output("y")],
+    tiling=lambda plan, xs, y: scale_sum(plan, xs, y, 1.0),
+)
 
 
 def tile_step(plan, x, amount, way):
@@ -87,8 +102,13 @@ def tile_step(plan, x, amount, way):
 
 STEPS = [pyasc.float32, pyasc.int16]
 step = pyasc.Operator(
-    "Step", inputs=[Input("x", STEPS), Input("amount", STEPS, scalar=True)], outputs=[Output("x")],
-    attrs=[Attr("way", str, "up")], tiling=tile_step, chips=["ascend910b"])
+    "Step",
+    inputs=[Input("x", STEPS), Input("amount", STEPS, scalar=True)],
+    outputs=[Output("x")],
+    attrs=[Attr("way", str, "up")],
+    tiling=tile_step,
+    chips=["ascend910b"],
+)
 
 
 def tile_transposed(plan, x, doubled, transposed, axes):
@@ -100,9 +120,13 @@ def tile_transposed(plan, x, doubled, transposed, axes):
 
 
 double_and_transposed_triple = pyasc.Operator(
-    "DoubleAndTransposedTriple", inputs=[Input("x", FLOATS)], outputs=[Output("doubled"), Output("transposed")],
-    attrs=[Attr("axes", list[int], (1, 0))], tiling=tile_transposed,
-    infer=lambda x, axes: (x.shape, [x.shape[axis] for axis in axes]))
+    "DoubleAndTransposedTriple",
+    inputs=[Input("x", FLOATS)],
+    outputs=[Output("doubled"), Output("transposed")],
+    attrs=[Attr("axes", list[int], (1, 0))],
+    tiling=tile_transposed,
+    infer=lambda x, axes: (x.shape, [x.shape[axis] for axis in axes]),
+)
 
 
 def tile_multiples(plan, x, ys, count):
@@ -111,5 +135,10 @@ def tile_multiples(plan, x, ys, count):
 
 
 multiples = pyasc.Operator(
-    "Multiples", inputs=[Input("x", FLOATS)], outputs=[Output("ys", dynamic=True)], attrs=[Attr("count", int)],
-    infer=lambda x, count: [x.shape] * count, tiling=tile_multiples)
+    "Multiples",
+    inputs=[Input("x", FLOATS)],
+    outputs=[Output("ys", dynamic=True)],
+    attrs=[Attr("count", int)],
+    infer=lambda x, count: [x.shape] * count,
+    tiling=tile_multiples,
+)

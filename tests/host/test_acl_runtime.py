@@ -1,4 +1,5 @@
 """The AscendCL runtime and the queries about the chip."""
+
 import numpy as np
 import pytest
 from sample_operators import scale_sum_kernel
@@ -42,13 +43,23 @@ def test_copies_fills_and_launches_keep_stream_order():
     assert x[1] == 6
 
 
-@pytest.mark.parametrize(("call", "message"), [
-    (lambda a: acl.malloc(0), "positive"), (lambda a: acl.malloc(3, dtype=np.int16), "cannot be divided"),
-    (lambda a: acl.set_device(1), "no device 1"), (lambda a: acl.free(a), "not the start"),
-    (lambda a: acl.memcpy(a, 4, b"12345678", 8), "exceeds"), (lambda a: acl.memcpy(a, 99, bytes(99), 9), "dst has 8"),
-    (lambda a: acl.memcpy(a, 8, b"1", 8), "src has 1"), (lambda a: acl.memcpy(bytes(8), 8, a, 8), "read-only"),
-    (lambda a: acl.memcpy(a, 8, a, 8, 9), "MemcpyKind"), (lambda a: acl.memset(a[::2], 4, 1, 4), "contiguous"),
-    (lambda a: acl.memset(a, 8, 1, -1), "count is -1"), (lambda a: acl.memset_async(a, 8, 1, 8, 0), "a stream")])
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda a: acl.malloc(0), "positive"),
+        (lambda a: acl.malloc(3, dtype=np.int16), "cannot be divided"),
+        (lambda a: acl.set_device(1), "no device 1"),
+        (lambda a: acl.free(a), "not the start"),
+        (lambda a: acl.memcpy(a, 4, b"12345678", 8), "exceeds"),
+        (lambda a: acl.memcpy(a, 99, bytes(99), 9), "dst has 8"),
+        (lambda a: acl.memcpy(a, 8, b"1", 8), "src has 1"),
+        (lambda a: acl.memcpy(bytes(8), 8, a, 8), "read-only"),
+        (lambda a: acl.memcpy(a, 8, a, 8, 9), "MemcpyKind"),
+        (lambda a: acl.memset(a[::2], 4, 1, 4), "contiguous"),
+        (lambda a: acl.memset(a, 8, 1, -1), "count is -1"),
+        (lambda a: acl.memset_async(a, 8, 1, 8, 0), "a stream"),
+    ],
+)
 def test_bad_arguments_change_nothing(call, message):
     array = np.zeros(8, np.uint8)
     with pytest.raises(acl.AclError, match=message) as caught:

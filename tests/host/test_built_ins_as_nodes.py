@@ -1,4 +1,5 @@
 """`pyasc.ops` through PyTorch and in a saved graph."""
+
 import pytest
 import torch
 from torch.nn import functional

@@ -1,4 +1,5 @@
 """Building and running graphs."""
+
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -121,19 +122,22 @@ def test_pickles_after_a_run():
     assert_array_equal(graph(x), pickle.loads(pickle.dumps(graph))(x))
 
 
-@pytest.mark.parametrize(("mistake", "message"), [
-    (lambda graph: graph.node(step, graph.input("y", [2], "float32")), "amount is required"),
-    (lambda graph: graph.node(scale_shift, graph.input("y", [2], "int8")), "unsupported dtypes"),
-    (lambda graph: graph.node(scale_shift, pyasc.Graph().input("y", [2], "float32")), "another graph"),
-    (lambda graph: graph.node(multiples, graph.input("y", [-1], "float32"), 2), "need fixed shapes"),
-    (lambda graph: graph.input("x", [2], "float32"), "new identifier"),
-    (lambda graph: graph.input("y", [-1], "float32", ranges=[(3, 2)]), "one .least, most. for each -1"),
-    (lambda graph: graph.output(np.ones(2)), "its own values"),
-    (lambda graph: graph(), r"its inputs are \(x\)"),
-    (lambda graph: graph(np.ones(1000)), r"must be float32\[1000\], not float64\[1000\]"),
-    (lambda graph: graph(np.ones(1000, "f4"), out=np.ones(3, "f4")), "output 0 must be"),
-    (lambda graph: pyasc.Graph()(), "no outputs"),
-])
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda graph: graph.node(step, graph.input("y", [2], "float32")), "amount is required"),
+        (lambda graph: graph.node(scale_shift, graph.input("y", [2], "int8")), "unsupported dtypes"),
+        (lambda graph: graph.node(scale_shift, pyasc.Graph().input("y", [2], "float32")), "another graph"),
+        (lambda graph: graph.node(multiples, graph.input("y", [-1], "float32"), 2), "need fixed shapes"),
+        (lambda graph: graph.input("x", [2], "float32"), "new identifier"),
+        (lambda graph: graph.input("y", [-1], "float32", ranges=[(3, 2)]), "one .least, most. for each -1"),
+        (lambda graph: graph.output(np.ones(2)), "its own values"),
+        (lambda graph: graph(), r"its inputs are \(x\)"),
+        (lambda graph: graph(np.ones(1000)), r"must be float32\[1000\], not float64\[1000\]"),
+        (lambda graph: graph(np.ones(1000, "f4"), out=np.ones(3, "f4")), "output 0 must be"),
+        (lambda graph: pyasc.Graph()(), "no outputs"),
+    ],
+)
 def test_mistakes(mistake, message):
     with pytest.raises(pyasc.OperatorError, match=message):
         mistake(chain(1))

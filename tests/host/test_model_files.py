@@ -1,4 +1,5 @@
 """Saving and loading graphs."""
+
 import hashlib
 import json
 import os
@@ -33,7 +34,7 @@ def build():
 def split(data):
     """Reads a model file as its documentation says."""
     header_size = struct.unpack_from("<Q", data, 16)[0]
-    return json.loads(data[64:64 + header_size]), data[64 + header_size:]
+    return json.loads(data[64 : 64 + header_size]), data[64 + header_size :]
 
 
 def join(header, blobs, version=1):
@@ -69,16 +70,31 @@ print(graph(np.ones((3, 8), np.float32))[0].sum(), samples.step_kernel.stats.com
 """
 
 
-@pytest.mark.parametrize(("trust", "environment", "compiled"), [
-    ("trusted", {}, "0 False"), ("untrusted", {}, "1 True"),
-    ("trusted", {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, "1 True")], ids=["same", "untrusted", "other"])
+@pytest.mark.parametrize(
+    ("trust", "environment", "compiled"),
+    [
+        ("trusted", {}, "0 False"),
+        ("untrusted", {}, "1 True"),
+        ("trusted", {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, "1 True"),
+    ],
+    ids=["same", "untrusted", "other"],
+)
 def test_a_new_process_compiles_only_if_it_cannot_use_the_code(tmp_path, trust, environment, compiled):
     launches = sys.modules["sample_operators"].step_kernel.stats.launches
     build().save(tmp_path / "model.pyasc")
     assert sys.modules["sample_operators"].step_kernel.stats.launches == launches
-    result = subprocess.run([sys.executable, "-c", RUN, tmp_path / "model.pyasc", trust], text=True, timeout=120,
-                            env={**os.environ, **environment, "PYASC_CACHE_DIR": str(tmp_path / "empty"),
-                                 "PYTHONPATH": os.pathsep.join([str(HERE), *sys.path])}, capture_output=True)
+    result = subprocess.run(
+        [sys.executable, "-c", RUN, tmp_path / "model.pyasc", trust],
+        text=True,
+        timeout=120,
+        env={
+            **os.environ,
+            **environment,
+            "PYASC_CACHE_DIR": str(tmp_path / "empty"),
+            "PYTHONPATH": os.pathsep.join([str(HERE), *sys.path]),
+        },
+        capture_output=True,
+    )
     total, _, rest = result.stdout.strip().partition(" ")
     assert rest == compiled, result.stderr
     assert float(total) == pytest.approx(12, abs=1e-4)
@@ -86,8 +102,12 @@ def test_a_new_process_compiles_only_if_it_cannot_use_the_code(tmp_path, trust, 
 
 def test_built_in_operators_are_not_mistaken_for_the_users(tmp_path):
     def named_add(value):
-        return pyasc.Operator("Add", inputs=[pyasc.Input("x")], outputs=[pyasc.Output("y")],
-                              tiling=lambda plan, x, y: plan.host(lambda y: y.fill(value), y))
+        return pyasc.Operator(
+            "Add",
+            inputs=[pyasc.Input("x")],
+            outputs=[pyasc.Output("y")],
+            tiling=lambda plan, x, y: plan.host(lambda y: y.fill(value), y),
+        )
 
     graph, ours = pyasc.Graph(), named_add(1)
     result = graph.node(ours, graph.input("x", X.shape, X.dtype))
@@ -112,20 +132,33 @@ def test_a_failed_save_keeps_the_old_file(path):
     assert path.read_bytes() == before and len(list(path.parent.iterdir())) == 2
 
 
-@pytest.mark.parametrize(("change", "message"), [
-    (lambda data: b"", "not a pyasc model file"), (lambda data: b"PK\3\4" + data, "not a pyasc model file"),
-    (lambda data: data[:20], "truncated"), (lambda data: data[:-1], "truncated"), (lambda data: data + b"!", "damaged"),
-    (lambda data: data[:-1] + b"!", "damaged"), (lambda data: join(*split(data), version=2), "version 2.*upgrade")])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: b"", "not a pyasc model file"),
+        (lambda data: b"PK\3\4" + data, "not a pyasc model file"),
+        (lambda data: data[:20], "truncated"),
+        (lambda data: data[:-1], "truncated"),
+        (lambda data: data + b"!", "damaged"),
+        (lambda data: data[:-1] + b"!", "damaged"),
+        (lambda data: join(*split(data), version=2), "version 2.*upgrade"),
+    ],
+)
 def test_bad_files(path, change, message):
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(pyasc.FileFormatError, match=message):
         pyasc.Graph.load(path)
 
 
-@pytest.mark.parametrize(("member", "value", "message"), [
-    ("op", "this", r"nodes\[2\]: there is no operator 'this' in this process"), ("results", 2, "has 1 outputs here"),
-    ("arguments", {"x": {"value": 2}}, r"nodes\[2\].arguments.x: value 2 is not defined by an earlier node"),
-    ("arguments", {}, "x is required")])
+@pytest.mark.parametrize(
+    ("member", "value", "message"),
+    [
+        ("op", "this", r"nodes\[2\]: there is no operator 'this' in this process"),
+        ("results", 2, "has 1 outputs here"),
+        ("arguments", {"x": {"value": 2}}, r"nodes\[2\].arguments.x: value 2 is not defined by an earlier node"),
+        ("arguments", {}, "x is required"),
+    ],
+)
 def test_bad_nodes(path, member, value, message):
     header, blobs = split(path.read_bytes())
     header["nodes"][2][member] = value

@@ -1,4 +1,5 @@
 """The direct call: every kind of tensor, the warm path, and refusals."""
+
 import array
 import gc
 import inspect
@@ -19,8 +20,14 @@ from support import random
 
 def host_operator(function, *, attrs=(), inputs=None, outputs=None, **keywords):
     """An operator whose one step is `function(*tensors, *attrs)` on the host."""
-    return pyasc.Operator("Probe", inputs=[Input("x")] if inputs is None else inputs, outputs=outputs or [Output("y")],
-                          attrs=attrs, tiling=lambda plan, *args: plan.host(function, *args), **keywords)
+    return pyasc.Operator(
+        "Probe",
+        inputs=[Input("x")] if inputs is None else inputs,
+        outputs=outputs or [Output("y")],
+        attrs=attrs,
+        tiling=lambda plan, *args: plan.host(function, *args),
+        **keywords,
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -135,9 +142,13 @@ def test_a_dynamic_input_as_a_tensor_list():
             described.GetDesc(desc, index)
             gm(y).SetValue(index, desc.GetShape(0))
 
-    extents = pyasc.Operator("Extents", inputs=[Input("xs", dynamic=True)], outputs=[Output("y", pyasc.int64)],
-                             infer=lambda xs: len(xs),
-                             tiling=lambda plan, xs, y: plan.launch(extents_kernel, 1, plan.tensor_list(xs), y))
+    extents = pyasc.Operator(
+        "Extents",
+        inputs=[Input("xs", dynamic=True)],
+        outputs=[Output("y", pyasc.int64)],
+        infer=lambda xs: len(xs),
+        tiling=lambda plan, xs, y: plan.launch(extents_kernel, 1, plan.tensor_list(xs), y),
+    )
     assert extents([np.ones((3, 2), np.float32), np.ones(5, np.float32)]).tolist() == [3, 5]
 
 
@@ -165,11 +176,22 @@ def test_host_functions_run_once_for_each_kind_of_call():
     assert seen == [((2,), "0.0", 48), ((2,), "-0.0", 48), ((2,), "0.0", 40)]
 
 
-@pytest.mark.parametrize(("kind", "given", "seen"), [
-    (int, np.int8(3), 3), (float, 2, 2.0), (bool, np.True_, True), (list[int], 4, (4,)),
-    (list[int], np.arange(2), (0, 1)), (list[int], torch.Size([2]), (2,)), (list[int] | None, None, None),
-    (list[list[int]], [[1], [2, 3]], ((1,), (2, 3))), (list[int] | str, "same", "same"),
-    (pyasc.DType, torch.bfloat16, pyasc.bfloat16), (pyasc.DType, np.half, pyasc.float16)])
+@pytest.mark.parametrize(
+    ("kind", "given", "seen"),
+    [
+        (int, np.int8(3), 3),
+        (float, 2, 2.0),
+        (bool, np.True_, True),
+        (list[int], 4, (4,)),
+        (list[int], np.arange(2), (0, 1)),
+        (list[int], torch.Size([2]), (2,)),
+        (list[int] | None, None, None),
+        (list[list[int]], [[1], [2, 3]], ((1,), (2, 3))),
+        (list[int] | str, "same", "same"),
+        (pyasc.DType, torch.bfloat16, pyasc.bfloat16),
+        (pyasc.DType, np.half, pyasc.float16),
+    ],
+)
 def test_attributes_reach_host_functions_in_one_form(kind, given, seen):
     got = []
     op = host_operator(lambda x, y, a: got.append(repr(a)), attrs=[Attr("a", kind)])
@@ -178,8 +200,17 @@ def test_attributes_reach_host_functions_in_one_form(kind, given, seen):
     assert got == [repr(seen)] * 2
 
 
-@pytest.mark.parametrize(("kind", "good", "bad"), [(int, 1, 1.0), (int, 1, True), (float, 1, "1"), (bool, True, 1),
-                                                   (list[int], [2], [1.5]), (float, 1.0, torch.ones(()))])
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        (int, 1, 1.0),
+        (int, 1, True),
+        (float, 1, "1"),
+        (bool, True, 1),
+        (list[int], [2], [1.5]),
+        (float, 1.0, torch.ones(())),
+    ],
+)
 def test_a_wrong_attribute_is_refused_even_after_an_equal_right_one(kind, good, bad):
     op = host_operator(lambda *_: None, attrs=[Attr("a", kind)])
     op(np.ones(1), good)
@@ -188,8 +219,11 @@ def test_a_wrong_attribute_is_refused_even_after_an_equal_right_one(kind, good, 
 
 
 def test_a_set_of_dtypes_goes_with_any_column():
-    op = host_operator(lambda *_: None, inputs=[Input("x", FLOATS), Input("index", {pyasc.int32, pyasc.int64})],
-                       outputs=[Output("y", [pyasc.int8, pyasc.uint8], like="index")])
+    op = host_operator(
+        lambda *_: None,
+        inputs=[Input("x", FLOATS), Input("index", {pyasc.int32, pyasc.int64})],
+        outputs=[Output("y", [pyasc.int8, pyasc.uint8], like="index")],
+    )
     assert op.infer(pyasc.TensorSpec(3, "float16"), np.ones((2, 2), np.int64)) == pyasc.TensorSpec((2, 2), np.uint8)
     with pytest.raises(pyasc.OperatorError, match=r"\(float32, int32/int64\), \(float16, int32/int64\)"):
         op(np.ones(1, np.float32), np.ones(1, np.int8))
@@ -198,26 +232,33 @@ def test_a_set_of_dtypes_goes_with_any_column():
 X = np.ones(4, np.float32)
 
 
-@pytest.mark.parametrize(("call", "status", "message"), [
-    (lambda: scale_shift(X, X.astype("f2")), 161002, r"shift is float16.*\(float32, float32\), \(float16, float16\)"),
-    (lambda: scale_shift(X.astype(complex)), 161002, "x has the dtype complex128"),
-    (lambda: scale_shift(X, X[:2]), 161002, "scale_shift: shift must have the shape of x"),
-    (lambda: scale_shift(None), 161001, "x is required"),
-    (lambda: scale_shift([1.0]), 161002, "x must be a NumPy array or a torch CPU tensor, not list"),
-    (lambda: scale_shift(torch.ones(4, device="meta")), 161002, "pass a dense CPU tensor"),
-    (lambda: scale_shift(X, out=np.ones(5, np.float32)), 161002, r"y must be float32\[4\], not float32\[5\]"),
-    (lambda: scale_shift(X, out=np.broadcast_to(X, 4)), 161002, "read-only"),
-    (lambda: scale_shift(X, out=torch.ones(1).expand(4)), 161002, "broadcast view"),
-    (lambda: scale_shift(X[::2], stream=0), 161002, "must be a pyasc.Stream"),
-    (lambda: add_n(X), 161002, "xs must be a list of tensors"),
-    (lambda: step(X, np.str_("3")), 161002, "amount has the dtype <U1"),
-    (lambda: step(X, X), 161002, "amount must be a number or have one element"),
-    (lambda: step(X.astype(np.int16), 70_000), 161002, "70000 does not fit in int16"),
-    (lambda: step(X, 1, out=X), 161002, "works in place"),
-    (lambda: step(X, 1, "sideways"), 561002, "way must be 'up' or 'down'"),
-    (lambda: double_and_transposed_triple(X.reshape(2, 2), out=X), 161002, "tuple of its 2 outputs"),
-    (lambda: host_operator(print, infer=lambda x: (-1,))(X), 561001, "non-negative"),
-])
+@pytest.mark.parametrize(
+    ("call", "status", "message"),
+    [
+        (
+            lambda: scale_shift(X, X.astype("f2")),
+            161002,
+            r"shift is float16.*\(float32, float32\), \(float16, float16\)",
+        ),
+        (lambda: scale_shift(X.astype(complex)), 161002, "x has the dtype complex128"),
+        (lambda: scale_shift(X, X[:2]), 161002, "scale_shift: shift must have the shape of x"),
+        (lambda: scale_shift(None), 161001, "x is required"),
+        (lambda: scale_shift([1.0]), 161002, "x must be a NumPy array or a torch CPU tensor, not list"),
+        (lambda: scale_shift(torch.ones(4, device="meta")), 161002, "pass a dense CPU tensor"),
+        (lambda: scale_shift(X, out=np.ones(5, np.float32)), 161002, r"y must be float32\[4\], not float32\[5\]"),
+        (lambda: scale_shift(X, out=np.broadcast_to(X, 4)), 161002, "read-only"),
+        (lambda: scale_shift(X, out=torch.ones(1).expand(4)), 161002, "broadcast view"),
+        (lambda: scale_shift(X[::2], stream=0), 161002, "must be a pyasc.Stream"),
+        (lambda: add_n(X), 161002, "xs must be a list of tensors"),
+        (lambda: step(X, np.str_("3")), 161002, "amount has the dtype <U1"),
+        (lambda: step(X, X), 161002, "amount must be a number or have one element"),
+        (lambda: step(X.astype(np.int16), 70_000), 161002, "70000 does not fit in int16"),
+        (lambda: step(X, 1, out=X), 161002, "works in place"),
+        (lambda: step(X, 1, "sideways"), 561002, "way must be 'up' or 'down'"),
+        (lambda: double_and_transposed_triple(X.reshape(2, 2), out=X), 161002, "tuple of its 2 outputs"),
+        (lambda: host_operator(print, infer=lambda x: (-1,))(X), 561001, "non-negative"),
+    ],
+)
 def test_refusals(call, status, message):
     with pytest.raises(pyasc.OperatorError, match=message) as caught:
         call()
@@ -246,18 +287,29 @@ def test_signature():
     assert scale_shift.__name__ == "scale_shift"
 
 
-@pytest.mark.parametrize(("keywords", "message"), [
-    ({"inputs": [Input("x):\n pass")]}, "cannot name"), ({"inputs": [Input("stream")]}, "cannot name"),
-    ({"inputs": [Input("x"), Input("x")]}, "two of the inputs"), ({"inputs": ["x"]}, "list of pyasc.Input"),
-    ({"attrs": [Attr("x", int)]}, "both a tensor and an attribute"), ({"chips": ["tpu"]}, "unknown chip"),
-    ({"outputs": [Output("y", like="z")]}, "not an input"), ({"infer": lambda: 0}, r"function of \(x\)"),
-    ({"inputs": [Input("x", FLOATS)], "outputs": [Output("y", FLOATS * 2)]}, "need one length")])
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"inputs": [Input("x):\n pass")]}, "cannot name"),
+        ({"inputs": [Input("stream")]}, "cannot name"),
+        ({"inputs": [Input("x"), Input("x")]}, "two of the inputs"),
+        ({"inputs": ["x"]}, "list of pyasc.Input"),
+        ({"attrs": [Attr("x", int)]}, "both a tensor and an attribute"),
+        ({"chips": ["tpu"]}, "unknown chip"),
+        ({"outputs": [Output("y", like="z")]}, "not an input"),
+        ({"infer": lambda: 0}, r"function of \(x\)"),
+        ({"inputs": [Input("x", FLOATS)], "outputs": [Output("y", FLOATS * 2)]}, "need one length"),
+    ],
+)
 def test_bad_definitions(keywords, message):
     with pytest.raises((TypeError, ValueError), match=message):
         host_operator(print, **keywords)
 
 
 def test_parameters_may_be_named_like_builtins():
-    op = host_operator(lambda x, y, *attrs: y.fill(len(attrs)), inputs=[Input("type")],
-                       attrs=[Attr("list", list[int]), Attr("repr", int, 0), Attr("self", int, 0)])
+    op = host_operator(
+        lambda x, y, *attrs: y.fill(len(attrs)),
+        inputs=[Input("type")],
+        attrs=[Attr("list", list[int]), Attr("repr", int, 0), Attr("self", int, 0)],
+    )
     assert [op(X, [1], self=2)[0] for _ in range(2)] == [3, 3]

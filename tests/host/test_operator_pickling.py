@@ -1,4 +1,5 @@
 """Operators in other processes."""
+
 import copy
 import pickle
 import subprocess
@@ -9,7 +10,7 @@ from sample_operators import double_and_transposed_triple
 
 import pyasc
 
-SCRIPT = '''
+SCRIPT = """
 import pickle, sys
 import pyasc
 
@@ -36,7 +37,7 @@ def tiling(plan, x, y):
 op = pyasc.Operator("Local", inputs=[pyasc.Input("x")], outputs=[pyasc.Output("y")], tiling=tiling,
                     infer=lambda x: x.shape)
 sys.stdout.buffer.write(pickle.dumps(op))
-'''
+"""
 
 
 def test_an_operator_from_a_script_that_is_gone(tmp_path):

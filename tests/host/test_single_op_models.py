@@ -1,4 +1,5 @@
 """Models from ATC's single-operator JSON."""
+
 import os
 import random
 
@@ -24,7 +25,8 @@ def models(tmp_path):
         SINGLE_OP,
         {"op": "AddN", "input_desc": [fixed(5, dynamic_input="xs")] * 3, "output_desc": [fixed(5)]},
         {"op": "FillV2", "input_desc": [fixed(4, 4), fixed(1)], "output_desc": [fixed(4, 4)]},
-        {"op": "Sinh", "input_desc": [fixed(format="NCHW")], "output_desc": [fixed(format="NCHW")]}]
+        {"op": "Sinh", "input_desc": [fixed(format="NCHW")], "output_desc": [fixed(format="NCHW")]},
+    ]
     SingleOpModels.from_json(write(tmp_path, entries), operators=[scale_shift, add_n]).save(tmp_path / "models")
     return SingleOpModels.load(tmp_path / "models", operators=[scale_shift, add_n])
 
@@ -50,9 +52,17 @@ def test_saved_models_execute(models):
 def test_any_miss_is_100024_and_lists_the_models(models):
     x, big = np.ones((2, 64), np.float16), np.ones((513, 64), np.float16)
     right = {"op_type": "ScaleShift", "inputs": [x, None], "outputs": [x.copy()], "attrs": {"scale": 0.1}}
-    for change in [{"op_type": "Other"}, {"inputs": [x]}, {"inputs": [x, x]}, {"inputs": [big, None], "outputs": [big]},
-                   {"outputs": [x.astype(np.float32)]}, {"attrs": {"scale": 0.2}}, {"attrs": {}},
-                   {"attrs": {"scale": 0.1, "more": 1}}, {"formats": ["NCHW", "ND"]}]:
+    for change in [
+        {"op_type": "Other"},
+        {"inputs": [x]},
+        {"inputs": [x, x]},
+        {"inputs": [big, None], "outputs": [big]},
+        {"outputs": [x.astype(np.float32)]},
+        {"attrs": {"scale": 0.2}},
+        {"attrs": {}},
+        {"attrs": {"scale": 0.1, "more": 1}},
+        {"formats": ["NCHW", "ND"]},
+    ]:
         with pytest.raises(pyasc.OperatorError, match=r"ScaleShift \[float16\[1..512, 64\] ND, None\]") as caught:
             models.execute(**{**right, **change})
         assert caught.value.status == 100024
@@ -61,25 +71,45 @@ def test_any_miss_is_100024_and_lists_the_models(models):
 def test_a_static_model_is_preferred(tmp_path):
     """The two scales are one float32, so both match; the exact value shows which model ran."""
     seen = []
-    op = pyasc.Operator("Probe", inputs=[pyasc.Input("x")], outputs=[pyasc.Output("y")], attrs=[pyasc.Attr("k", float)],
-                        tiling=lambda plan, x, y, k: plan.host(seen.append, k))
-    models = SingleOpModels.from_json(write(tmp_path, [
-        {"op": "Probe", "input_desc": [tensor], "output_desc": [tensor], "attr": [{"name": "k", "type": "float",
-                                                                                   "value": k}]}
-        for tensor, k in [(fixed(-1), 1.0), (fixed(2), 1.0 + 1e-12)]]), operators=[op])
+    op = pyasc.Operator(
+        "Probe",
+        inputs=[pyasc.Input("x")],
+        outputs=[pyasc.Output("y")],
+        attrs=[pyasc.Attr("k", float)],
+        tiling=lambda plan, x, y, k: plan.host(seen.append, k),
+    )
+    models = SingleOpModels.from_json(
+        write(
+            tmp_path,
+            [
+                {
+                    "op": "Probe",
+                    "input_desc": [tensor],
+                    "output_desc": [tensor],
+                    "attr": [{"name": "k", "type": "float", "value": k}],
+                }
+                for tensor, k in [(fixed(-1), 1.0), (fixed(2), 1.0 + 1e-12)]
+            ],
+        ),
+        operators=[op],
+    )
     for size in (2, 3):
         models.execute("Probe", [np.ones(size, np.float32)], [np.ones(size, np.float32)], {"k": 1.0})
     assert seen == [1.0 + 1e-12, 1.0]
 
 
-@pytest.mark.parametrize(("change", "message"), [
-    ({"op": "Nowhere"}, "no operator 'Nowhere'"),
-    ({"output_desc": [fixed(3, 64)]}, r"output_desc has .*, but ScaleShift gives"),
-    ({"input_desc": [fixed(3, type="int8")]}, "unsupported dtypes"),
-    ({"input_desc": [ROWS] * 3}, r"input_desc\[2\]: it matches no input of ScaleShift, which takes x, shift"),
-    ({"input_desc": [{**ROWS, "shape_range": [[1, 2], [3, 4]]}]}, r"input_desc\[0\]: .*for each -1"),
-    ({"input_desc": [fixed(-2)]}, r"input_desc\[0\].shape\[0\]"),
-    ({"attr": [{"name": "scale", "type": "float"}]}, r'attr\[0\]: "value" is missing')])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"op": "Nowhere"}, "no operator 'Nowhere'"),
+        ({"output_desc": [fixed(3, 64)]}, r"output_desc has .*, but ScaleShift gives"),
+        ({"input_desc": [fixed(3, type="int8")]}, "unsupported dtypes"),
+        ({"input_desc": [ROWS] * 3}, r"input_desc\[2\]: it matches no input of ScaleShift, which takes x, shift"),
+        ({"input_desc": [{**ROWS, "shape_range": [[1, 2], [3, 4]]}]}, r"input_desc\[0\]: .*for each -1"),
+        ({"input_desc": [fixed(-2)]}, r"input_desc\[0\].shape\[0\]"),
+        ({"attr": [{"name": "scale", "type": "float"}]}, r'attr\[0\]: "value" is missing'),
+    ],
+)
 def test_bad_entries(tmp_path, change, message):
     with pytest.raises(pyasc.FileFormatError, match=message):
         SingleOpModels.from_json(write(tmp_path, [{**SINGLE_OP, **change}]), operators=[scale_shift])

@@ -1,4 +1,5 @@
 """Operators as torch.ops."""
+
 import numpy as np
 import pytest
 import torch
@@ -51,10 +52,17 @@ def leaf():
     return torch.randn(3, 5, requires_grad=True)
 
 
-@pytest.mark.parametrize(("op", "args"), [
-    (ops.scale_shift.default, (leaf(), leaf(), 3.0)), (ops.scale_shift.default, (leaf(),)),
-    (ops.add_n.default, ([leaf(), leaf().detach()],)), (ops.multiples.default, (leaf(), 2)),
-    (ops.step.default, (torch.ones(3), torch.ones(1))), (ops.two.default, (torch.ones(2, 3).T,))])
+@pytest.mark.parametrize(
+    ("op", "args"),
+    [
+        (ops.scale_shift.default, (leaf(), leaf(), 3.0)),
+        (ops.scale_shift.default, (leaf(),)),
+        (ops.add_n.default, ([leaf(), leaf().detach()],)),
+        (ops.multiples.default, (leaf(), 2)),
+        (ops.step.default, (torch.ones(3), torch.ones(1))),
+        (ops.two.default, (torch.ones(2, 3).T,)),
+    ],
+)
 def test_opcheck(op, args):
     assert set(torch.library.opcheck(op, args).values()) == {"SUCCESS"}
 
@@ -78,9 +86,13 @@ def test_a_direct_call_in_compiled_code_is_only_a_graph_break():
 
 
 def test_backward_may_be_an_operator():
-    gradient = pyasc.Operator("ScaleGrad", inputs=[Input("dy", FLOATS)], outputs=[Output("dx")],
-                              attrs=[Attr("scale", float)],
-                              tiling=lambda plan, dy, dx, scale: plan.call(scale_shift, dy, scale=scale, out=dx))
+    gradient = pyasc.Operator(
+        "ScaleGrad",
+        inputs=[Input("dy", FLOATS)],
+        outputs=[Output("dx")],
+        attrs=[Attr("scale", float)],
+        tiling=lambda plan, dy, dx, scale: plan.call(scale_shift, dy, scale=scale, out=dx),
+    )
     scale = register(scale_shift, "samples::scale", backward=gradient)
     x = leaf()
     scale(x, scale=3).sum().backward()
@@ -98,18 +110,47 @@ def test_without_a_backward_function_only_the_backward_pass_fails():
 
 
 def test_every_attribute_type_and_default():
-    attrs = [Attr("a", list[int], 1), Attr("b", list[list[int]], [[1], [2]]), Attr("c", list[float], [0.5]),
-             Attr("d", str, 'a") -> \n'), Attr("e", pyasc.DType, pyasc.int8), Attr("f", float, -np.inf),
-             Attr("g", bool, True), Attr("h", list[int], None), Attr("i", list[str], ["中"]), Attr("j", float, 1e-6),
-             Attr("k", list[bool], [True]), Attr("m", list[int] | str, "same"), Attr("n", list[int], ())]
+    attrs = [
+        Attr("a", list[int], 1),
+        Attr("b", list[list[int]], [[1], [2]]),
+        Attr("c", list[float], [0.5]),
+        Attr("d", str, 'a") -> \n'),
+        Attr("e", pyasc.DType, pyasc.int8),
+        Attr("f", float, -np.inf),
+        Attr("g", bool, True),
+        Attr("h", list[int], None),
+        Attr("i", list[str], ["中"]),
+        Attr("j", float, 1e-6),
+        Attr("k", list[bool], [True]),
+        Attr("m", list[int] | str, "same"),
+        Attr("n", list[int], ()),
+    ]
     seen = []
-    op = pyasc.Operator("Attrs", inputs=[], outputs=[Output("y", pyasc.bfloat16)], attrs=attrs, infer=lambda *_: 2,
-                        tiling=lambda plan, y, *values: (seen.append(values), plan.zero(y)))
+    op = pyasc.Operator(
+        "Attrs",
+        inputs=[],
+        outputs=[Output("y", pyasc.bfloat16)],
+        attrs=attrs,
+        infer=lambda *_: 2,
+        tiling=lambda plan, y, *values: (seen.append(values), plan.zero(y)),
+    )
     function = register(op, "samples::attrs")
     assert torch.equal(function(), torch.zeros(2, dtype=torch.bfloat16))
     function(5, e=torch.half, n=[1, 2])
-    defaults = ((1,), ((1,), (2,)), (0.5,), 'a") -> \n', pyasc.int8, -np.inf, True, None, ("中",), 1e-6, (True,),
-                "same")
+    defaults = (
+        (1,),
+        ((1,), (2,)),
+        (0.5,),
+        'a") -> \n',
+        pyasc.int8,
+        -np.inf,
+        True,
+        None,
+        ("中",),
+        1e-6,
+        (True,),
+        "same",
+    )
     assert seen == [(*defaults, ()), ((5,), *defaults[1:4], pyasc.half, *defaults[5:], (1, 2))]
 
 
@@ -118,9 +159,15 @@ def test_registering_again_replaces():
     assert register(scale_shift, "samples::again")(torch.ones(1), scale=2) == 2
 
 
-@pytest.mark.parametrize(("args", "backward", "message"), [
-    ((scale_shift, "plain"), None, "my_ops::scale_shift"), ((print, "a::b"), None, "takes a pyasc.Operator"),
-    ((step, "a::b"), lambda grad: grad, "in place"), ((scale_shift, "a::b"), lambda ctx, grad: 0, "'grad' is none")])
+@pytest.mark.parametrize(
+    ("args", "backward", "message"),
+    [
+        ((scale_shift, "plain"), None, "my_ops::scale_shift"),
+        ((print, "a::b"), None, "takes a pyasc.Operator"),
+        ((step, "a::b"), lambda grad: grad, "in place"),
+        ((scale_shift, "a::b"), lambda ctx, grad: 0, "'grad' is none"),
+    ],
+)
 def test_bad_registrations(args, backward, message):
     with pytest.raises((TypeError, ValueError), match=message):
         register(*args, backward=backward)

@@ -1,4 +1,5 @@
 """The aclnn call."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal

@@ -1,4 +1,5 @@
 """Kernels that are legal or wrong in unusual ways, where compiled code must still agree with the simulator."""
+
 import runpy
 
 import numpy as np
@@ -54,9 +55,15 @@ def missing_key(x, n):
     tensor(x).SetValue(0, {1: 2, 3: 4}[n])
 
 
-@pytest.mark.parametrize("function, fault", [
-    (index_of_65_bits, "gm-out-of-bounds"), (count_of_65_bits, "gm-out-of-bounds"), (name_not_set, "assertion"),
-    (missing_key, "index-out-of-range")])
+@pytest.mark.parametrize(
+    "function, fault",
+    [
+        (index_of_65_bits, "gm-out-of-bounds"),
+        (count_of_65_bits, "gm-out-of-bounds"),
+        (name_not_set, "assertion"),
+        (missing_key, "index-out-of-range"),
+    ],
+)
 def test_faults(engine, function, fault):
     with pytest.raises(pyasc.KernelError) as caught:
         pyasc.kernel(function)[1](np.zeros(8, np.float32), 2)
@@ -145,8 +152,14 @@ def test_patched_classes_and_reloaded_functions_take_effect():
         members = settings.size + settings.weight() + settings.extra + getattr(settings, "late", 0)
         tensor(x).SetValue(0, members + helper())
 
-    changes = [(settings, "size", 1), (settings, "size", 2), (Base, "weight", lambda self: 1), (settings, "late", 1),
-               (Settings, "extra", property(lambda self: 1)), (helper, "__code__", (lambda: 1).__code__)]
+    changes = [
+        (settings, "size", 1),
+        (settings, "size", 2),
+        (Base, "weight", lambda self: 1),
+        (settings, "late", 1),
+        (Settings, "extra", property(lambda self: 1)),
+        (helper, "__code__", (lambda: 1).__code__),
+    ]
     total[1](x)
     for expected, change in enumerate(changes, 1):
         setattr(*change)

@@ -1,4 +1,5 @@
 """Tensors, queues and host values in run-time control flow, and the errors that name a line."""
+
 import linecache
 import sys
 import types
@@ -107,7 +108,7 @@ def test_queues_that_do_not_pair_up_statically(body, engine):
     for tiles in (1, 2, 7):
         y = guarded(tiles * N, np.float32)
         run[1](X, y, body, tiles)
-        check(y, 2 * X[:tiles * N])
+        check(y, 2 * X[: tiles * N])
 
 
 @pyasc.kernel
@@ -176,9 +177,13 @@ def test_host_values_are_constants_until_they_change(monkeypatch):
         return out[0]
 
     assert result() == 1121
-    for change, expected in [(lambda: monkeypatch.setattr(SETTINGS, "bias", 2), 1122), (TABLE.reverse, 1112),
-                             (lambda: monkeypatch.setitem(globals(), "SCALE", 0), 1012),
-                             (lambda: monkeypatch.setattr(Settings, "offset", 0), 12), (TABLE.reverse, 22)]:
+    for change, expected in [
+        (lambda: monkeypatch.setattr(SETTINGS, "bias", 2), 1122),
+        (TABLE.reverse, 1112),
+        (lambda: monkeypatch.setitem(globals(), "SCALE", 0), 1012),
+        (lambda: monkeypatch.setattr(Settings, "offset", 0), 12),
+        (TABLE.reverse, 22),
+    ]:
         change()
         assert result() == result() == expected
     factor = 2
@@ -241,11 +246,19 @@ def call(function, n):
     function(n)
 
 
-@pytest.mark.parametrize("function, line, words", [
-    (recurses, 1, "recursion"), (grows_a_list, 2, "static_range"), (unrolls_too_far, 1, "unroll"),
-    (needs_a_constant, 1, "ConstExpr"), (misspells, 1, "did you mean 'DataCopy'"), (uses_before_setting, 2, "'total'"),
-    (takes_a_float_count, 1, "//"), (raises, 1, "later"),
-])
+@pytest.mark.parametrize(
+    "function, line, words",
+    [
+        (recurses, 1, "recursion"),
+        (grows_a_list, 2, "static_range"),
+        (unrolls_too_far, 1, "unroll"),
+        (needs_a_constant, 1, "ConstExpr"),
+        (misspells, 1, "did you mean 'DataCopy'"),
+        (uses_before_setting, 2, "'total'"),
+        (takes_a_float_count, 1, "//"),
+        (raises, 1, "later"),
+    ],
+)
 def test_compile_errors_name_the_line_and_the_fix(function, line, words):
     limit = sys.getrecursionlimit()
     with pytest.raises(pyasc.CompileError) as caught:
@@ -255,11 +268,16 @@ def test_compile_errors_name_the_line_and_the_fix(function, line, words):
     assert sys.getrecursionlimit() == limit
 
 
-@pytest.mark.parametrize("function, fault", [
-    (lambda n: (1, 2)[n], "index-out-of-range"), (lambda n: pyasc.array(pyasc.int32, 3)[n], "index-out-of-range"),
-    (lambda n: range(0, 5, n - 3), "division-by-zero"), (lambda n: 1 / (n - 3), "division-by-zero"),
-    (lambda n: pyasc.ceildiv(1, n - 3), "division-by-zero"),
-])
+@pytest.mark.parametrize(
+    "function, fault",
+    [
+        (lambda n: (1, 2)[n], "index-out-of-range"),
+        (lambda n: pyasc.array(pyasc.int32, 3)[n], "index-out-of-range"),
+        (lambda n: range(0, 5, n - 3), "division-by-zero"),
+        (lambda n: 1 / (n - 3), "division-by-zero"),
+        (lambda n: pyasc.ceildiv(1, n - 3), "division-by-zero"),
+    ],
+)
 def test_scalar_faults(function, fault, engine):
     with pytest.raises(pyasc.KernelError) as caught:
         call[1](function, 3)

@@ -1,4 +1,5 @@
 """Each function runs as plain Python and as kernel code on run-time values, and must give the same number."""
+
 import collections
 import copy
 import dataclasses
@@ -68,9 +69,25 @@ def extremes(a, b):
 @case
 def math_functions(a, b):
     x = abs(a) + 0.5
-    return (math.sqrt(x) + math.exp(-x) + math.log(x, 2) + math.floor(a / 3) + math.ceil(a / 3) + math.sin(a)
-            + math.atan2(a, b) + math.gcd(a, b) + math.isqrt(abs(a)) + math.isnan(x) + math.erf(a) + math.trunc(-x)
-            + math.hypot(a, b) + math.copysign(2, a) + math.prod((a, b)) + math.log2(x) + math.fabs(b))
+    return (
+        math.sqrt(x)
+        + math.exp(-x)
+        + math.log(x, 2)
+        + math.floor(a / 3)
+        + math.ceil(a / 3)
+        + math.sin(a)
+        + math.atan2(a, b)
+        + math.gcd(a, b)
+        + math.isqrt(abs(a))
+        + math.isnan(x)
+        + math.erf(a)
+        + math.trunc(-x)
+        + math.hypot(a, b)
+        + math.copysign(2, a)
+        + math.prod((a, b))
+        + math.log2(x)
+        + math.fabs(b)
+    )
 
 
 @case
@@ -350,6 +367,7 @@ def logged(function):
     @functools.wraps(function)
     def wrapper(*args, **kwargs):
         return function(*args, **kwargs) + 1
+
     return wrapper
 
 
@@ -463,19 +481,22 @@ def test_kernel_code_agrees_with_python(function):
         assert out[0] == pytest.approx(function(a, b), rel=1e-14), (a, b)
 
 
-@pytest.mark.parametrize("function, a, b, expected", [
-    (lambda a, b: a * b, 2**62, 4, 0),
-    (lambda a, b: a // b, -2**63, -1, -2.0**63),
-    (lambda a, b: a % b, -2**63, -1, 0),
-    (lambda a, b: a / b, 1.0, 0.0, math.inf),
-    (lambda a, b: a // b, -1.0, 0.0, -math.inf),
-    (lambda a, b: math.sqrt(a), -1.0, 0, math.nan),
-    (lambda a, b: math.exp(a), 1e4, 0, math.inf),
-    (lambda a, b: int(a), 1e30, 0, 2.0**63),
-    (lambda a, b: a << b, 1, 64, 0),
-    (lambda a, b: 0xFFFFFFFFFFFFFFFF >> a, 60, 0, 15),
-    (lambda a, b: pyasc.half(a), 1 + 2**-11 + 2**-40, 0, 1 + 2**-10),
-])
+@pytest.mark.parametrize(
+    "function, a, b, expected",
+    [
+        (lambda a, b: a * b, 2**62, 4, 0),
+        (lambda a, b: a // b, -(2**63), -1, -(2.0**63)),
+        (lambda a, b: a % b, -(2**63), -1, 0),
+        (lambda a, b: a / b, 1.0, 0.0, math.inf),
+        (lambda a, b: a // b, -1.0, 0.0, -math.inf),
+        (lambda a, b: math.sqrt(a), -1.0, 0, math.nan),
+        (lambda a, b: math.exp(a), 1e4, 0, math.inf),
+        (lambda a, b: int(a), 1e30, 0, 2.0**63),
+        (lambda a, b: a << b, 1, 64, 0),
+        (lambda a, b: 0xFFFFFFFFFFFFFFFF >> a, 60, 0, 15),
+        (lambda a, b: pyasc.half(a), 1 + 2**-11 + 2**-40, 0, 1 + 2**-10),
+    ],
+)
 def test_integers_wrap_and_floats_follow_ieee(function, a, b, expected):
     out = np.zeros(1)
     evaluate[1](out, function, a, b)

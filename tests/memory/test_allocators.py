@@ -1,4 +1,5 @@
 """Pipes, pools, queues and the tensors that need none of them."""
+
 import numpy as np
 import pytest
 from ub_kernels import at, drain, fails, load, put, scratch, store
@@ -32,8 +33,15 @@ def test_buffers_are_adjacent_and_go_round():
             out[i] = local.GetPhyAddr()
             que.FreeTensor(local)
         stack, part = pyasc.PopStackBuffer(float32), buf.GetWithOffset(3, 32, float32)
-        put(out + 3, buf.Get(float32).GetSize(), part.GetPhyAddr(1), part.GetSize(), stack.GetPhyAddr(),
-            stack.GetLength(), stack.GetPosition())
+        put(
+            out + 3,
+            buf.Get(float32).GetSize(),
+            part.GetPhyAddr(1),
+            part.GetSize(),
+            stack.GetPhyAddr(),
+            stack.GetLength(),
+            stack.GetPosition(),
+        )
         pipe.Reset()
         out[9] = scratch(pipe, float32, 8).GetPhyAddr()
 
@@ -189,7 +197,7 @@ def test_an_auto_tensor_that_grows():
         for i in range(1, rounds + 1):
             local = pyasc.LocalTensorAuto(float32, 256 * i)
             pyasc.Duplicate(local, i, local.GetSize())
-            pyasc.DataCopy(at(y), local[256 * (i - 1):], 256)
+            pyasc.DataCopy(at(y), local[256 * (i - 1) :], 256)
 
     np.testing.assert_array_equal(result(growing, 12), np.full(256, 12))
     fails("ub-capacity", growing, X, X.copy(), 193)
@@ -201,8 +209,16 @@ def test_descriptors():
         other.SetAddrWithOffset(base, 8)
         base.SetShapeInfo(pyasc.ShapeInfo(pyasc.array(int32, [4, 16]), [3, 10]))
         info = base.GetShapeInfo()
-        put(out, base[8].GetSize(), base.ReinterpretCast(pyasc.int4).GetSize(), other.GetPhyAddr(), other.GetSize(),
-            info.shape(dim), info.original_shape(dim), pyasc.GetShapeSize(info))
+        put(
+            out,
+            base[8].GetSize(),
+            base.ReinterpretCast(pyasc.int4).GetSize(),
+            other.GetPhyAddr(),
+            other.GetSize(),
+            info.shape(dim),
+            info.original_shape(dim),
+            pyasc.GetShapeSize(info),
+        )
         base.SetSize(5)
         out[7] = base.GetLength()
         drain()

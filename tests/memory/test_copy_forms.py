@@ -1,4 +1,5 @@
 """Every form of copy against its address formula, with the bytes around it left alone."""
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -58,30 +59,38 @@ def test_bursts(kernel, dtype):
     for count, length, src_gap, dst_gap in [(3, 2, 1, 4), (5, 1, 0, 0), (0, 3, 1, 1), (2, 0, 1, 1)]:
         x, y, expected = run(kernel, bursts, dtype, count, length, src_gap, dst_gap)
         for b in range(count):
-            burst = x[block * b * (length + src_gap):][:block * length]
-            expected[block * b * (length + dst_gap):][:block * length] = burst
+            burst = x[block * b * (length + src_gap) :][: block * length]
+            expected[block * b * (length + dst_gap) :][: block * length] = burst
         np.testing.assert_array_equal(y, expected)
 
 
 def padded(dst, src, count, length, src_gap, dst_gap, is_pad, left, right):
     pyasc.SetPadValue(9)
     size = dst.dtype.itemsize
-    pyasc.DataCopyPad(dst, src, DataCopyExtParams(count, length * size, src_gap * size, dst_gap),
-                      DataCopyPadExtParams(is_pad, left, right, 5))
+    pyasc.DataCopyPad(
+        dst,
+        src,
+        DataCopyExtParams(count, length * size, src_gap * size, dst_gap),
+        DataCopyPadExtParams(is_pad, left, right, 5),
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.int32])
 def test_padded_load(dtype):
     block = 32 // np.dtype(dtype).itemsize
     for count, length, src_gap, dst_gap, is_pad, left, right in [
-            (3, 5, 2, 1, True, 0, 0), (3, 5, 2, 1, True, 2, 3), (2, 37, 0, 0, False, 8, 1), (1, 32, 0, 0, True, 0, 8),
-            (2, 0, 0, 0, True, 1, 1)]:
+        (3, 5, 2, 1, True, 0, 0),
+        (3, 5, 2, 1, True, 2, 3),
+        (2, 37, 0, 0, False, 8, 1),
+        (1, 32, 0, 0, True, 0, 8),
+        (2, 0, 0, 0, True, 1, 1),
+    ]:
         x, y, expected = run(into_ub, padded, dtype, count, length, src_gap, dst_gap, is_pad, left, right)
         row = -(-(left + length + right) // block) * block
         for b in range(count if length else 0):
-            data, target = x[b * (length + src_gap):][:length], expected[b * (row + block * dst_gap):][:row]
+            data, target = x[b * (length + src_gap) :][:length], expected[b * (row + block * dst_gap) :][:row]
             target[:] = data[0] if left == right == 0 else 5 if is_pad else 9
-            target[left:left + length] = data
+            target[left : left + length] = data
         np.testing.assert_array_equal(y, expected)
 
 
@@ -100,7 +109,7 @@ def test_padded_store():
 
     x, y, expected = run(out_of_ub, exact, np.int16, 4, 19, 1, 3)
     for b in range(4):
-        expected[22 * b:][:19] = x[48 * b:][:19]
+        expected[22 * b :][:19] = x[48 * b :][:19]
     np.testing.assert_array_equal(y, expected)
 
 
@@ -110,8 +119,12 @@ def sliced(dst, src, dst_axes, src_axes):
 
 def selected(axes):
     (start, end, gap, blocks, width), (top, bottom, row_gap, _, _) = axes
-    return [row * width + run + i for row in range(top, bottom + 1, row_gap + 1)
-            for run in range(start, end + 1, 8 * blocks + gap) for i in range(8 * blocks)]
+    return [
+        row * width + run + i
+        for row in range(top, bottom + 1, row_gap + 1)
+        for run in range(start, end + 1, 8 * blocks + gap)
+        for i in range(8 * blocks)
+    ]
 
 
 SPARSE = ((16, 70, 7, 3, 87), (0, 2, 1, 1, 3))
@@ -125,14 +138,17 @@ def test_slices(dense):
         np.testing.assert_array_equal(y, expected)
 
 
-@pytest.mark.parametrize("fault_id, dst_axes", [
-    ("copy-truncated", ((0, 46, 0, 3, 48), (0, 1, 0, 1, 2))),
-    ("field-overflow", ((0, 47, 0, 3, 48), (0, 2, 0, 1, 3))),
-    ("field-overflow", ((0, 47, 0, 2, 48), (0, 1, 0, 1, 2))),
-    ("ub-misaligned", ((0, 47, 0, 3, 49), (0, 1, 0, 1, 2))),
-    ("ub-out-of-bounds", ((0, 47, 0, 3, 2**31), (0, 1, 0, 1, 2))),
-    ("field-overflow", ((0, 47, 0, 3, 2**31), (2**31, 2**31 + 1, 0, 1, 2**31 + 2))),
-])
+@pytest.mark.parametrize(
+    "fault_id, dst_axes",
+    [
+        ("copy-truncated", ((0, 46, 0, 3, 48), (0, 1, 0, 1, 2))),
+        ("field-overflow", ((0, 47, 0, 3, 48), (0, 2, 0, 1, 3))),
+        ("field-overflow", ((0, 47, 0, 2, 48), (0, 1, 0, 1, 2))),
+        ("ub-misaligned", ((0, 47, 0, 3, 49), (0, 1, 0, 1, 2))),
+        ("ub-out-of-bounds", ((0, 47, 0, 3, 2**31), (0, 1, 0, 1, 2))),
+        ("field-overflow", ((0, 47, 0, 3, 2**31), (2**31, 2**31 + 1, 0, 1, 2**31 + 2))),
+    ],
+)
 def test_bad_slices(fault_id, dst_axes):
     refused(fault_id, into_ub, sliced, dst_axes, SPARSE)
 
@@ -181,12 +197,15 @@ def counted_copy(dst, src, count, repeats, strides):
     pyasc.ResetMask()
 
 
-@pytest.mark.parametrize("move, dtype, mask, lanes, strides", [
-    (masked_copy, np.float32, 64, range(64), (1, 1, 8, 8)),
-    (masked_copy, ml_dtypes.bfloat16, 100, range(100), (2, 0, 17, 1)),
-    (masked_copy, np.uint16, (0b1010, 1 << 40), [1, 3, 104], (1, 2, 8, 20)),
-    (counted_copy, np.int32, 150, range(150), (1, 2, 20, 40)),
-])
+@pytest.mark.parametrize(
+    "move, dtype, mask, lanes, strides",
+    [
+        (masked_copy, np.float32, 64, range(64), (1, 1, 8, 8)),
+        (masked_copy, ml_dtypes.bfloat16, 100, range(100), (2, 0, 17, 1)),
+        (masked_copy, np.uint16, (0b1010, 1 << 40), [1, 3, 104], (1, 2, 8, 20)),
+        (counted_copy, np.int32, 150, range(150), (1, 2, 20, 40)),
+    ],
+)
 def test_copy(move, dtype, mask, lanes, strides):
     x, y, expected = run(within_ub, move, dtype, mask, 3, strides)
     block = 32 // np.dtype(dtype).itemsize

@@ -1,4 +1,5 @@
 """Atomics, workspaces and tensor lists."""
+
 import ml_dtypes
 import numpy as np
 import pytest

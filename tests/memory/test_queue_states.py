@@ -1,4 +1,5 @@
 """A queue driven by a run-time script, against a plain model of the device's."""
+
 import numpy as np
 import pytest
 

@@ -27,8 +27,10 @@ ORACLES = {
 
 def compare(name, shape, dtype):
     op = getattr(ops, name)
-    inputs = [random(shape[-1:] if port.name in ("weight", "bias") else shape, dtype, seed, scale=2)
-              for seed, port in enumerate(op.inputs)]
+    inputs = [
+        random(shape[-1:] if port.name in ("weight", "bias") else shape, dtype, seed, scale=2)
+        for seed, port in enumerate(op.inputs)
+    ]
     out = guarded(shape, dtype)
     assert op(*inputs, out=out) is out
     expected = ORACLES[name](*[torch.from_numpy(x.astype(np.float64)) for x in inputs]).numpy()
@@ -72,14 +74,15 @@ def test_softmax_of_large_masked_and_nan_scores(cols, engine):
 
 def test_norms_of_a_large_mean_and_of_zeros(engine):
     x, ones = random((2, 1000), np.float32, 1) + 1000, np.ones(1000, np.float32)
-    np.testing.assert_allclose(ops.layer_norm(x, ones, ones), F.layer_norm(torch.from_numpy(x).double(), (1000,)) + 1,
-                               atol=1e-3)
+    np.testing.assert_allclose(
+        ops.layer_norm(x, ones, ones), F.layer_norm(torch.from_numpy(x).double(), (1000,)) + 1, atol=1e-3
+    )
     assert not ops.rms_norm(0 * x, ones).any() and np.isnan(ops.rms_norm(0 * x, ones, eps=0.0)).all()
 
 
-@pytest.mark.parametrize("dtype, value", [
-    (np.int16, 1), (np.int32, -2**31 + 1), (np.float16, 0.1), (bfloat16, -3.14), (np.float32, 1e-30),
-])
+@pytest.mark.parametrize(
+    "dtype, value", [(np.int16, 1), (np.int32, -(2**31) + 1), (np.float16, 0.1), (bfloat16, -3.14), (np.float32, 1e-30)]
+)
 def test_fill(dtype, value, engine):
     for shape, given in itertools.product([(), (0,), (8, 1023)], [value, np.array([value], dtype)]):
         x = guarded(shape, dtype)
@@ -101,8 +104,32 @@ def converted(x, dtype):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @simulated_and_some_compiled("src", CAST_DTYPES, compiled=[np.float32, np.int64])
 def test_cast_between_all_dtypes(src, engine):
-    edges = [0, -0.0, 0.5, 1.5, 2.5, 2.5001, -2.5, 126.5, 127.5, -129, 255.5, 256, 2049, 32767.5, -40000, 65520,
-             2**24 + 1, 2**31, -2**40, 1e-40, 1e30, np.inf, -np.inf, np.nan]
+    edges = [
+        0,
+        -0.0,
+        0.5,
+        1.5,
+        2.5,
+        2.5001,
+        -2.5,
+        126.5,
+        127.5,
+        -129,
+        255.5,
+        256,
+        2049,
+        32767.5,
+        -40000,
+        65520,
+        2**24 + 1,
+        2**31,
+        -(2**40),
+        1e-40,
+        1e30,
+        np.inf,
+        -np.inf,
+        np.nan,
+    ]
     x = converted(np.concatenate([edges, random(1003, np.float64, 1, scale=100)]), src)
     for dst in CAST_DTYPES:
         y = ops.cast(x, dst)
@@ -112,8 +139,17 @@ def test_cast_between_all_dtypes(src, engine):
 
 @simulated_and_some_compiled("dtype", [*TOLERANCE, np.int32], compiled=[np.float16])
 def test_reduce_sum(dtype, engine):
-    cases = [((8, 2048), 0), ((3, 4, 5), (0, -1)), ((3, 70_001), -1), ((200_003,), None), ((0, 3), 0), ((0, 3), 1),
-             ((), None), ((), 0), ((2, 3), ())]
+    cases = [
+        ((8, 2048), 0),
+        ((3, 4, 5), (0, -1)),
+        ((3, 70_001), -1),
+        ((200_003,), None),
+        ((0, 3), 0),
+        ((0, 3), 1),
+        ((), None),
+        ((), 0),
+        ((2, 3), ()),
+    ]
     for shape, axis in cases:
         x = random(shape, dtype, 1)
         y, expected = ops.reduce_sum(x, axis), x.astype(np.float64).sum(axis)
@@ -148,18 +184,21 @@ def ones(*shape):
     return np.ones(shape, np.float32)
 
 
-@pytest.mark.parametrize("call, words", [
-    (lambda: ops.add(ones(2, 3), ones(3)), r"same shape, not \(2, 3\) and \(3,\)"),
-    (lambda: ops.add(ones(3), np.ones(3, np.int32)), "Accepted.*float16"),
-    (lambda: ops.gelu(np.ones(3)), "float64.*Accepted.*bfloat16"),
-    (lambda: ops.fill_v2(ones(3), ones(2)), "one element"),
-    (lambda: ops.cast(ones(3), np.float64), "Accepted.*int64"),
-    (lambda: ops.rms_norm(ones(2, 3), ones(2)), r"weight must have the shape of a row of x, \(3,\)"),
-    (lambda: ops.layer_norm(ones(2, 3), ones(3), ones(1)), "bias must have"),
-    (lambda: ops.reduce_sum(ones(2, 3), 2), "axis 2 is out of range"),
-    (lambda: ops.broadcast_to(ones(2, 3), (3,)), "cannot be broadcast"),
-    (lambda: ops.broadcast_to(ones(1), (-1,)), "negative"),
-])
+@pytest.mark.parametrize(
+    "call, words",
+    [
+        (lambda: ops.add(ones(2, 3), ones(3)), r"same shape, not \(2, 3\) and \(3,\)"),
+        (lambda: ops.add(ones(3), np.ones(3, np.int32)), "Accepted.*float16"),
+        (lambda: ops.gelu(np.ones(3)), "float64.*Accepted.*bfloat16"),
+        (lambda: ops.fill_v2(ones(3), ones(2)), "one element"),
+        (lambda: ops.cast(ones(3), np.float64), "Accepted.*int64"),
+        (lambda: ops.rms_norm(ones(2, 3), ones(2)), r"weight must have the shape of a row of x, \(3,\)"),
+        (lambda: ops.layer_norm(ones(2, 3), ones(3), ones(1)), "bias must have"),
+        (lambda: ops.reduce_sum(ones(2, 3), 2), "axis 2 is out of range"),
+        (lambda: ops.broadcast_to(ones(2, 3), (3,)), "cannot be broadcast"),
+        (lambda: ops.broadcast_to(ones(1), (-1,)), "negative"),
+    ],
+)
 def test_a_refusal_says_what_is_accepted(call, words):
     with pytest.raises(pyasc.Error, match=words):
         call()

@@ -2,6 +2,7 @@
 
 The line an error must name ends in a `# fault: NAME` comment.
 """
+
 import warnings
 from pathlib import Path
 
@@ -72,6 +73,7 @@ def expect_result(kernel, x, *scalars, equal_to):
 
 # Pieces of the kernels below.
 
+
 def tensor_at(address):
     tensor = pyasc.GlobalTensor()
     tensor.SetGlobalBuffer(address)
@@ -114,6 +116,7 @@ def fill_my_tile(address, value):
 
 # gm-out-of-bounds
 
+
 def double_body(source, result, start):
     in_queue, out_queue = queues()
     a = load(in_queue, my_tile(source + start))  # fault: call of load
@@ -132,14 +135,17 @@ def double_tiles_works():
     expect_result(double_tiles, ramp(), equal_to=2 * ramp())
 
 
-@pytest.mark.parametrize("inputs, outputs, start, block, marker", [
-    (TOTAL - 9, TOTAL, 0, 3, "load"),  # one element more than the padding holds
-    (TOTAL, TOTAL - 9, 0, 3, "store"),
-    (TOTAL, TILE, 0, 1, "store"),  # blocks 1, 2 and 3 all fault
-    (TOTAL, TOTAL, -1, 0, "load"),  # there is no padding in front
-    (TOTAL, TOTAL, 2**40, 0, "load"),
-    (0, TOTAL, 0, 0, "load"),
-])
+@pytest.mark.parametrize(
+    "inputs, outputs, start, block, marker",
+    [
+        (TOTAL - 9, TOTAL, 0, 3, "load"),  # one element more than the padding holds
+        (TOTAL, TOTAL - 9, 0, 3, "store"),
+        (TOTAL, TILE, 0, 1, "store"),  # blocks 1, 2 and 3 all fault
+        (TOTAL, TOTAL, -1, 0, "load"),  # there is no padding in front
+        (TOTAL, TOTAL, 2**40, 0, "load"),
+        (0, TOTAL, 0, 0, "load"),
+    ],
+)
 def test_gm_out_of_bounds(inputs, outputs, start, block, marker):
     expect_fault("double_tiles", (ramp(inputs), guarded(outputs), start), "gm-out-of-bounds", block, marker)
     double_tiles_works()
@@ -171,6 +177,7 @@ def test_gm_out_of_bounds_in_scalar_code(step, block):
 
 # ub-out-of-bounds
 
+
 @pyasc.kernel
 def triple(x, y, late_count, index):
     """Blocks 2 and 3 compute `late_count` elements. Element `index` of each tile becomes zero."""
@@ -187,18 +194,22 @@ def triple_works():
     expect_result(triple, ramp(), TILE, TILE - 1, equal_to=np.where(ramp() % TILE, 3 * ramp(), 0))
 
 
-@pytest.mark.parametrize("late_count, index, block, marker", [
-    (TILE * 4, 0, 2, "count"),  # bytes where elements are meant
-    (TILE + 1, 0, 2, "count"),  # still inside UB, but in the next buffer
-    (TILE, TILE, 0, "index"),
-    (TILE, -1, 0, "index"),
-])
+@pytest.mark.parametrize(
+    "late_count, index, block, marker",
+    [
+        (TILE * 4, 0, 2, "count"),  # bytes where elements are meant
+        (TILE + 1, 0, 2, "count"),  # still inside UB, but in the next buffer
+        (TILE, TILE, 0, "index"),
+        (TILE, -1, 0, "index"),
+    ],
+)
 def test_ub_out_of_bounds(late_count, index, block, marker):
     expect_fault("triple", (ramp(), guarded(TOTAL), late_count, index), "ub-out-of-bounds", block, marker)
     triple_works()
 
 
 # ub-capacity
+
 
 def sevens_body(y, scratch_bytes):
     pipe = pyasc.TPipe()
@@ -229,12 +240,13 @@ def test_ub_capacity():
 
 # ub-misaligned
 
+
 @pyasc.kernel
 def window(x, y, step):
     """Block i doubles the tile that starts at element i * step."""
     in_queue, out_queue = queues(TOTAL)
     a, b = load(in_queue, tensor_at(x), TOTAL), out_queue.AllocTensor(y.dtype)
-    pyasc.Muls(b, a[pyasc.GetBlockIdx() * step:], 2.0, TILE)  # fault: view
+    pyasc.Muls(b, a[pyasc.GetBlockIdx() * step :], 2.0, TILE)  # fault: view
     in_queue.FreeTensor(a)
     store(my_tile(y), out_queue, b)
 
@@ -242,10 +254,11 @@ def window(x, y, step):
 @pytest.mark.parametrize("step", [1, 4])
 def test_ub_misaligned(step):
     expect_fault("window", (ramp(), guarded(TOTAL), step), "ub-misaligned", 1, "view")
-    expect_result(window, ramp(), 8, equal_to=np.concatenate([2 * ramp()[8 * i:8 * i + TILE] for i in range(BLOCKS)]))
+    expect_result(window, ramp(), 8, equal_to=np.concatenate([2 * ramp()[8 * i : 8 * i + TILE] for i in range(BLOCKS)]))
 
 
 # copy-truncated
+
 
 def ragged_body(x, y, total):
     count = min(TILE, total - pyasc.GetBlockIdx() * TILE)
@@ -275,6 +288,7 @@ def test_copy_truncated(total):
 
 # queue-misuse
 
+
 @pyasc.kernel
 def misuse(x, y, mistake):
     in_queue, out_queue = queues()
@@ -299,9 +313,9 @@ def misuse(x, y, mistake):
     store(my_tile(y), out_queue, b)
 
 
-@pytest.mark.parametrize("mistake", [
-    "no InitBuffer", "nothing queued", "past the depth", "foreign tensor", "double free",
-])
+@pytest.mark.parametrize(
+    "mistake", ["no InitBuffer", "nothing queued", "past the depth", "foreign tensor", "double free"]
+)
 def test_queue_misuse(mistake):
     expect_fault("misuse", (ramp(), guarded(TOTAL), mistake), "queue-misuse", 0, mistake, certain=True)
     expect_result(misuse, ramp(), "none", equal_to=2 * ramp())
@@ -328,6 +342,7 @@ def test_queue_misuse_that_depends_on_the_trip_count():
 
 # field-overflow
 
+
 @pyasc.kernel
 def gather_bursts(x, y, bursts, gap):
     """Loads `bursts` runs of 32 bytes, `gap` times 32 bytes apart, and stores the first two."""
@@ -345,7 +360,7 @@ def test_field_overflow(bursts, gap):
     x = ramp(8 * 65538)  # so large that only the field is at fault
     expect_fault("gather_bursts", (x, guarded(16 * BLOCKS), bursts, gap), "field-overflow", 0, "fields")
     expect_result(gather_bursts, x, 4095, 0, equal_to=np.tile(x[:16], BLOCKS))
-    expect_result(gather_bursts, x, 2, 65535, equal_to=np.tile(np.r_[x[:8], x[8 * 65536:8 * 65537]], BLOCKS))
+    expect_result(gather_bursts, x, 2, 65535, equal_to=np.tile(np.r_[x[:8], x[8 * 65536 : 8 * 65537]], BLOCKS))
 
 
 def test_field_overflow_of_a_negative_count():
@@ -354,6 +369,7 @@ def test_field_overflow_of_a_negative_count():
 
 
 # division-by-zero and assertion
+
 
 @pyasc.kernel
 def divide(x, y, divisor, modulus):
@@ -384,6 +400,7 @@ def test_assertion():
 
 # Streams
 
+
 def test_a_fault_on_a_stream_is_raised_by_synchronize():
     before, short, behind = guarded(TOTAL), guarded(TILE), guarded(TOTAL)
     stream = pyasc.Stream()
@@ -403,6 +420,7 @@ def test_a_fault_on_a_stream_is_raised_by_synchronize():
 
 # strict=False
 
+
 def count_warnings(kernel, *args):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -420,11 +438,12 @@ def test_not_strict_reads_zeros_and_writes_nothing_outside_an_argument():
 def test_not_strict_rounds_a_truncated_copy_down():
     x, y = ramp(TOTAL - 3), guarded(TOTAL - 3)
     assert count_warnings(pyasc.kernel(strict=False)(ragged_body), x, y, TOTAL - 3) == 1
-    np.testing.assert_array_equal(y[:TOTAL - 8], 2 * x[:TOTAL - 8])
-    assert (y[TOTAL - 8:].view(np.uint8) == SENTINEL).all() and intact(x, y)
+    np.testing.assert_array_equal(y[: TOTAL - 8], 2 * x[: TOTAL - 8])
+    assert (y[TOTAL - 8 :].view(np.uint8) == SENTINEL).all() and intact(x, y)
 
 
 # LaunchError
+
 
 @pytest.mark.parametrize("blocks", [-1, 2.5, 2**40])
 def test_bad_block_count(blocks):
@@ -435,12 +454,15 @@ def test_bad_block_count(blocks):
     double_tiles_works()
 
 
-@pytest.mark.parametrize("source", [
-    pytest.param(ramp(2 * TOTAL)[::2], id="strided"),
-    pytest.param(ramp().reshape(BLOCKS, TILE).T, id="transposed"),
-    pytest.param(ramp().astype(np.dtype(np.float32).newbyteorder()), id="byte-swapped"),
-    pytest.param(object(), id="not an array"),
-])
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(ramp(2 * TOTAL)[::2], id="strided"),
+        pytest.param(ramp().reshape(BLOCKS, TILE).T, id="transposed"),
+        pytest.param(ramp().astype(np.dtype(np.float32).newbyteorder()), id="byte-swapped"),
+        pytest.param(object(), id="not an array"),
+    ],
+)
 def test_bad_argument(source):
     y = guarded(TOTAL)
     with pytest.raises(pyasc.LaunchError, match="source") as caught:
@@ -465,6 +487,7 @@ def test_missing_argument():
 
 
 # CompileError
+
 
 @pyasc.kernel
 def catches(x, y):
@@ -529,11 +552,14 @@ def test_compile_error(name):
     double_tiles_works()
 
 
-@pytest.mark.parametrize("name, x_dtype, y_dtype, good_x_dtype, factor", [
-    ("sum_of_two", np.float16, np.float32, np.float32, 2),  # mismatched
-    ("sum_of_two", ml_dtypes.bfloat16, ml_dtypes.bfloat16, np.float32, 2),  # the chip has no bfloat16 arithmetic
-    ("convert", np.float16, ml_dtypes.bfloat16, np.float16, 1),  # nor this cast
-])
+@pytest.mark.parametrize(
+    "name, x_dtype, y_dtype, good_x_dtype, factor",
+    [
+        ("sum_of_two", np.float16, np.float32, np.float32, 2),  # mismatched
+        ("sum_of_two", ml_dtypes.bfloat16, ml_dtypes.bfloat16, np.float32, 2),  # the chip has no bfloat16 arithmetic
+        ("convert", np.float16, ml_dtypes.bfloat16, np.float16, 1),  # nor this cast
+    ],
+)
 def test_compile_error_for_dtypes(name, x_dtype, y_dtype, good_x_dtype, factor):
     expect_compile_error(name, x_dtype, y_dtype)
     expect_result(globals()[name], ramp(dtype=good_x_dtype), equal_to=factor * ramp())

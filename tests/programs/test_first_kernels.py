@@ -1,4 +1,5 @@
 """The first kernels anyone writes: copies, queues, count-form arithmetic, scalar access and flags."""
+
 import math
 import re
 
@@ -82,9 +83,9 @@ def test_a_stream_runs_its_launches_in_order():
     check(y, z + z)
 
 
-@pytest.mark.parametrize("dtype, value", [
-    (np.int16, 1), (np.int32, -2**31 + 1), (np.float16, 0.1), (bfloat16, -3.14), (np.float32, 1e-30),
-])
+@pytest.mark.parametrize(
+    "dtype, value", [(np.int16, 1), (np.int32, -(2**31) + 1), (np.float16, 0.1), (bfloat16, -3.14), (np.float32, 1e-30)]
+)
 @pytest.mark.parametrize("shape", [(8, 1023), (4, 4), (1,), (0,), (1000, 1001)], ids=str)
 def test_fill(shape, dtype, value):
     x, value = guarded(shape, dtype), np.array([value], dtype)

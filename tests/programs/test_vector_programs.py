@@ -1,4 +1,5 @@
 """Reductions, casts, masks and strides, comparisons, the C API, and cores that wait for each other."""
+
 import numpy as np
 import pytest
 
@@ -154,7 +155,7 @@ def bias_and_flip(x, bias, y, sums, rows, cols, rows_per_block):
         repeats = min(MAX_REPEATS, last - row)
         extent = pyasc.DataCopyExtParams(repeats, cols * 4, 0, 0, 0)
         x_local = x_queue.AllocTensor(pyasc.float32)
-        pyasc.DataCopyPad(x_local, x_gm[row * cols:], extent, pyasc.DataCopyPadExtParams())
+        pyasc.DataCopyPad(x_local, x_gm[row * cols :], extent, pyasc.DataCopyPadExtParams())
         x_queue.EnQue(x_local)
 
         x_local = x_queue.DeQue()
@@ -168,7 +169,7 @@ def bias_and_flip(x, bias, y, sums, rows, cols, rows_per_block):
         x_queue.FreeTensor(x_local)
 
         y_local = y_queue.DeQue()
-        pyasc.DataCopyPad(y_gm[row * cols:], y_local, extent)
+        pyasc.DataCopyPad(y_gm[row * cols :], y_local, extent)
         y_queue.FreeTensor(y_local)
         copy_out(sums_gm[row:], sum_queue, repeats)
     bias_queue.FreeTensor(bias_local)
@@ -229,11 +230,15 @@ def pick_and_cap(x, y, z, total, block_length, mode, limit, tile: pyasc.ConstExp
         copy_out(z_gm[offset:], z_queue, count)
 
 
-@pytest.mark.parametrize("mode, holds, dtype", [
-    ("LT", np.less, np.float32),
-    ("GE", np.greater_equal, np.float16),
-    ("NE", lambda a, b: (a < b) | (a > b), np.float32),  # false for NaN, like every other mode
-], ids=["LT", "GE", "NE"])
+@pytest.mark.parametrize(
+    "mode, holds, dtype",
+    [
+        ("LT", np.less, np.float32),
+        ("GE", np.greater_equal, np.float16),
+        ("NE", lambda a, b: (a < b) | (a > b), np.float32),  # false for NaN, like every other mode
+    ],
+    ids=["LT", "GE", "NE"],
+)
 @pytest.mark.parametrize("n", [1, 64, 129, 20011])
 def test_compare_and_select(n, mode, holds, dtype):
     x, y, z = normal(n, 1, dtype), normal(n, 2, dtype), guarded(n, dtype)
@@ -272,7 +277,7 @@ def subtract_mean(x, y, partials, total, block_length, tile: pyasc.ConstExpr[int
     pyasc.Duplicate(slot, 0.0, 8)
     slot.SetValue(0, core_sum)
     out_queue.EnQue(slot)
-    copy_out(partials_gm[8 * pyasc.GetBlockIdx():], out_queue, 8)
+    copy_out(partials_gm[8 * pyasc.GetBlockIdx() :], out_queue, 8)
 
     pyasc.SyncAll()
 

@@ -1,4 +1,5 @@
 """The generated files are fresh, and the names that published operators use all exist."""
+
 import operator
 
 import pytest

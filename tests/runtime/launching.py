@@ -1,4 +1,5 @@
 """Small kernels and tools that the runtime's tests share."""
+
 import os
 import subprocess
 import sys
@@ -53,8 +54,13 @@ def start_script(folder, code, name="script.py", **environment):
     path = folder / name
     path.write_text("import numpy as np, pyasc\nfrom launching import *\n" + textwrap.dedent(code))
     search = os.pathsep.join([str(ROOT), str(Path(__file__).parent)])
-    return subprocess.Popen([sys.executable, str(path)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-                            env={**os.environ, "PYTHONPATH": search, **environment})
+    return subprocess.Popen(
+        [sys.executable, str(path)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "PYTHONPATH": search, **environment},
+    )
 
 
 def finish(process, status=0):

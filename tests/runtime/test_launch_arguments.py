@@ -1,4 +1,5 @@
 """Arguments as people pass them. Calls are made more than once, since the first is bound by different code."""
+
 from __future__ import annotations
 
 import array
@@ -40,10 +41,18 @@ def python_calls(action):
     return names[1:]
 
 
-@pytest.mark.parametrize("wrap", [
-    np.asarray, memoryview, OnlyDLPack, lambda a: a.reshape(2, 1, 2), lambda a: a.view(np.recarray),
-    lambda a: a.view(pickle.loads(pickle.dumps(a.dtype))), lambda a: pytest.importorskip("torch").from_numpy(a),
-])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        np.asarray,
+        memoryview,
+        OnlyDLPack,
+        lambda a: a.reshape(2, 1, 2),
+        lambda a: a.view(np.recarray),
+        lambda a: a.view(pickle.loads(pickle.dumps(a.dtype))),
+        lambda a: pytest.importorskip("torch").from_numpy(a),
+    ],
+)
 def test_arrays_of_every_kind_are_used_in_place(wrap):
     for start in range(3):
         x, y = floats() + start, floats()
@@ -72,20 +81,23 @@ def read_only(values):
     return values
 
 
-@pytest.mark.parametrize("value, fix", [
-    (floats(8)[::2], "ascontiguousarray"),
-    (np.asfortranarray(floats().reshape(2, 2)), "ascontiguousarray"),
-    (floats().astype(">f4"), "byte order"),
-    (np.zeros(17, np.uint8)[1:].view(np.float32), "aligned"),
-    (read_only(floats()), "read-only"),
-    (bytes(16), "read-only"),
-    (OnlyDLPack(floats(8)[::2]), "contiguous"),
-    (floats().astype(np.complex64), "complex64"),
-    (floats().astype(object), "object"),
-    ([0.0, 1.0, 2.0, 3.0], "np.asarray"),
-    ([[0.0, 1.0], [2.0, 3.0]], "np.asarray"),
-    ({"a": 1}, "dict"),
-])
+@pytest.mark.parametrize(
+    "value, fix",
+    [
+        (floats(8)[::2], "ascontiguousarray"),
+        (np.asfortranarray(floats().reshape(2, 2)), "ascontiguousarray"),
+        (floats().astype(">f4"), "byte order"),
+        (np.zeros(17, np.uint8)[1:].view(np.float32), "aligned"),
+        (read_only(floats()), "read-only"),
+        (bytes(16), "read-only"),
+        (OnlyDLPack(floats(8)[::2]), "contiguous"),
+        (floats().astype(np.complex64), "complex64"),
+        (floats().astype(object), "object"),
+        ([0.0, 1.0, 2.0, 3.0], "np.asarray"),
+        ([[0.0, 1.0], [2.0, 3.0]], "np.asarray"),
+        ({"a": 1}, "dict"),
+    ],
+)
 def test_a_bad_array_is_named_with_its_fix(value, fix):
     shift[4](floats(), floats())
     with pytest.raises(pyasc.LaunchError, match=f"shift.*'result'.*{fix}"):
@@ -97,10 +109,16 @@ def test_bad_tensors():
     good, released = torch.ones(4), torch.ones(8)[4:]
     released.untyped_storage().resize_(0)
     shift[4](good, torch.ones(4))
-    for value, fix in [(torch.ones(8)[::2], "contiguous"), (torch.ones(2, 2).T, "contiguous"),
-                       (torch.ones(4, device="meta"), "cpu"), (good.to_sparse(), "to_dense"),
-                       (torch.ones(4, requires_grad=True), "detach"), (torch._neg_view(good), "resolve_neg"),
-                       (torch.ones(4, dtype=torch.complex64), "complex64"), (released, "no memory")]:
+    for value, fix in [
+        (torch.ones(8)[::2], "contiguous"),
+        (torch.ones(2, 2).T, "contiguous"),
+        (torch.ones(4, device="meta"), "cpu"),
+        (good.to_sparse(), "to_dense"),
+        (torch.ones(4, requires_grad=True), "detach"),
+        (torch._neg_view(good), "resolve_neg"),
+        (torch.ones(4, dtype=torch.complex64), "complex64"),
+        (released, "no memory"),
+    ]:
         with pytest.raises(pyasc.LaunchError, match=f"'result'.*{fix}"):
             shift[4](good, value)
 
@@ -116,7 +134,7 @@ def test_a_tensor_that_requires_grad_may_be_read_and_without_grad_written():
 
 def test_scalars_of_one_kind_share_a_variant():
     kernel, y = fresh(shift), ints(1)
-    for amount in [5, -1, np.int32(-7), np.uint8(200), np.uint64(9), 2**63 - 1, -2**63] * 2:
+    for amount in [5, -1, np.int32(-7), np.uint8(200), np.uint64(9), 2**63 - 1, -(2**63)] * 2:
         kernel[np.int64(1)](ints(1), y, amount)
         assert y[0] == int(amount)
     assert kernel.stats.compiles + kernel.stats.disk_hits == 1 and kernel.stats.launches == 14
@@ -125,16 +143,20 @@ def test_scalars_of_one_kind_share_a_variant():
         assert y[0] == int(amount)
 
 
-@pytest.mark.parametrize("amount", [2**63, -2**63 - 1, 10**5000, np.uint64(2**63), 1j, np.complex64(1)],
-                         ids=lambda value: type(value).__name__)
+@pytest.mark.parametrize(
+    "amount",
+    [2**63, -(2**63) - 1, 10**5000, np.uint64(2**63), 1j, np.complex64(1)],
+    ids=lambda value: type(value).__name__,
+)
 def test_scalars_that_do_not_fit(amount):
     shift[1](ints(1), ints(1), 1)
     with pytest.raises(pyasc.LaunchError, match="'amount'"):
         shift[1](ints(1), ints(1), amount)
 
 
-@pytest.mark.parametrize("subscript", [0, 65536, True, 1.0, "1", None, (), (1, 2), (1, 2, None), (1, None, None, None),
-                                       slice(1), 2**70])
+@pytest.mark.parametrize(
+    "subscript", [0, 65536, True, 1.0, "1", None, (), (1, 2), (1, 2, None), (1, None, None, None), slice(1), 2**70]
+)
 def test_bad_subscripts(subscript):
     y = ints(1)
     shift[1](ints(1), ints(1))
@@ -166,9 +188,12 @@ def test_a_kernel_cannot_launch_another(capsys):
 def test_keywords_and_defaults():
     x, y = ints(1, 10), ints(1)
     for _ in range(2):
-        for args, kwargs, expected in [((x, y), {}, 11), ((x,), {"result": y, "amount": 2}, 12),
-                                       ((), {"amount": 3, "result": y, "source": x}, 13),
-                                       ((), {"amount": 4, "source": x, "result": y}, 14)]:
+        for args, kwargs, expected in [
+            ((x, y), {}, 11),
+            ((x,), {"result": y, "amount": 2}, 12),
+            ((), {"amount": 3, "result": y, "source": x}, 13),
+            ((), {"amount": 4, "source": x, "result": y}, 14),
+        ]:
             shift[1, None](*args, **kwargs)
             assert (x[0], y[0]) == (10, expected)
     with pytest.raises(pyasc.LaunchError, match="amout"):

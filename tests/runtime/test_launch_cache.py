@@ -1,4 +1,5 @@
 """The disk cache, and kernels that travel to other processes."""
+
 import os
 import pickle
 
@@ -31,13 +32,17 @@ def test_entries_are_private_and_can_be_cleared(empty_cache):
     assert cache.clear() == 1 and os.listdir(empty_cache) == ["notes.o"]
 
 
-@pytest.mark.parametrize("damage", [
-    lambda path: path.write_bytes(b""),
-    lambda path: path.write_bytes(path.read_bytes()[:-1]),
-    lambda path: path.write_bytes(cache._checksum("0" * 64, path.read_bytes()[32:]) + path.read_bytes()[32:]),
-    lambda path: path.write_bytes(cache._checksum(path.stem, b"no object") + b"no object"),
-    lambda path: path.chmod(0o666),
-], ids=["empty", "truncated", "another key's", "no object code", "writable by others"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(path.read_bytes()[:-1]),
+        lambda path: path.write_bytes(cache._checksum("0" * 64, path.read_bytes()[32:]) + path.read_bytes()[32:]),
+        lambda path: path.write_bytes(cache._checksum(path.stem, b"no object") + b"no object"),
+        lambda path: path.chmod(0o666),
+    ],
+    ids=["empty", "truncated", "another key's", "no object code", "writable by others"],
+)
 def test_a_damaged_entry_costs_one_compile(empty_cache, damage):
     compiles_and_hits()
     damage(*empty_cache.iterdir())
@@ -120,7 +125,10 @@ def test_a_pickled_kernel_keeps_its_options():
 
 def test_a_kernel_from_main_runs_in_a_spawned_process_and_after_its_file_is_gone(tmp_path):
     sent = tmp_path / "kernel.pickle"
-    assert run_script(tmp_path, f"""
+    assert (
+        run_script(
+            tmp_path,
+            f"""
         import enum, multiprocessing, pickle
 
         class Mode(enum.Enum):
@@ -148,7 +156,10 @@ def test_a_kernel_from_main_runs_in_a_spawned_process_and_after_its_file_is_gone
             open({str(sent)!r}, "wb").write(pickle.dumps(outer))
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 print(pool.apply(run, (outer, Mode.TWICE)))
-    """) == "42\n"
+    """,
+        )
+        == "42\n"
+    )
     (tmp_path / "script.py").unlink()
     kernel, y = pickle.loads(sent.read_bytes()), ints(1)
     kernel[1](y, 4)

@@ -1,4 +1,5 @@
 """Streams and events."""
+
 import gc
 import threading
 import time
@@ -169,7 +170,9 @@ def test_the_simulator_keeps_a_streams_order_and_its_errors():
 
 
 def test_exit_with_work_queued(tmp_path):
-    finishing = start_script(tmp_path, """
+    finishing = start_script(
+        tmp_path,
+        """
         @pyasc.kernel
         def farewell():
             print("done")
@@ -179,7 +182,8 @@ def test_exit_with_work_queued(tmp_path):
         churn[4, stream](ints(4), 5_000_000)
         farewell[1, stream]()
         shift[40, stream](ints(40), ints(1))
-    """)
+    """,
+    )
     dying = start_script(tmp_path, "churn[4, pyasc.Stream()](ints(4), -1)\n1 / 0", name="dying.py")
     output, errors = finish(finishing)
     assert output == "done\ndone\n" and "never synchronized" in errors and "gm-out-of-bounds" in errors

@@ -1,4 +1,5 @@
 """Blocks on threads: faults, barriers, the log, forks and signals."""
+
 import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -135,7 +136,10 @@ def test_bad_thread_counts(n, error):
 def test_ctrl_c_and_fork(tmp_path, preamble):
     if preamble:
         pytest.importorskip("torch")
-    assert run_script(tmp_path, f"""
+    assert (
+        run_script(
+            tmp_path,
+            f"""
         import os, signal, threading
         {preamble}
         assert pyasc.get_num_threads() == 2
@@ -185,7 +189,11 @@ def test_ctrl_c_and_fork(tmp_path, preamble):
                 os._exit(0)
             assert os.wait()[1] == 0
             works()
-    """, PYASC_NUM_THREADS="2").split() == ["stopped"] * 3
+    """,
+            PYASC_NUM_THREADS="2",
+        ).split()
+        == ["stopped"] * 3
+    )
 
 
 def test_a_bad_thread_count_in_the_environment(tmp_path):

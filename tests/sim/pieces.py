@@ -1,4 +1,5 @@
 """Pieces of the kernels that test the simulator."""
+
 import linecache
 
 import numpy as np

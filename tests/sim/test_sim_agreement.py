@@ -1,4 +1,5 @@
 """Compiled code, the eager driver and the interpreter, before and after the passes, give the same bits."""
+
 import contextlib
 
 import numpy as np
@@ -68,9 +69,11 @@ def chatter(lines, template, faulting=-1):
     assert pyasc.GetBlockIdx() != faulting
 
 
-@pytest.mark.parametrize("blocks, args", [
-    (1, (33_000, "%d")), (17, (1100, "%999d")), (18, (1100, "%999d")), (3, (2, "%d ", 1)),
-], ids=["many records", "to the last block", "past the launch's cap", "up to a fault"])
+@pytest.mark.parametrize(
+    "blocks, args",
+    [(1, (33_000, "%d")), (17, (1100, "%999d")), (18, (1100, "%999d")), (3, (2, "%d ", 1))],
+    ids=["many records", "to the last block", "past the launch's cap", "up to a fault"],
+)
 def test_output_is_cut_at_the_same_place(blocks, args, capsys):
     outputs = []
     for engine in (contextlib.nullcontext(), pyasc.simulate()):

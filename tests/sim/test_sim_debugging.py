@@ -1,4 +1,5 @@
 """Kernels run as plain Python, with the results and the errors of compiled code."""
+
 import math
 import os
 import subprocess
@@ -39,11 +40,19 @@ def test_numpy_is_refused_in_compiled_code():
 
 def test_pdb_stops_in_a_kernel_when_the_environment_asks_for_the_simulator(tmp_path):
     script = tmp_path / "stop.py"
-    script.write_text("import numpy as np, pyasc\n@pyasc.kernel\ndef stop(x):\n    pyasc.SyncAll()\n"
-                      "    if pyasc.GetBlockIdx() == 1:\n        breakpoint()\n    x[0] = 7\n"
-                      "stop[2](np.arange(3, dtype=np.int32))\n")
-    done = subprocess.run([sys.executable, script], input="p x, pyasc.GetBlockIdx() * 111\nc\n", text=True, timeout=60,
-                          capture_output=True, env={**os.environ, "PYASC_SIMULATE": "1", "PYTHONBREAKPOINT": ""})
+    script.write_text(
+        "import numpy as np, pyasc\n@pyasc.kernel\ndef stop(x):\n    pyasc.SyncAll()\n"
+        "    if pyasc.GetBlockIdx() == 1:\n        breakpoint()\n    x[0] = 7\n"
+        "stop[2](np.arange(3, dtype=np.int32))\n"
+    )
+    done = subprocess.run(
+        [sys.executable, script],
+        input="p x, pyasc.GetBlockIdx() * 111\nc\n",
+        text=True,
+        timeout=60,
+        capture_output=True,
+        env={**os.environ, "PYASC_SIMULATE": "1", "PYTHONBREAKPOINT": ""},
+    )
     assert "[0 1 2]), 111)" in done.stdout and done.returncode == 0
     assert "core-overlap" in done.stderr
 
@@ -161,8 +170,10 @@ def generates(y):
     yield y
 
 
-@pytest.mark.parametrize("function, code", [(misspelt, "nowhere"), (wrong_call, "Add"), (catches, "try"),
-                                            (generates, "yield"), (unknown, "Addd")])
+@pytest.mark.parametrize(
+    "function, code",
+    [(misspelt, "nowhere"), (wrong_call, "Add"), (catches, "try"), (generates, "yield"), (unknown, "Addd")],
+)
 def test_mistakes_in_the_code_are_compile_errors(simulated, function, code):
     with pytest.raises(pyasc.CompileError) as caught:
         simulated(function, zeros())
@@ -216,7 +227,7 @@ def test_output_is_in_block_order_across_barriers_and_is_cut(simulated, capsys):
     simulated(talk, 1, blocks=2)
     assert capsys.readouterr().out.split() == ["a0", "b", "0a1", "b", "0"]
     simulated(talk, 1100)
-    assert "output of block 0 cut" in capsys.readouterr().out[1 << 20:(1 << 20) + 100]
+    assert "output of block 0 cut" in capsys.readouterr().out[1 << 20 : (1 << 20) + 100]
 
 
 def test_not_strict_goes_on_with_one_warning_a_line(simulated):

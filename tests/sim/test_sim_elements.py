@@ -1,4 +1,5 @@
 """Scalar loads and stores take a short way in the eager driver. The interpreter has only the general one."""
+
 import itertools
 import math
 import random
@@ -10,10 +11,40 @@ from pieces import buffers
 
 import pyasc
 
-DTYPES = [np.bool_, np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64, np.uint64, np.float16,
-          ml_dtypes.bfloat16, np.float32, np.float64]
-VALUES = [0, -1, 127, 128, 70_000, -2**31, 2**53 + 1, 2**60 + 2**36 + 1, True, -0.0, 0.1, -2.7, 1e-45, 65520.0, 1e300,
-          1 + 2**-11 + 2**-40, 1 + 2**-8 + 2**-40, math.inf]
+DTYPES = [
+    np.bool_,
+    np.int8,
+    np.uint8,
+    np.int16,
+    np.int32,
+    np.uint32,
+    np.int64,
+    np.uint64,
+    np.float16,
+    ml_dtypes.bfloat16,
+    np.float32,
+    np.float64,
+]
+VALUES = [
+    0,
+    -1,
+    127,
+    128,
+    70_000,
+    -(2**31),
+    2**53 + 1,
+    2**60 + 2**36 + 1,
+    True,
+    -0.0,
+    0.1,
+    -2.7,
+    1e-45,
+    65520.0,
+    1e300,
+    1 + 2**-11 + 2**-40,
+    1 + 2**-8 + 2**-40,
+    math.inf,
+]
 
 
 @pyasc.kernel

@@ -1,4 +1,5 @@
 """Removes one synchronisation call at a time from correct kernels that are synchronised by hand."""
+
 import ast
 import inspect
 

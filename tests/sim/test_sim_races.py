@@ -1,4 +1,5 @@
 """Races within a core and between cores, flags, and the other ordering hazards."""
+
 import random
 
 import numpy as np
@@ -88,8 +89,10 @@ def test_auto_sync_orders_the_scalar_unit_and_counts_for_later_accesses(simulate
     assert not simulated(through_the_scalar_unit, ramp(), zeros()).findings
 
 
-@pytest.mark.parametrize("index, fixed, expected", [
-    (0, False, ["cross-pipe-race"]), (8, False, ["scalar-cache-line"]), (16, False, []), (0, True, []), (8, True, [])])
+@pytest.mark.parametrize(
+    "index, fixed, expected",
+    [(0, False, ["cross-pipe-race"]), (8, False, ["scalar-cache-line"]), (16, False, []), (0, True, []), (8, True, [])],
+)
 def test_auto_sync_does_not_see_a_scalar_store_to_gm(simulated, index, fixed, expected):
     def patch(x, y, index, fixed):
         pyasc.DataCopy(at(y), load(buffers(1)[0], x, N), 8)
@@ -122,9 +125,9 @@ def test_arguments_that_overlap_share_their_history(simulated):
         store(y + N * pyasc.GetBlockIdx(), load(buffers(1)[0], x + N * pyasc.GetBlockIdx(), N), N)
 
     data = ramp(4 * N)
-    assert not simulated(shift, data[:2 * N], data[:2 * N], blocks=2).findings
-    assert not simulated(shift, data[:2 * N], data[2 * N:], blocks=2).findings
-    assert ids(simulated(shift, data[:2 * N], data[8:], blocks=2)) == ["core-overlap"]
+    assert not simulated(shift, data[: 2 * N], data[: 2 * N], blocks=2).findings
+    assert not simulated(shift, data[: 2 * N], data[2 * N :], blocks=2).findings
+    assert ids(simulated(shift, data[: 2 * N], data[8:], blocks=2)) == ["core-overlap"]
 
 
 def test_a_second_barrier_does_not_excuse_a_race_before_it(simulated):
@@ -182,9 +185,17 @@ def test_freed_queue_buffers_hold_event_ids(simulated, count, expected):
     assert ids(simulated(many, count)) == expected
 
 
-@pytest.mark.parametrize("dst, src, dst_stride, src_stride, expected", [
-    (0, 0, 8, 8, []), (0, N, 8, 8, []), (0, 2 * N, 8, 8, []), (0, 0, 0, 0, []),
-    (0, 8, 8, 8, ["operand-overlap"]), (N, 0, 8, 8, ["operand-overlap"])])
+@pytest.mark.parametrize(
+    "dst, src, dst_stride, src_stride, expected",
+    [
+        (0, 0, 8, 8, []),
+        (0, N, 8, 8, []),
+        (0, 2 * N, 8, 8, []),
+        (0, 0, 0, 0, []),
+        (0, 8, 8, 8, ["operand-overlap"]),
+        (N, 0, 8, 8, ["operand-overlap"]),
+    ],
+)
 def test_operand_overlap(simulated, dst, src, dst_stride, src_stride, expected):
     def add(x, dst, src, dst_stride, src_stride):
         a, b = buffers(2, 4 * N)
@@ -239,7 +250,7 @@ def test_the_shadow_agrees_with_a_history_for_each_byte():
             expected[byte] = [*kept, record] if record.kind == READ else [record]
         found = [[] for _ in range(size)]
         for first, last, history in shadow.intervals([(base, base + size)]):
-            found[first - base:last - base] = [list(history)] * (last - first)
+            found[first - base : last - base] = [list(history)] * (last - first)
         assert found == expected
 
 

@@ -1,4 +1,5 @@
 """The estimate of device time, its trace and its picture."""
+
 import json
 from collections import defaultdict
 from xml.etree import ElementTree

@@ -1,4 +1,5 @@
 """Unwritten bytes are reported when they reach an output or a decision, and only then."""
+
 import math
 
 import numpy as np
@@ -78,9 +79,18 @@ def test_a_primitive_with_no_rule_of_its_own_is_followed(simulated, columns, exp
     np.testing.assert_array_equal(y.reshape(16, columns)[:, :2], ramp(32).reshape(2, 16).T)
 
 
-@pytest.mark.parametrize("use, expected", [
-    ("unused", []), ("padding", []), ("branch", UNINIT), ("trips", UNINIT), ("operand", UNINIT), ("root", UNINIT),
-    ("store", UNINIT)])
+@pytest.mark.parametrize(
+    "use, expected",
+    [
+        ("unused", []),
+        ("padding", []),
+        ("branch", UNINIT),
+        ("trips", UNINIT),
+        ("operand", UNINIT),
+        ("root", UNINIT),
+        ("store", UNINIT),
+    ],
+)
 def test_scalars(simulated, use, expected):
     def scalars(x, y, use):
         a, junk = buffers(2)

@@ -82,10 +82,21 @@ def test_reduce_over_any_axes(axes, engine):
     check(out, x.sum(axes, np.float64), atol=1e-5)
 
 
-@pytest.mark.parametrize("shape, axes", [
-    ((300_007,), (0,)), ((3, 100_003), (1,)), ((40, 9001), (0,)), ((5, 3, 10_007), (0, 2)), ((0, 5), (0,)),
-    ((5, 0), (1,)), ((5, 0), (0,)), ((), ()), ((1, 1), (0,)),
-], ids=str)
+@pytest.mark.parametrize(
+    "shape, axes",
+    [
+        ((300_007,), (0,)),
+        ((3, 100_003), (1,)),
+        ((40, 9001), (0,)),
+        ((5, 3, 10_007), (0, 2)),
+        ((0, 5), (0,)),
+        ((5, 0), (1,)),
+        ((5, 0), (0,)),
+        ((), ()),
+        ((1, 1), (0,)),
+    ],
+    ids=str,
+)
 def test_reduce_long_empty_and_shared_among_cores(shape, axes, engine):
     x = random(shape, np.float32, 1).round()
     out = guarded(np.sum(x, axes, keepdims=True).shape, np.float32)
@@ -111,18 +122,34 @@ def test_pre_sees_no_padding_and_post_runs_once(shape, engine):
         pyasc.Cast(wide, x, RoundMode.CAST_NONE, x.GetSize())
         shift(wide, wide, amount)
 
-    op = Reduce(SUM, UNARY, pre=EleWise(widen_and_shift, OpTraits(float16, float32)),
-                post=EleWise(lambda x, y, z, amount: add_tile(x, y, z), BINARY))
+    op = Reduce(
+        SUM,
+        UNARY,
+        pre=EleWise(widen_and_shift, OpTraits(float16, float32)),
+        post=EleWise(lambda x, y, z, amount: add_tile(x, y, z), BINARY),
+    )
     x, extra = random(shape, np.float16, 1).round(), random(shape[0], np.float32, 2).round()
     out = guarded(shape[0], np.float32)
     op(x, extra, out, 3.0, axis=1)
     check(out, (x.astype(np.float64) + 3).sum(1) + extra)
 
 
-@pytest.mark.parametrize("shape, target", [
-    ((), ()), ((), (5,)), ((7,), (3, 7)), ((3, 1), (3, 70)), ((2, 1, 3, 1), (4, 2, 5, 3, 9)),
-    ((1, 3, 1, 5), (2, 3, 4, 5)), ((20_001,), (2, 20_001)), ((2, 1), (2, 20_001)), ((1,), (0,)), ((0, 1), (0, 4)),
-], ids=str)
+@pytest.mark.parametrize(
+    "shape, target",
+    [
+        ((), ()),
+        ((), (5,)),
+        ((7,), (3, 7)),
+        ((3, 1), (3, 70)),
+        ((2, 1, 3, 1), (4, 2, 5, 3, 9)),
+        ((1, 3, 1, 5), (2, 3, 4, 5)),
+        ((20_001,), (2, 20_001)),
+        ((2, 1), (2, 20_001)),
+        ((1,), (0,)),
+        ((0, 1), (0, 4)),
+    ],
+    ids=str,
+)
 def test_broadcast(shape, target, engine):
     x, out = random(shape, np.float32, 1), guarded(target, np.float32)
     stretch(x, out)
@@ -139,7 +166,7 @@ def test_broadcast_with_pre_and_post(engine):
 
 def corners(x, y, *scalars):
     """y[r, c] = x[r - 1, c - 8] + x[r + 2, c + 8], in a window of 4 + 3 rows by 16 + 16 columns."""
-    pyasc.Add(y[32 + 8:], x, x[3 * 32 + 16:], 4 * 32 - 16)
+    pyasc.Add(y[32 + 8 :], x, x[3 * 32 + 16 :], 4 * 32 - 16)
 
 
 def corners_of(image):
@@ -177,36 +204,42 @@ def ones(*shape):
     return np.ones(shape, np.float32)
 
 
-@pytest.mark.parametrize("op, operands, options, words", [
-    (add, (ones(4), ones(4)), {}, "takes 3 tensors"),
-    (add, (ones(4), 1.0, ones(4)), {}, "operand 1 is a float"),
-    (add, (ones(4), np.ones(4), ones(4)), {}, "float64.*float32"),
-    (add, (ones(4), ones(5), ones(4)), {}, r"\(4,\), \(5,\)"),
-    (add, (ones(4), ones(8)[::2], ones(4)), {}, "contiguous"),
-    (add, (ones(4), ones(4), ones(4)), {"alpha": 2}, "no option 'alpha'"),
-    (total, (ones(4, 5), ones(5)), {}, "pass axis="),
-    (total, (ones(4, 5), ones(4)), {"axis": 0}, r"gives \(1, 5\) or \(5,\)"),
-    (total, (ones(4, 5), ones(4)), {"axis": 2}, "out of range"),
-    (total, (ones(4, 5), ones(4)), {"axis": (1, -1)}, "twice"),
-    (stretch, (ones(2, 5), ones(4, 5)), {}, "cannot be broadcast"),
-])
+@pytest.mark.parametrize(
+    "op, operands, options, words",
+    [
+        (add, (ones(4), ones(4)), {}, "takes 3 tensors"),
+        (add, (ones(4), 1.0, ones(4)), {}, "operand 1 is a float"),
+        (add, (ones(4), np.ones(4), ones(4)), {}, "float64.*float32"),
+        (add, (ones(4), ones(5), ones(4)), {}, r"\(4,\), \(5,\)"),
+        (add, (ones(4), ones(8)[::2], ones(4)), {}, "contiguous"),
+        (add, (ones(4), ones(4), ones(4)), {"alpha": 2}, "no option 'alpha'"),
+        (total, (ones(4, 5), ones(5)), {}, "pass axis="),
+        (total, (ones(4, 5), ones(4)), {"axis": 0}, r"gives \(1, 5\) or \(5,\)"),
+        (total, (ones(4, 5), ones(4)), {"axis": 2}, "out of range"),
+        (total, (ones(4, 5), ones(4)), {"axis": (1, -1)}, "twice"),
+        (stretch, (ones(2, 5), ones(4, 5)), {}, "cannot be broadcast"),
+    ],
+)
 def test_a_bad_call_is_refused(op, operands, options, words):
     with pytest.raises(pyasc.LaunchError, match=words):
         op(*operands, **options)
 
 
-@pytest.mark.parametrize("make, words", [
-    (lambda: OpTraits(float32, ()), "at least one output"),
-    (lambda: OpTraits(np.complex64, float32), "in inputs"),
-    (lambda: EleWise(add_tile, (float32, float32)), "OpTraits"),
-    (lambda: EleWise(add_tile, BINARY, n_buffer_num=3), "n_buffer_num"),
-    (lambda: Reduce(add_tile, UNARY), "SUM"),
-    (lambda: Reduce(SUM, BINARY), "one input and one output"),
-    (lambda: Broadcast(OpTraits(int32, int32), pre=add), "pre's outputs"),
-    (lambda: Broadcast(OpTraits(int32, int32), post=add), "post's inputs"),
-    (lambda: Pool(corners, UNARY, tile_layout=(16, 4), tile_padding=(1, 1, 1, 1)), "multiples of 32 bytes"),
-    (lambda: Pool(corners, UNARY, tile_layout=(512, 512), tile_padding=(0, 0, 0, 0)), "does not fit UB"),
-])
+@pytest.mark.parametrize(
+    "make, words",
+    [
+        (lambda: OpTraits(float32, ()), "at least one output"),
+        (lambda: OpTraits(np.complex64, float32), "in inputs"),
+        (lambda: EleWise(add_tile, (float32, float32)), "OpTraits"),
+        (lambda: EleWise(add_tile, BINARY, n_buffer_num=3), "n_buffer_num"),
+        (lambda: Reduce(add_tile, UNARY), "SUM"),
+        (lambda: Reduce(SUM, BINARY), "one input and one output"),
+        (lambda: Broadcast(OpTraits(int32, int32), pre=add), "pre's outputs"),
+        (lambda: Broadcast(OpTraits(int32, int32), post=add), "post's inputs"),
+        (lambda: Pool(corners, UNARY, tile_layout=(16, 4), tile_padding=(1, 1, 1, 1)), "multiples of 32 bytes"),
+        (lambda: Pool(corners, UNARY, tile_layout=(512, 512), tile_padding=(0, 0, 0, 0)), "does not fit UB"),
+    ],
+)
 def test_a_bad_definition_is_refused(make, words):
     with pytest.raises((TypeError, ValueError), match=words):
         make()

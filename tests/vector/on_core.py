@@ -1,4 +1,5 @@
 """Runs vector instructions on arrays placed in UB."""
+
 import numpy as np
 
 import pyasc
@@ -11,7 +12,7 @@ def run(body, *arrays, numbers=(), strict=True):
     layout = tuple((start, end - start, array.dtype) for start, end, array in zip(starts, starts[1:], arrays))
     memory, count = np.zeros(starts[-1], np.uint8), len(numbers)
     for start, array in zip(starts, arrays):
-        memory[start:start + array.nbytes] = np.ascontiguousarray(array).ravel().view(np.uint8)
+        memory[start : start + array.nbytes] = np.ascontiguousarray(array).ravel().view(np.uint8)
 
     @pyasc.kernel(strict=strict)
     def kernel(memory, words):
@@ -28,8 +29,10 @@ def run(body, *arrays, numbers=(), strict=True):
             pyasc.DataCopy(gm[start:], buffer.Get(pyasc.uint8), size)
 
     kernel[1](memory, np.array([*numbers, 0], np.int64))
-    return [memory[start:start + array.nbytes].view(array.dtype).reshape(array.shape)
-            for start, array in zip(starts, arrays)]
+    return [
+        memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+        for start, array in zip(starts, arrays)
+    ]
 
 
 def assert_same(actual, expected):

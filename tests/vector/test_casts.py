@@ -1,4 +1,5 @@
 """Every entry of the Cast table, against exact rational arithmetic."""
+
 import functools
 import math
 from fractions import Fraction
@@ -12,8 +13,12 @@ import pyasc
 from pyasc import RoundMode, SaturationMode
 from pyasc.language.vector.conversion import CASTS
 
-PAIRS = [(source, target) for source in CASTS for target in CASTS[source]
-         if pyasc.int4 not in (source, target) and (source, target) != (pyasc.int32, pyasc.half)]
+PAIRS = [
+    (source, target)
+    for source in CASTS
+    for target in CASTS[source]
+    if pyasc.int4 not in (source, target) and (source, target) != (pyasc.int32, pyasc.half)
+]
 
 
 def samples(dtype):
@@ -21,12 +26,39 @@ def samples(dtype):
     rng = np.random.default_rng(1)
     if dtype.kind != "f":
         low, high = dtype.limits
-        ties = [sign * (2**top + odd * 2**(top - digits) + off) for sign in (1, -1) for top, digits in
-                ((11, 11), (14, 11), (24, 24), (30, 24), (62, 24)) for odd in (1, 3) for off in (-1, 0, 1)]
+        ties = [
+            sign * (2**top + odd * 2 ** (top - digits) + off)
+            for sign in (1, -1)
+            for top, digits in ((11, 11), (14, 11), (24, 24), (30, 24), (62, 24))
+            for odd in (1, 3)
+            for off in (-1, 0, 1)
+        ]
         values = [low, high, high - 1, 0, 1, *ties, *rng.integers(low, high, 40).tolist()]
         return np.array([value for value in values if low <= value <= high], dtype.dtype)
-    edges = [0.5, 1.5, 2.5, 127.5, 128.5, 255.5, 32767.5, 65504, 65520, 2**23, 2**31, 2**63, 2**-25, 3 * 2**-25,
-             2**-134, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-8, 1 + 3 * 2**-8, 3.4e38, 0, *(rng.standard_normal(12) * 50)]
+    edges = [
+        0.5,
+        1.5,
+        2.5,
+        127.5,
+        128.5,
+        255.5,
+        32767.5,
+        65504,
+        65520,
+        2**23,
+        2**31,
+        2**63,
+        2**-25,
+        3 * 2**-25,
+        2**-134,
+        1 + 2**-11,
+        1 + 3 * 2**-11,
+        1 + 2**-8,
+        1 + 3 * 2**-8,
+        3.4e38,
+        0,
+        *(rng.standard_normal(12) * 50),
+    ]
     with np.errstate(over="ignore"):
         edges = np.array(edges, np.float32)
         values = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), np.inf, np.nan]
@@ -125,8 +157,15 @@ def test_saturation_switches_set_at_run_time(on, engine):
     halves = np.zeros(48, np.float16)
     halves[:4], halves[16:20], halves[32:34] = [-40000, np.nan, 2, np.inf], [60000, 60000, -30000, 0], [300, -130]
     _, results, sums, narrow, words, flags = run(
-        body, halves, np.full(4, -2, np.float16), np.zeros(1, np.float16), np.zeros(2, np.int8),
-        np.array([30000, -5], np.int16), np.zeros(3, np.int32), numbers=[on])
+        body,
+        halves,
+        np.full(4, -2, np.float16),
+        np.zeros(1, np.float16),
+        np.zeros(2, np.int8),
+        np.array([30000, -5], np.int16),
+        np.zeros(3, np.int32),
+        numbers=[on],
+    )
     assert_same(flags, [0, 1, 0])
     assert_same(results, [65504 - 40000, 0, -2, 65504] if on else [np.inf, np.nan, -2, np.nan])
     assert_same(sums, [65504 - 30000 if on else np.inf])

@@ -1,4 +1,5 @@
 """Element-wise instructions, fills and comparisons in every call form, against NumPy."""
+
 import inspect
 
 import numpy as np
@@ -18,15 +19,22 @@ def relu(x):
 
 # Each takes the two sources and dst's old values. The scalar is 3.
 FLOAT_RULES = {
-    "AddRelu": lambda a, b, d: relu(a + b), "SubRelu": lambda a, b, d: relu(a - b),
-    "MulAddDst": lambda a, b, d: a * b + d, "FusedMulAdd": lambda a, b, d: a * d + b,
-    "MulAddRelu": lambda a, b, d: relu(a * d + b), "Axpy": lambda a, b, d: a * 3 + d,
-    "LeakyRelu": lambda a, b, d: np.where(a < 0, a * 3, a), "Reciprocal": lambda a, b, d: 1 / a,
+    "AddRelu": lambda a, b, d: relu(a + b),
+    "SubRelu": lambda a, b, d: relu(a - b),
+    "MulAddDst": lambda a, b, d: a * b + d,
+    "FusedMulAdd": lambda a, b, d: a * d + b,
+    "MulAddRelu": lambda a, b, d: relu(a * d + b),
+    "Axpy": lambda a, b, d: a * 3 + d,
+    "LeakyRelu": lambda a, b, d: np.where(a < 0, a * 3, a),
+    "Reciprocal": lambda a, b, d: 1 / a,
     "Rsqrt": lambda a, b, d: 1 / np.sqrt(a.astype(np.float32)),
 }
 INTEGER_RULES = {
-    "And": lambda a, b, d: a & b, "Or": lambda a, b, d: a | b, "Not": lambda a, b, d: ~a,
-    "ShiftLeft": lambda a, b, d: a << 3, "ShiftRight": lambda a, b, d: a >> 3,
+    "And": lambda a, b, d: a & b,
+    "Or": lambda a, b, d: a | b,
+    "Not": lambda a, b, d: ~a,
+    "ShiftLeft": lambda a, b, d: a << 3,
+    "ShiftRight": lambda a, b, d: a >> 3,
 }
 
 
@@ -59,7 +67,8 @@ def test_run_time_bit_mask_and_strides(engine):
     out, _, _ = run(body, dst, a, b, numbers=[GAPS, 3, 2])
     lanes = [lane for lane in range(64) if GAPS >> lane & 1]
     dst[lane_indices(np.float32, 3, lanes, 2, 16)] += (
-        a[lane_indices(np.float16, 3, lanes, 1, 4)].astype(np.float32) * b[lane_indices(np.float16, 3, lanes, 0, 2)])
+        a[lane_indices(np.float16, 3, lanes, 1, 4)].astype(np.float32) * b[lane_indices(np.float16, 3, lanes, 0, 2)]
+    )
     assert_same(out, dst)
 
 
@@ -122,6 +131,9 @@ def test_select_through_the_compare_register(dtype, engine):
 
 def test_compare_takes_source_strides(engine):
     a = random(400, np.float32, 1)
-    _, flags = run(lambda a, flags: pyasc.Compares(flags, a, 0.1, CMPMODE.GT, 5, 3, UnaryRepeatParams(1, 2, 8, 17)), a,
-                   np.zeros(24, np.uint8))
+    _, flags = run(
+        lambda a, flags: pyasc.Compares(flags, a, 0.1, CMPMODE.GT, 5, 3, UnaryRepeatParams(1, 2, 8, 17)),
+        a,
+        np.zeros(24, np.uint8),
+    )
     assert_same(flags, np.packbits(a[lane_indices(np.float32, 3, range(64), 2, 17)] > 0.1, bitorder="little"))

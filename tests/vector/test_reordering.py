@@ -1,4 +1,5 @@
 """Gathers, compaction, transposes and sorts, against NumPy."""
+
 import numpy as np
 import pytest
 from on_core import assert_same, lane_indices, run
@@ -27,8 +28,15 @@ def test_bilinear_interpolation(engine):
     table, weights = random((20, 16), np.float16, 1), random((2, 3, 8), np.float16, 2)
     index = np.random.default_rng(1).integers(0, 20, (2, 3, 8))
     for own_weights, factors in ((1, weights), (0, weights.ravel()[:6].reshape(2, 3, 1))):
-        out, *_ = run(body, np.zeros((2, 8, 2, 16), np.float16), table, (32 * index).astype(np.uint32), weights,
-                      np.zeros(16384, np.uint8), numbers=[own_weights])
+        out, *_ = run(
+            body,
+            np.zeros((2, 8, 2, 16), np.float16),
+            table,
+            (32 * index).astype(np.uint32),
+            weights,
+            np.zeros(16384, np.uint8),
+            numbers=[own_weights],
+        )
         terms = table[index] * factors[..., None]
         total = (terms[:, 0] + terms[:, 1] + terms[:, 2]).reshape(2, 128)
         assert_same(out[:, :, 0].reshape(2, 128), np.where(np.arange(128) < 100, total, 0))
@@ -49,8 +57,8 @@ def test_gather_mask_patterns(dtype, pattern, period, phase, engine):
     kept = x[lane_indices(dtype, 3, range(phase, 151, period), 2, 5)].ravel()
     assert_same(counts, [kept.size] * 2)
     assert_same(np.stack([known, unknown]), [np.pad(kept, (0, 512 - kept.size))] * 2)
-    kept = x[phase:1024 // x.itemsize:period]
-    assert_same(in_place[:kept.size], kept)
+    kept = x[phase : 1024 // x.itemsize : period]
+    assert_same(in_place[: kept.size], kept)
 
 
 @FLOATS
@@ -89,8 +97,11 @@ def test_trans_data_to_5hd_by_views_addresses_and_tensors(dtype, engine):
     def body(x, by_views, by_addresses, by_tensors, dst_table, src_table, width):
         params = pyasc.TransDataTo5HDParams(False, False, width // per_block, 16, 1)
         pyasc.TransDataTo5HD([by_views[i * per_block] for i in range(16)], [x[i * width] for i in range(16)], params)
-        pyasc.TransDataTo5HD([by_addresses[i * per_block].GetPhyAddr() for i in range(16)],
-                             [x[i * width].GetPhyAddr() for i in range(16)], params)
+        pyasc.TransDataTo5HD(
+            [by_addresses[i * per_block].GetPhyAddr() for i in range(16)],
+            [x[i * width].GetPhyAddr() for i in range(16)],
+            params,
+        )
         for i in range(16):
             dst_table.SetValue(i, by_tensors[i * per_block].GetPhyAddr())
             src_table.SetValue(i, x[i * width].GetPhyAddr())
@@ -113,7 +124,7 @@ def ranking(values):
 
 
 def records(values, indices):
-    return (values.view(f"u{values.itemsize}").astype(np.uint64) | np.asarray(indices, np.uint64) << 32)
+    return values.view(f"u{values.itemsize}").astype(np.uint64) | np.asarray(indices, np.uint64) << 32
 
 
 @FLOATS
@@ -129,7 +140,7 @@ def test_sort(dtype, groups, engine):
     count, x, index = 32 * groups, scores(2240, dtype), np.arange(2240, dtype=np.uint32)[::-1]
     out = np.zeros(pyasc.GetSortLen(2240, dtype), dtype)
     values, indices, by_group, _, _ = run(body, x, index, out, out, out, numbers=[groups])
-    order = [start + place for start in range(0, count, 32) for place in ranking(x[start:start + 32])]
+    order = [start + place for start in range(0, count, 32) for place in ranking(x[start : start + 32])]
     assert_same(by_group.view(np.uint64), np.pad(records(x[order], index[order]), (0, 2240 - count)))
     order = [*ranking(x[:count]), *range(count, 2240)]
     assert_same(values, x[order])
@@ -137,10 +148,17 @@ def test_sort(dtype, groups, engine):
 
 
 @FLOATS
-@pytest.mark.parametrize("valid_bit, suspends, lengths", [
-    (15, 0, (100, 0, 37, 200)), (7, 0, (1, 150, 2, 99)), (15, 1, (3, 2, 3, 1)), (15, 1, (90, 200, 64, 33)),
-    (3, 1, (5, 4, 0, 0)), (7, 1, (5, 0, 9, 9)),
-])
+@pytest.mark.parametrize(
+    "valid_bit, suspends, lengths",
+    [
+        (15, 0, (100, 0, 37, 200)),
+        (7, 0, (1, 150, 2, 99)),
+        (15, 1, (3, 2, 3, 1)),
+        (15, 1, (90, 200, 64, 33)),
+        (3, 1, (5, 4, 0, 0)),
+        (7, 1, (5, 0, 9, 9)),
+    ],
+)
 def test_mrg_sort(dtype, valid_bit, suspends, lengths, engine):
     def body(dst, a, b, c, d, taken, valid_bit, suspends, *lengths):
         counts = [0, 0, 0, 0]
@@ -150,10 +168,17 @@ def test_mrg_sort(dtype, valid_bit, suspends, lengths, engine):
             taken.SetValue(4 + i, register)
 
     runs = [values[ranking(values)] for values in (scores(length, dtype, seed) for seed, length in enumerate(lengths))]
-    lists = [np.pad(records(values, 1000 * i + np.arange(values.size)), (0, 200 - values.size))
-             for i, values in enumerate(runs)]
-    out, *_, taken = run(body, np.zeros(400, np.uint64).view(dtype), *[words.view(dtype) for words in lists],
-                         np.zeros((2, 4), np.int32), numbers=[valid_bit, suspends, *lengths])
+    lists = [
+        np.pad(records(values, 1000 * i + np.arange(values.size)), (0, 200 - values.size))
+        for i, values in enumerate(runs)
+    ]
+    out, *_, taken = run(
+        body,
+        np.zeros(400, np.uint64).view(dtype),
+        *[words.view(dtype) for words in lists],
+        np.zeros((2, 4), np.int32),
+        numbers=[valid_bit, suspends, *lengths],
+    )
     used = range(valid_bit.bit_length())
     places, counts, merged = [(i, k) for i in used for k in range(lengths[i])], [0] * 4, []
     for rank in ranking([runs[i][k] for i, k in places]):
@@ -174,7 +199,7 @@ def test_mrg_sort_repeats(engine):
 
     x, out = scores(384, np.float32), np.zeros(768, np.float32)
     merged = run(body, x, np.arange(384, dtype=np.uint32), out, out)[3]
-    order = [start + place for start in (0, 128, 256) for place in ranking(x[start:start + 128])]
+    order = [start + place for start in (0, 128, 256) for place in ranking(x[start : start + 128])]
     assert_same(merged.view(np.uint64), records(x[order], order))
 
 

@@ -1,4 +1,5 @@
 """Reductions, bit for bit in the device's order."""
+
 import functools
 
 import numpy as np
@@ -100,8 +101,9 @@ def test_counter_mode_gives_a_result_for_each_repeat(dtype, engine):
 
     lanes = 256 // np.dtype(dtype).itemsize
     x = random(2 * lanes + 19, dtype, 1)
-    _, sums, maxima, blocks = run(body, x, np.zeros(5, dtype), np.zeros((3, 2), dtype), np.zeros(64, dtype),
-                                  numbers=[x.size])
+    _, sums, maxima, blocks = run(
+        body, x, np.zeros(5, dtype), np.zeros((3, 2), dtype), np.zeros(64, dtype), numbers=[x.size]
+    )
     rows, minima = np.split(x, [lanes, 2 * lanes]), np.minimum.reduceat(x, range(0, x.size, lanes // 8))
     assert_same(sums, [*map(tree, rows), 0, whole_sum(x)])
     assert_same(maxima[:, 1], [row.max() for row in rows])

@@ -1,4 +1,5 @@
 """Mistakes are named at their line."""
+
 import numpy as np
 import pytest
 from on_core import run
@@ -35,33 +36,55 @@ FAULTS = [
     (lambda f, h, u, n: pyasc.ShiftRight(u, u, n, 8), 33, "field-overflow"),
     (lambda f, h, u, n: pyasc.Duplicate(f, 0, 64, 1, n, 8), 0, "field-overflow"),
     (lambda f, h, u, n: pyasc.Cast(u.ReinterpretCast(pyasc.int4), h, RoundMode.CAST_RINT, n), 7, "field-overflow"),
-    (lambda f, h, u, n: pyasc.Cast(h, u.ReinterpretCast(pyasc.int4), 0, [n, 0], 1, UnaryRepeatParams()), 9,
-     "field-overflow"),
-    (lambda f, h, u, n: pyasc.CompareScalar(u.ReinterpretCast(pyasc.uint8), f, 0, CMPMODE.LT, n), 65,
-     "compare-truncated"),
+    (
+        lambda f, h, u, n: pyasc.Cast(h, u.ReinterpretCast(pyasc.int4), 0, [n, 0], 1, UnaryRepeatParams()),
+        9,
+        "field-overflow",
+    ),
+    (
+        lambda f, h, u, n: pyasc.CompareScalar(u.ReinterpretCast(pyasc.uint8), f, 0, CMPMODE.LT, n),
+        65,
+        "compare-truncated",
+    ),
     (lambda f, h, u, n: pyasc.ReduceMax(f, f, f, n), 257, "ub-out-of-bounds"),
     (lambda f, h, u, n: pyasc.ReduceMax(f[n], f, f, 8, True), 1, "ub-misaligned"),
     (lambda f, h, u, n: pyasc.WholeReduceSum(f, f, 64, 2, n, 1, 8), 256, "ub-out-of-bounds"),
     (lambda f, h, u, n: pyasc.GatherMask(f[248], f, u, False, 0, GatherMaskParams()), 0xFFFF, "ub-out-of-bounds"),
     (lambda f, h, u, n: pyasc.GatherMask(f, f, 3, True, n, GatherMaskParams()), 2**32 - 1, "ub-out-of-bounds"),
     (lambda f, h, u, n: pyasc.GatherMask(f, f, n, False, 0, GatherMaskParams()), 8, "field-overflow"),
-    (lambda f, h, u, n: pyasc.Transpose(f, f[128], u, pyasc.TransposeParamsExt(1, n, 1, 8, TURN)), 17,
-     "ub-out-of-bounds"),
+    (
+        lambda f, h, u, n: pyasc.Transpose(f, f[128], u, pyasc.TransposeParamsExt(1, n, 1, 8, TURN)),
+        17,
+        "ub-out-of-bounds",
+    ),
     (lambda f, h, u, n: pyasc.Transpose(f, f[128], u, pyasc.TransposeParamsExt(1, 2, 1, n, TURN)), 7, "ub-misaligned"),
-    (lambda f, h, u, n: pyasc.TransDataTo5HD([n] * 16, [f] * 16, pyasc.TransDataTo5HDParams()), 196608,
-     "ub-out-of-bounds"),
+    (
+        lambda f, h, u, n: pyasc.TransDataTo5HD([n] * 16, [f] * 16, pyasc.TransDataTo5HDParams()),
+        196608,
+        "ub-out-of-bounds",
+    ),
     (lambda f, h, u, n: pyasc.Sort32(f, f, u, n), 5, "ub-out-of-bounds"),
-    (lambda f, h, u, n: pyasc.MrgSort(f, pyasc.MrgSortSrcList(f, f), pyasc.MrgSort4Info([1] * 4, False, n)), 7,
-     "field-overflow"),
-    (lambda f, h, u, n: pyasc.MrgSort(f, pyasc.MrgSortSrcList(f, f), pyasc.MrgSort4Info([1] * 4, False, 3, n)), 2,
-     "field-overflow"),
+    (
+        lambda f, h, u, n: pyasc.MrgSort(f, pyasc.MrgSortSrcList(f, f), pyasc.MrgSort4Info([1] * 4, False, n)),
+        7,
+        "field-overflow",
+    ),
+    (
+        lambda f, h, u, n: pyasc.MrgSort(f, pyasc.MrgSortSrcList(f, f), pyasc.MrgSort4Info([1] * 4, False, 3, n)),
+        2,
+        "field-overflow",
+    ),
 ]
 
 
 def failure(call, number):
     with pytest.raises(pyasc.Error) as caught:
-        run(lambda f, u, n: call(f, f.ReinterpretCast(pyasc.half), u, n), np.zeros(256, np.float32),
-            np.full(256, number, np.uint32), numbers=[number])
+        run(
+            lambda f, u, n: call(f, f.ReinterpretCast(pyasc.half), u, n),
+            np.zeros(256, np.float32),
+            np.full(256, number, np.uint32),
+            numbers=[number],
+        )
     assert (caught.value.file, caught.value.line) == (__file__, call.__code__.co_firstlineno)
     return caught
 

@@ -3,6 +3,7 @@
 Each has `tensors` (name: [dtype, data]), `calls` ([instruction, arguments in order]), and `expect` (the leading
 elements of "name" or "name:dtype"; null is not checked). `_numbers` and `_argument` decode the rest.
 """
+
 import json
 from pathlib import Path
 
@@ -53,8 +54,10 @@ def _argument(value):
 def _body(case, by_keyword, folder):
     lines = [f"def body({', '.join(case['tensors'])}, returned):"]
     for instruction, arguments in case["calls"]:
-        texts = [f"{name}={_argument(value)}" if by_keyword or name.startswith(KEYWORD_ONLY) else _argument(value)
-                 for name, value in arguments.items()]
+        texts = [
+            f"{name}={_argument(value)}" if by_keyword or name.startswith(KEYWORD_ONLY) else _argument(value)
+            for name, value in arguments.items()
+        ]
         lines.append(f"    result = pyasc.{instruction}({', '.join(texts)})")
     if "returns" in case:
         results = "result" if isinstance(case["returns"], list) else "[result]"
@@ -70,8 +73,12 @@ def _body(case, by_keyword, folder):
 def test_worked_case(name, engine, tmp_path):
     case = CASES[name]
     arrays = [_array(dtype, _numbers(data)) for dtype, data in case["tensors"].values()]
-    *results, returned = run(_body(case, engine == "simulated", tmp_path), *arrays, np.zeros(4, np.int64),
-                             strict=name != "compare-drops-tail")
+    *results, returned = run(
+        _body(case, engine == "simulated", tmp_path),
+        *arrays,
+        np.zeros(4, np.int64),
+        strict=name != "compare-drops-tail",
+    )
     for key, data in case["expect"].items():
         tensor, _, dtype = key.partition(":")
         dtype, numbers = dtype or case["tensors"][tensor][0], _numbers(data)
@@ -83,4 +90,4 @@ def test_worked_case(name, engine, tmp_path):
         else:
             np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), case.get("rtol", 0))
     expected = np.atleast_1d(case.get("returns", []))
-    assert_same(returned[:expected.size], expected)
+    assert_same(returned[: expected.size], expected)

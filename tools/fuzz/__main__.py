@@ -1,4 +1,5 @@
 """The long run."""
+
 import argparse
 import faulthandler
 import os
@@ -11,9 +12,13 @@ SECONDS_PER_PROGRAM = 120
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tools.fuzz", description=(
-        "Runs random kernels simulated, staged and fused. Even seeds are right kernels, whose results must agree bit "
-        "for bit. Odd seeds are wrong ones, which must not crash, hang or touch memory outside their arguments."))
+    parser = argparse.ArgumentParser(
+        prog="python -m tools.fuzz",
+        description=(
+            "Runs random kernels simulated, staged and fused. Even seeds are right kernels, whose results must agree "
+            "bit for bit. Odd seeds are wrong ones, which must not crash, hang or touch memory outside their arguments."
+        ),
+    )
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=5000, help="how many kernels")
     arguments = parser.parse_args()

@@ -3,6 +3,7 @@
 A right kernel never reads unwritten UB, nor a float's bits as another type, since a NaN's payload is unspecified.
 A wrong one is a right one with some numbers made absurd and some queue calls dropped or repeated.
 """
+
 import random
 import re
 import textwrap
@@ -39,8 +40,11 @@ class Writer:
 
     def roomy(self, dtype):
         """Integer buffers are seen through every integer type."""
-        names = [f"t{index}" + ("" if kind == dtype else f".ReinterpretCast({dtype})")
-                 for index, kind in enumerate(self.kept) if kind == dtype or "int" in kind and "int" in dtype]
+        names = [
+            f"t{index}" + ("" if kind == dtype else f".ReinterpretCast({dtype})")
+            for index, kind in enumerate(self.kept)
+            if kind == dtype or "int" in kind and "int" in dtype
+        ]
         view = "" if self.is_plain() else self.random.choice(("[32:]", "[64:]", "[shift:]", "[32 * (step % 3):]"))
         if len(names) > 1 and not self.is_plain() and self.chance(0.3):
             return f"({names[0]}, {names[1]})[step % 2]{view}"
@@ -60,15 +64,27 @@ class Writer:
         fixed = {"d": dst or self.operand(dtype, count), "D": self.roomy(dtype), "n": count}
         small = lambda: pick((str(number(13)), f"(step + {number(9)}) % 13"))  # noqa: E731
         fields = {
-            "a": lambda: self.operand(dtype, count), "b": lambda: self.operand(dtype, count),
-            "A": lambda: self.roomy(dtype), "B": lambda: self.roomy(dtype), "k": lambda: f"({small()})",
+            "a": lambda: self.operand(dtype, count),
+            "b": lambda: self.operand(dtype, count),
+            "A": lambda: self.roomy(dtype),
+            "B": lambda: self.roomy(dtype),
+            "k": lambda: f"({small()})",
             "s": lambda: pick(("0.5", "-3", "0", "1e-3", "step", "carried", "-0.0", "70000")),
             "r": lambda: pick(("1", "2", "3", "(1 + step % 3)")),
-            "m": lambda: pick(("64", "128", "n", str(number(1, 130)), f"[{number(2**64)}, {number(2**64)}]",
-                               "[0x5555 << step % 40, 1]")),
+            "m": lambda: pick(
+                (
+                    "64",
+                    "128",
+                    "n",
+                    str(number(1, 130)),
+                    f"[{number(2**64)}, {number(2**64)}]",
+                    "[0x5555 << step % 40, 1]",
+                )
+            ),
             "u": lambda: pick(("UnaryRepeatParams()", f"UnaryRepeatParams({number(1, 3)}, {number(3)}, {small()}, 4)")),
-            "v": lambda: pick(("BinaryRepeatParams()",
-                               f"BinaryRepeatParams(1, {number(3)}, step % 2, {number(17)}, 8, {small()})")),
+            "v": lambda: pick(
+                ("BinaryRepeatParams()", f"BinaryRepeatParams(1, {number(3)}, step % 2, {number(17)}, 8, {small()})")
+            ),
             "cmp": lambda: "CMPMODE." + pick(("LT", "GT", "EQ", "LE", "GE", "NE")),
         }
         return re.sub(r"\{(\w+)\}", lambda match: fixed.get(match[1]) or fields[match[1]](), code)
@@ -97,12 +113,14 @@ class Writer:
 
     def statement(self, depth=0):
         if self.is_plain():
-            return self.random.choice((lambda: self.instruction(OVERWRITING),) * 3 +
-                                      (lambda: self.instruction(UPDATING), self.casts))()
+            return self.random.choice(
+                (lambda: self.instruction(OVERWRITING),) * 3 + (lambda: self.instruction(UPDATING), self.casts)
+            )()
         if depth == 2 or self.chance(0.6):
             return self.instruction(STRIDED)
-        heading = self.random.choice(("if step % 2:", "if n < tile:", "if n % 8 and carried > 0:",
-                                      f"for k{depth} in range(step % 3):"))
+        heading = self.random.choice(
+            ("if step % 2:", "if n < tile:", "if n % 8 and carried > 0:", f"for k{depth} in range(step % 3):")
+        )
         body = [self.statement(depth + 1) for _ in range(self.random.randint(1, 2))]
         if heading.startswith("for") and self.chance(0.5):
             body.insert(1, f"if n % 3 == k{depth}:\n    {self.random.choice(('break', 'continue'))}")
@@ -110,25 +128,38 @@ class Writer:
         return f"{heading}\n{_indented(*body)}{otherwise}"
 
     def copy(self, dst, src, count, pad):
-        return (f"DataCopyPad({dst}, {src}, DataCopyExtParams(1, {count} * size, 0, 0, 0){pad})" if self.chance(0.7) or
-                not pad else f"DataCopy({dst}, {src}, align_up({count}, 32 // size))")
+        return (
+            f"DataCopyPad({dst}, {src}, DataCopyExtParams(1, {count} * size, 0, 0, 0){pad})"
+            if self.chance(0.7) or not pad
+            else f"DataCopy({dst}, {src}, align_up({count}, 32 // size))"
+        )
 
     def fetch(self, name, offset):
         count = f"min(tile, stop - {offset})" if offset != "offset" else "n"
         pad = ", DataCopyPadExtParams()" if self.is_plain() else f", DataCopyPadExtParams(True, 0, -{count} % 8, 2)"
-        return (f"local = {name}_queue.AllocTensor({name}.dtype)\n"
-                f"{self.copy('local', f'{name}_gm[{offset}:]', count, pad)}\n{name}_queue.EnQue(local)")
+        return (
+            f"local = {name}_queue.AllocTensor({name}.dtype)\n"
+            f"{self.copy('local', f'{name}_gm[{offset}:]', count, pad)}\n{name}_queue.EnQue(local)"
+        )
 
     def tile(self):
         """What comes before the loop over tiles, and its body."""
         prefetches = not self.is_plain()
         before = f"if start < stop:\n{_indented(self.fetch('x', 'start'))}" if prefetches else "pass"
-        lines = [f"if offset + tile < stop:\n{_indented(self.fetch('x', '(offset + tile)'))}" if prefetches else
-                 self.fetch("x", "offset"), self.fetch("y", "offset"), "a = x_queue.DeQue()", "b = y_queue.DeQue()"]
+        lines = [
+            f"if offset + tile < stop:\n{_indented(self.fetch('x', '(offset + tile)'))}"
+            if prefetches
+            else self.fetch("x", "offset"),
+            self.fetch("y", "offset"),
+            "a = x_queue.DeQue()",
+            "b = y_queue.DeQue()",
+        ]
         self.tiles = ["a", "b"]
         lines += [self.statement() for _ in range(self.random.randint(0, 4))]
-        lines += ["c = z_queue.AllocTensor(z.dtype)", self.casts("c") if self.chance(0.3) else
-                  self.instruction(OVERWRITING, "c")]
+        lines += [
+            "c = z_queue.AllocTensor(z.dtype)",
+            self.casts("c") if self.chance(0.3) else self.instruction(OVERWRITING, "c"),
+        ]
         self.tiles.append("c")
         lines += [self.statement() for _ in range(self.random.randint(0, 3))]
         lines += ["z_queue.EnQue(c)", "c = z_queue.DeQue()", self.copy("z_gm[offset:]", "c", "n", "")]
@@ -143,8 +174,9 @@ class Writer:
             numbers = list(re.finditer(r"(?<![\w.])(\d+|n|offset|shift|tile)(?![\w.(]| =)", lines[place]))
             if "_queue" in lines[place] and self.chance(0.7):
                 indent = re.match(" *", lines[place])[0]
-                lines[place] = self.random.choice((f"{indent}if wild == step:\n    {lines[place]}",
-                                                   f"{lines[place]}\n{lines[place]}"))
+                lines[place] = self.random.choice(
+                    (f"{indent}if wild == step:\n    {lines[place]}", f"{lines[place]}\n{lines[place]}")
+                )
             elif numbers:
                 start, end = self.random.choice(numbers).span()
                 lines[place] = f"{lines[place][:start]}({self.random.choice(ABSURD)}){lines[place][end:]}"
@@ -155,12 +187,21 @@ class Writer:
         stored = [index for index in range(len(self.kept)) if self.chance(0.3)]
         room = f"{ROOM} // t{{0}}.dtype.itemsize"
         source = _KERNEL.format(
-            tile=self.random.choice(("tile", "tile", "64")), room=ROOM, before=_indented(before),
-            buffers=self.random.choice((2, 2, 3)), max_tile=MAX_TILE,
+            tile=self.random.choice(("tile", "tile", "64")),
+            room=ROOM,
+            before=_indented(before),
+            buffers=self.random.choice((2, 2, 3)),
+            max_tile=MAX_TILE,
             loads=_indented(*[f"t{index} = kept(k{index})" for index in range(len(self.kept))]),
             body=_indented(_indented(*(self.spoil(body) if wrong else body))),
-            stores=_indented("pass", *[f"DataCopy(tensor(r{index})[GetBlockIdx() * {room}:], t{index}, {room})"
-                                       .format(index) for index in stored]))
+            stores=_indented(
+                "pass",
+                *[
+                    f"DataCopy(tensor(r{index})[GetBlockIdx() * {room}:], t{index}, {room})".format(index)
+                    for index in stored
+                ],
+            ),
+        )
         return Program(source, self.dtype, self.kept, self.chance(0.8))
 
 

@@ -1,4 +1,5 @@
 """Runs one random kernel on every engine, with unreadable pages around its arguments, and compares the outcomes."""
+
 import contextlib
 import ctypes
 import linecache
@@ -26,7 +27,7 @@ def fenced(values, at_end):
     for start in (0, page + size):
         assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(raw.ctypes.data + start), page, 0)
     start = page + (size - values.nbytes) * at_end
-    copy = raw[start:start + values.nbytes].view(values.dtype)
+    copy = raw[start : start + values.nbytes].view(values.dtype)
     copy[:] = values
     return copy
 
@@ -34,7 +35,7 @@ def fenced(values, at_end):
 def _values(rng, name, count):
     dtype = getattr(pyasc, name).dtype
     if "int" in name:
-        return rng.integers(-2**31, 2**31, count).astype(dtype) >> dtype.type(rng.choice([0, 8 * dtype.itemsize - 7]))
+        return rng.integers(-(2**31), 2**31, count).astype(dtype) >> dtype.type(rng.choice([0, 8 * dtype.itemsize - 7]))
     values = rng.standard_normal(count) * rng.choice([1, 30])
     return np.where(rng.random(count) < 0.03, rng.choice(_SPECIAL, count), values).astype(dtype)
 
@@ -51,13 +52,17 @@ def _launch(program, seed):
 
     if blocks == 1 and rng.random() < 0.6:
         shared = array(program.dtype, 2 * total + 40)
-        main = [shared[start:start + total] for start in rng.choice([0, 0, 1, 8, 40, total], 3)]
+        main = [shared[start : start + total] for start in rng.choice([0, 0, 1, 8, 40, total], 3)]
     else:
         main = [array(program.dtype, total) for _ in range(3)]
     counts = [ROOM // getattr(pyasc, name).itemsize for name in program.kept]
-    arrays = [*main, *map(array, program.kept, counts), *[array(name, blocks * count) for name, count in
-                                                          zip(program.kept, counts)],
-              array("uint8", ROOM), fenced(4 * rng.integers(0, 1000, ROOM // 4).astype(np.uint32), True)]
+    arrays = [
+        *main,
+        *map(array, program.kept, counts),
+        *[array(name, blocks * count) for name, count in zip(program.kept, counts)],
+        array("uint8", ROOM),
+        fenced(4 * rng.integers(0, 1000, ROOM // 4).astype(np.uint32), True),
+    ]
     wild = int(rng.choice([1, 2**62, 2**40 + 8, 2**63 - 1, 300]))
     return blocks, arrays, (total, -(-total // blocks), tile, 32 * int(rng.integers(0, 3)), wild)
 
@@ -91,12 +96,16 @@ def trial(seed, wrong=False, launches=3):
         assert wrong, program.source
         return 0
     engines = [engine for engine in ENGINES if not (wrong and seed % 8 > 1 and engine == "staged")]  # to save time
-    kernels = {engine: Kernel(namespace["fuzzed"], Options(strict=program.strict, fuse=engine == "fused"))
-               for engine in engines}
+    kernels = {
+        engine: Kernel(namespace["fuzzed"], Options(strict=program.strict, fuse=engine == "fused"))
+        for engine in engines
+    }
     faults = 0
     for launch in range(launches):
         with np.errstate(all="ignore"):
-            outcomes = {engine: _outcome(kernels[engine], engine, _launch(program, [seed, launch])) for engine in engines}
+            outcomes = {
+                engine: _outcome(kernels[engine], engine, _launch(program, [seed, launch])) for engine in engines
+            }
             problem = _disagreement(outcomes, wrong)
         assert not problem, f"seed {seed}, launch {launch}: {problem}\n{program.source}"
         faults += isinstance(outcomes["fused"], Exception)
@@ -106,13 +115,16 @@ def trial(seed, wrong=False, launches=3):
 def _disagreement(outcomes, wrong):
     """A wrong kernel may compute from unwritten UB, and the simulator's integers do not wrap: then only the two
     compiled engines' faults must agree."""
-    errors = {engine: (outcome.id, outcome.line, outcome.block) if isinstance(outcome, Exception) else None
-              for engine, outcome in outcomes.items()}
+    errors = {
+        engine: (outcome.id, outcome.line, outcome.block) if isinstance(outcome, Exception) else None
+        for engine, outcome in outcomes.items()
+    }
     if wrong:
         return errors.get("staged", errors["fused"]) != errors["fused"] and str(errors)
     if any(errors.values()):
-        return "a right kernel failed: " + "\n".join(f"{engine}: {outcomes[engine]}" for engine in ENGINES
-                                                     if errors[engine])
+        return "a right kernel failed: " + "\n".join(
+            f"{engine}: {outcomes[engine]}" for engine in ENGINES if errors[engine]
+        )
     for engine in ENGINES[1:]:
         for index, (expected, found) in enumerate(zip(outcomes["simulated"], outcomes[engine])):
             if not _same_bits(expected, found):

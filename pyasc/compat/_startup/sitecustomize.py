@@ -1,4 +1,5 @@
 """On the PYTHONPATH of what `pyasc run` starts, so that child processes are served `import asc` too."""
+
 import contextlib
 import importlib.machinery
 import importlib.util

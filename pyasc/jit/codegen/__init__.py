@@ -2,6 +2,7 @@
 
 A staged primitive's code is registered with `staged.generates`, in a module that is imported here.
 """
+
 from __future__ import annotations
 
 from ...ir.program import Program

@@ -1,4 +1,5 @@
 """The running state of a reduction in a vector loop."""
+
 from __future__ import annotations
 
 import itertools
@@ -59,27 +60,35 @@ class Accumulator(ABC):
         (root,) = legalize([REDUCTIONS[self.op].combine(*leaves)], self.context.unit.target, lanes=True)
         values = dict(zip(leaves, (a, b), strict=True))
         for expr in postorder([root], values):
-            values[expr] = (instructions.constant(self.fn, expr, split(a.type)[1]) if expr.op == "const" else
-                            instructions.lower(self.fn, expr, [values[arg] for arg in expr.args]))
+            values[expr] = (
+                instructions.constant(self.fn, expr, split(a.type)[1])
+                if expr.op == "const"
+                else instructions.lower(self.fn, expr, [values[arg] for arg in expr.args])
+            )
         return values[root]
 
     def _tree(self, vectors: Sequence[Value]) -> Value:
         """Combines adjacent lanes until one is left. Each vector keeps a list of which nodes it holds, so that
         shuffles can stay within 128-bit halves, where they are cheap."""
-        level = [(value, list(range(place * self.width, (place + 1) * self.width)))
-                 for place, value in enumerate(vectors)]
+        level = [
+            (value, list(range(place * self.width, (place + 1) * self.width))) for place, value in enumerate(vectors)
+        ]
         while len(level[0][1]) > 1:
-            level = [self._halve(level[place:place + 2]) for place in range(0, len(level), 2)]
+            level = [self._halve(level[place : place + 2]) for place in range(0, len(level), 2)]
         return self.fn.extract(level[0][0], 0)
 
     def _halve(self, pair: Sequence[tuple[Value, list[int]]]) -> tuple[Value, list[int]]:
         nodes, width = [node for _, held in pair for node in held], len(pair[0][1])
-        lefts = sorted((place for place, node in enumerate(nodes) if node % 2 == 0),
-                       key=lambda place: (place % width * self.dtype.bits // 128, place))
+        lefts = sorted(
+            (place for place, node in enumerate(nodes) if node % 2 == 0),
+            key=lambda place: (place % width * self.dtype.bits // 128, place),
+        )
         rights = [nodes.index(nodes[place] + 1) for place in lefts]
         a, b = pair[0][0], pair[1][0] if len(pair) > 1 else None
-        return (self._combine(self.fn.shuffle(a, b, lefts), self.fn.shuffle(a, b, rights)),
-                [nodes[place] // 2 for place in lefts])
+        return (
+            self._combine(self.fn.shuffle(a, b, lefts), self.fn.shuffle(a, b, rights)),
+            [nodes[place] // 2 for place in lefts],
+        )
 
 
 class Ordered(Accumulator):
@@ -96,25 +105,31 @@ class Ordered(Accumulator):
     def add(self, vectors: Sequence[Value]) -> None:
         count = self.step // self.width
         for first in range(0, len(vectors), count):
-            self._total.set(self._combine(self._total.get(), self._tree(vectors[first:first + count])))
+            self._total.set(self._combine(self._total.get(), self._tree(vectors[first : first + count])))
 
     def begin_tail(self) -> None:
         self.fn.store(instructions.constant(self.fn, self.identity, self.step), self._last_repeat)
 
     def add_partial(self, lanes: Lanes, value: Value) -> None:
-        self.fn.store(self._masked(lanes, value), self._last_repeat + (lanes.first & self.step - 1) * self.dtype.itemsize)
+        self.fn.store(
+            self._masked(lanes, value), self._last_repeat + (lanes.first & self.step - 1) * self.dtype.itemsize
+        )
 
     def end_tail(self) -> None:
         type_ = instructions.type_of(self.dtype, self.width)
-        self.add([self.fn.load(type_, self._last_repeat + lane * self.dtype.itemsize)
-                  for lane in range(0, self.step, self.width)])
+        self.add(
+            [
+                self.fn.load(type_, self._last_repeat + lane * self.dtype.itemsize)
+                for lane in range(0, self.step, self.width)
+            ]
+        )
 
     def result(self) -> Value:
         return self._total.get()
 
 
 class LaneWise(Ordered):
-    """The order for float32: the repeats one after another in each lane, then a tree. It costs one addition a vector."""
+    """The order for float32: the repeats in turn in each lane, then a tree. It costs one addition a vector."""
 
     def start(self) -> None:
         identity = instructions.constant(self.fn, self.identity, self.width)
@@ -168,10 +183,15 @@ class FloatExtreme(Accumulator):
 
     def result(self) -> Value:
         fn = self.fn
-        greatest, least, most_negative = (fn.call(I32, f"llvm.vector.reduce.{kind}.{mangle(extreme.type)}", extreme.get())
-                                          for kind, extreme in zip(self._KINDS, self._extremes, strict=True))
-        best = (fn.select(greatest >= 0, greatest, least) if self.op == "max" else
-                fn.select(most_negative < 0, most_negative, least))
+        greatest, least, most_negative = (
+            fn.call(I32, f"llvm.vector.reduce.{kind}.{mangle(extreme.type)}", extreme.get())
+            for kind, extreme in zip(self._KINDS, self._extremes, strict=True)
+        )
+        best = (
+            fn.select(greatest >= 0, greatest, least)
+            if self.op == "max"
+            else fn.select(most_negative < 0, most_negative, least)
+        )
         has_nan = (greatest > _INFINITY) | fn.binary("icmp ugt", most_negative, _INFINITY | 1 << 31)
         wide = Var("extreme", float32)
         self.context.define(wide, fn.cast("bitcast", fn.select(has_nan, 0x7FC00000, best), F32))

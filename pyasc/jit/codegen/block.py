@@ -1,4 +1,5 @@
 """The function that runs blocks: control flow, scalar statements and fused loops."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -11,8 +12,25 @@ from ...ir.faults import DEADLOCK, OUTPUT, code_of
 from ...ir.memory import GM, Access, Span
 from ...ir.program import Program
 from ...ir.statements import (
-    Assign, Block, Body, Check, Discard, Fused, If, Label, Leave, Load, Loop, Primitive, Print, Settle, Signal, Statement, Store,
-    Wait, walk,
+    Assign,
+    Block,
+    Body,
+    Check,
+    Discard,
+    Fused,
+    If,
+    Label,
+    Leave,
+    Load,
+    Loop,
+    Primitive,
+    Print,
+    Settle,
+    Signal,
+    Statement,
+    Store,
+    Wait,
+    walk,
 )
 from ..abi import ENTRY, Core, Status
 from ..llvm.builder import I1, I32, I64, PTR, VOID, Operand, Value, Variable
@@ -145,8 +163,11 @@ class BlockWriter(Context):
     def _(self, loop: Loop) -> None:
         fn, index = self.fn, self.variable(loop.index)
         is_brief = is_scalar_loop(loop) and ops.lift(loop.trips).high <= MAX_UNPOLLED_TRIPS
-        self.unit.module.has_scalar_loops |= is_brief and ops.lift(loop.trips).high > _FEW_TRIPS and any(
-            isinstance(statement, Load | Store) and not statement.checked for statement in loop.body)
+        self.unit.module.has_scalar_loops |= (
+            is_brief
+            and ops.lift(loop.trips).high > _FEW_TRIPS
+            and any(isinstance(statement, Load | Store) and not statement.checked for statement in loop.body)
+        )
         if any(isinstance(statement, Wait) for statement in walk(loop.body)):
             self.forget()
         else:
@@ -187,7 +208,7 @@ class BlockWriter(Context):
         pointer = fn.variable(self.pointer(span) + self.scalar(index) * size)
         if checked:
             with self.if_(ops.not_(access.holds(index)), likely=False):
-                begin = self.scalar(span.address + size * ops.clamp(index, -2**52, 2**50))
+                begin = self.scalar(span.address + size * ops.clamp(index, -(2**52), 2**50))
                 self.outside(code_of(statement), span, begin, begin + size)
                 if span.space is GM:
                     fn.store(0, self._spare)

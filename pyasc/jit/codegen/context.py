@@ -1,4 +1,5 @@
 """What every generated function needs: its core, its memory, scalar values and a way to report faults."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -26,12 +27,14 @@ class Unit:
     strict: bool
     _shared: dict[Hashable, Function] = field(default_factory=dict)
 
-    def shared(self, key: Hashable, name: str, parameters: Sequence[str], write: Callable[[Context], None],
-               cold: bool = False) -> Function:
+    def shared(
+        self, key: Hashable, name: str, parameters: Sequence[str], write: Callable[[Context], None], cold: bool = False
+    ) -> Function:
         """A function of the core and the parameters, written once, which returns a `Status`."""
         if key not in self._shared:
-            fn = self.module.function(f"{name}{len(self._shared)}", I32, [PTR, *parameters],
-                                      attributes="noinline" + " cold optnone" * cold)
+            fn = self.module.function(
+                f"{name}{len(self._shared)}", I32, [PTR, *parameters], attributes="noinline" + " cold optnone" * cold
+            )
             self._shared[key] = fn
             write(Context(self, fn))
             fn.ret(Status.DONE)
@@ -122,7 +125,9 @@ class Context:
         """The pointer that the span's address counts from."""
         if span.space is GM:
             return self.fn.load(PTR, self.field(Core.ARGUMENTS, PTR) + self.scalar(8 * span.argument), 8)
-        return self.field(Core.SHARED, PTR) if span.space is SHARED else self.memory + self.unit.layout.offsets[span.space]
+        return (
+            self.field(Core.SHARED, PTR) if span.space is SHARED else self.memory + self.unit.layout.offsets[span.space]
+        )
 
     def pointer(self, span: Span) -> Value:
         return self.base(span) + self.scalar(span.address)
@@ -159,8 +164,9 @@ class Context:
         """For bytes that are not all in the span's buffer: faults, or goes on if they are padding or the kernel is
         not strict. Only GM accesses must then be clipped."""
         limit = None if span.space is GM else span.space.nbytes
-        handler = self.unit.shared(("outside", limit), "outside", [I64] * 6,
-                                   lambda context: context._judge(limit), cold=True)
+        handler = self.unit.shared(
+            ("outside", limit), "outside", [I64] * 6, lambda context: context._judge(limit), cold=True
+        )
         self.call(handler, code, begin, end, *map(self.scalar, (span.lower, span.upper, span.argument)))
 
     def _judge(self, space_bytes: int | None) -> None:

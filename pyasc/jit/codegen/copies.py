@@ -1,4 +1,5 @@
 """Staged copies. Whatever part of a row lies outside its argument reads as zeros, and is not written."""
+
 from __future__ import annotations
 
 from ...ir import ops
@@ -50,7 +51,9 @@ def _prefetch_later_row(context: Context, access: Access, row: list[Value], nbyt
     """The CPU's own prefetcher does not follow short rows that lie far apart."""
     if access.span.space is GM:
         with context.if_(context.field(Core.STREAMING).ne(0) & (nbytes <= _SHORT_ROW_BYTES)):
-            later = context.pointer(access.span) + context.row_offset(access.strides, [*row[:-1], row[-1] + _ROWS_AHEAD])
+            later = context.pointer(access.span) + context.row_offset(
+                access.strides, [*row[:-1], row[-1] + _ROWS_AHEAD]
+            )
             with context.fn.range(0, nbytes + (CACHE_LINE - 1), CACHE_LINE) as offset:
                 prefetch(context.fn, later + offset)
 

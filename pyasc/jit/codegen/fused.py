@@ -1,4 +1,5 @@
 """The fast path of a fused statement, where its guard holds."""
+
 from __future__ import annotations
 
 import itertools
@@ -21,8 +22,11 @@ def write_fused(context: Context, fused: Fused, is_large: Value, pending: Pendin
     with context.fn.if_else(context.scalar(fused.defers)) as otherwise:
         with context.scope():
             for dst, value in fused.stores:
-                pending.defer(*_ends(context, fused, dst), context.pointer(fused.loads[value.attr].span),
-                              context.pointer(dst.span))
+                pending.defer(
+                    *_ends(context, fused, dst),
+                    context.pointer(fused.loads[value.attr].span),
+                    context.pointer(dst.span),
+                )
         otherwise()
         with context.scope():
             _loop(context, fused, is_large, pending)
@@ -33,8 +37,10 @@ def _ends(context: Context, fused: Fused, access: Access) -> tuple[Value, Value]
 
 
 def _loop(context: Context, fused: Fused, is_large: Value, pending: PendingCopies | None) -> None:
-    loads, stores, upcoming = ([Stream(context, access, context.pointer(access.span)) for access in accesses]
-                               for accesses in (fused.loads, [access for access, _ in fused.stores], fused.upcoming))
+    loads, stores, upcoming = (
+        [Stream(context, access, context.pointer(access.span)) for access in accesses]
+        for accesses in (fused.loads, [access for access, _ in fused.stores], fused.upcoming)
+    )
     if pending:
         affected = list(itertools.compress((*loads, *stores), fused.pending))
         redirected = [stream for stream in affected if stream in loads and stream.access.dtype.bits >= 8]
@@ -44,8 +50,13 @@ def _loop(context: Context, fused: Fused, is_large: Value, pending: PendingCopie
         for stream in redirected:
             stream.pointer, stream.in_gm = pending.locate(*_ends(context, fused, stream.access), stream.pointer), True
             upcoming.append(Stream(context, stream.access, stream.pointer + AHEAD_BYTES))
-    loop = LaneLoop(context, fused.loads, fused.stores, [(op, value) for op, _, value in fused.reductions],
-                    longest_row=max(1, ops.lift(fused.count).high))
+    loop = LaneLoop(
+        context,
+        fused.loads,
+        fused.stores,
+        [(op, value) for op, _, value in fused.reductions],
+        longest_row=max(1, ops.lift(fused.count).high),
+    )
     results = loop.run_fused(loads, stores, context.scalar(fused.count), is_large, upcoming)
     for (_, variable, _), value in zip(fused.reductions, results, strict=True):
         context.variable(variable).set(value)

@@ -1,4 +1,5 @@
 """Finds the scalars that are worth computing before a loop. No expression faults, so any may be moved."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator

@@ -1,4 +1,5 @@
 """The LLVM instructions for one expression node, on scalars or on vectors. Half and bfloat16 values are 16 bits."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -8,12 +9,39 @@ from ...ir.evaluate import bits_of
 from ...ir.expr import Expr
 from ..llvm.builder import F32, F64, I1, Function, Value, mangle, split, vector
 
-_FLOAT_OPS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "lt": "fcmp olt", "le": "fcmp ole",
-              "eq": "fcmp oeq", "ne": "fcmp une"}
-_FLOAT_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "fma": "fma", "min": "minimum", "max": "maximum",
-                     "floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "rint"}
-_INTEGER_OPS = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor", "eq": "icmp eq",
-                "ne": "icmp ne", "lt": "icmp {}lt", "le": "icmp {}le"}
+_FLOAT_OPS = {
+    "add": "fadd",
+    "sub": "fsub",
+    "mul": "fmul",
+    "div": "fdiv",
+    "lt": "fcmp olt",
+    "le": "fcmp ole",
+    "eq": "fcmp oeq",
+    "ne": "fcmp une",
+}
+_FLOAT_INTRINSICS = {
+    "abs": "fabs",
+    "sqrt": "sqrt",
+    "fma": "fma",
+    "min": "minimum",
+    "max": "maximum",
+    "floor": "floor",
+    "ceil": "ceil",
+    "trunc": "trunc",
+    "rint": "rint",
+}
+_INTEGER_OPS = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "and": "and",
+    "or": "or",
+    "xor": "xor",
+    "eq": "icmp eq",
+    "ne": "icmp ne",
+    "lt": "icmp {}lt",
+    "le": "icmp {}le",
+}
 
 
 def type_of(dtype: DType, width: int = 0) -> str:

@@ -2,6 +2,7 @@
 
 LLVM would call helper functions for the rest, which are slow and may not be linked.
 """
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -45,7 +46,9 @@ def _rounded(op: str, x: Expr) -> Scalar:
     size = abs(x)
     near = (size + magic) - magic
     down, up = ops.select(near > size, near - 1, near), ops.select(near < size, near + 1, near)
-    result = {"rint": near, "trunc": down, "floor": ops.select(x < 0, up, down), "ceil": ops.select(x < 0, down, up)}[op]
+    result = {"rint": near, "trunc": down, "floor": ops.select(x < 0, up, down), "ceil": ops.select(x < 0, down, up)}[
+        op
+    ]
     bits = integer(x.dtype.bits)
     signed = ops.bitcast(result, bits) | (ops.bitcast(x, bits) & bits.limits[0])
     return ops.select(size < magic, ops.bitcast(signed, x.dtype), x)

@@ -1,4 +1,5 @@
 """The vector loop over one row, for fused groups and for staged maps and reductions alike."""
+
 from __future__ import annotations
 
 import itertools
@@ -45,9 +46,17 @@ class LaneLoop:
     """Computes the stores' and the reductions' values from the loads, several vectors at a time to hide latency.
     A map with a `max_unroll` of 0 gets only the code for partial vectors, which is slower but compiles sooner."""
 
-    def __init__(self, context: Context, loads: Sequence[Access], stores: Sequence[tuple[Access, Expr]],
-                 reductions: Sequence[tuple[str, Expr]] = (), where: Scalar = True, lookup: Lookup | None = None,
-                 longest_row: int = MAX_LANES, max_unroll: int = 8) -> None:
+    def __init__(
+        self,
+        context: Context,
+        loads: Sequence[Access],
+        stores: Sequence[tuple[Access, Expr]],
+        reductions: Sequence[tuple[str, Expr]] = (),
+        where: Scalar = True,
+        lookup: Lookup | None = None,
+        longest_row: int = MAX_LANES,
+        max_unroll: int = 8,
+    ) -> None:
         self.context, self.fn, self._lookup = context, context.fn, lookup
         self._prefetches: tuple[Value, Sequence[Stream]] | None = None
         accesses = [*loads, *[access for access, _ in stores]]
@@ -60,8 +69,9 @@ class LaneLoop:
         pairs = 2 if packs and not any(access.group for access in accesses) else 1
         self.width *= pairs
         self.accumulators = [accumulator(context, op, value.dtype, self.width, longest_row) for op, value in reductions]
-        values[len(stores):] = [total.lane_value(value, where)
-                                for total, (_, value) in zip(self.accumulators, reductions, strict=True)]
+        values[len(stores) :] = [
+            total.lane_value(value, where) for total, (_, value) in zip(self.accumulators, reductions, strict=True)
+        ]
         self._where, *self._roots = legalize([ops.lift(where), *values], target, lanes=True)
         self._nodes = list(postorder([self._where, *self._roots], is_leaf=_is_uniform))
         fitting = 1 << max(1, longest_row // self.width).bit_length() - 1
@@ -76,8 +86,9 @@ class LaneLoop:
             return instructions.constant(self.fn, scalar, self.width)
         return self.fn.splat(self.context.scalar(scalar), self.width)
 
-    def run(self, loads: Sequence[Stream], stores: Sequence[Stream], start: Operand, stop: Value,
-            row: Sequence[Value] = ()) -> list[Value]:
+    def run(
+        self, loads: Sequence[Stream], stores: Sequence[Stream], start: Operand, stop: Value, row: Sequence[Value] = ()
+    ) -> list[Value]:
         """Does the lanes from `start`, a multiple of a repeat, and gives the reductions' results."""
         self._loads, self._stores, self._row = loads, stores, row
         for total in self.accumulators:
@@ -85,8 +96,14 @@ class LaneLoop:
         self._partial(self._whole(self.fn.value(start), stop), stop)
         return [total.result() for total in self.accumulators]
 
-    def run_fused(self, loads: Sequence[Stream], stores: Sequence[Stream], count: Value, is_large: Value,
-                  upcoming: Sequence[Stream]) -> list[Value]:
+    def run_fused(
+        self,
+        loads: Sequence[Stream],
+        stores: Sequence[Stream],
+        count: Value,
+        is_large: Value,
+        upcoming: Sequence[Stream],
+    ) -> list[Value]:
         """For stores that are disjoint from the loads or coincide with them. In a launch that `is_large` for the
         cache, the `upcoming` streams are prefetched, and stores to GM bypass the cache."""
         self._prefetches = is_large, upcoming
@@ -145,7 +162,7 @@ class LaneLoop:
         with fn.range(start, end, self._step) as first:
             vectors = [Lanes(first + offset, self.width) for offset in range(0, self._step, self.width)]
             results: list[list[Value]] = []
-            for batch in (vectors[place:place + self._unroll] for place in range(0, len(vectors), self._unroll)):
+            for batch in (vectors[place : place + self._unroll] for place in range(0, len(vectors), self._unroll)):
                 results += (computed := self._compute(batch))
                 if streaming is None:
                     self._store(batch, computed)
@@ -181,7 +198,7 @@ class LaneLoop:
                 lanes = Lanes(first, self.width, remaining, mask)
                 (values,) = self._compute([lanes])
                 self._store([lanes], [values])
-                for total, value in zip(self.accumulators, values[1 + len(self._stores):], strict=True):
+                for total, value in zip(self.accumulators, values[1 + len(self._stores) :], strict=True):
                     total.add_partial(lanes, value)
             for total in self.accumulators:
                 total.end_tail()

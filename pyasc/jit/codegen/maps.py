@@ -1,4 +1,5 @@
 """Staged maps and reductions."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -32,8 +33,9 @@ def _disturbs(dst: Access, source: Access, shape: Shape) -> Scalar:
     if (dst.dtype.bits, dst.group) != (source.dtype.bits, source.group):
         return overlap
     pairs = zip((*dst.strides, dst.group_stride), (*source.strides, source.group_stride), strict=True)
-    in_place = ops.all_of(gap == 0, *[a == b for a, b in pairs],
-                          not dst.group or dst.group_stride >= dst.nbytes(dst.group))
+    in_place = ops.all_of(
+        gap == 0, *[a == b for a, b in pairs], not dst.group or dst.group_stride >= dst.nbytes(dst.group)
+    )
     return ops.and_(overlap, ops.not_(in_place))
 
 
@@ -45,24 +47,35 @@ def _map(context: Context, map_: Map, code: Value) -> None:
     def lookup(expr: Expr, offsets: Value, selected: Value | None) -> Value:
         return _lookup(context, map_.tables[expr.attr], code + expr.attr, offsets, selected)
 
-    loop = LaneLoop(context, map_.sources, [(map_.dst, map_.value)], where=map_.where, lookup=lookup,
-                    max_unroll=0 if context.is_fallback else _UNROLL)
+    loop = LaneLoop(
+        context,
+        map_.sources,
+        [(map_.dst, map_.value)],
+        where=map_.where,
+        lookup=lookup,
+        max_unroll=0 if context.is_fallback else _UNROLL,
+    )
     overlaps = context.scalar(ops.any_of(*[_disturbs(map_.dst, source, map_.shape) for source in map_.sources]))
     count = context.scalar(map_.shape[-1])
     chunk, shift = fn.select(overlaps, map_.repeat_lanes, count), fn.select(overlaps, mirror, 0)
     with context.rows(map_.shape[:-1]) as row:
-        dst, *sources = [Stream(context, access, _row_pointer(context, access, row))
-                         for access in (map_.dst, *map_.sources)]
+        dst, *sources = [
+            Stream(context, access, _row_pointer(context, access, row)) for access in (map_.dst, *map_.sources)
+        ]
         with fn.range(0, count, chunk) as start, context.scope():
             stop = fn.minimum(start + chunk, count)
             with context.if_(overlaps, likely=False):
                 for source in sources:
                     begin, end = source.offset(start), source.offset(stop) + 1
                     if source.access.group:
-                        begin, end = fn.value(0), context.scalar(source.access._replace(strides=()).extent(map_.shape[-1:]))
+                        begin, end = (
+                            fn.value(0),
+                            context.scalar(source.access._replace(strides=()).extent(map_.shape[-1:])),
+                        )
                     fn.move(source.pointer + (begin + mirror), source.pointer + begin, end - begin)
-            loop.run([Stream(context, source.access, source.pointer + shift) for source in sources], [dst], start, stop,
-                     row)
+            loop.run(
+                [Stream(context, source.access, source.pointer + shift) for source in sources], [dst], start, stop, row
+            )
 
 
 def _lookup(context: Context, table: Access, code: Value, offsets: Value, selected: Value | None) -> Value:
@@ -91,8 +104,9 @@ def _reduce(context: Context, reduce: Reduce, code: Value) -> Value | None:
     reductions = [(reduce.op, reduce.value)]
     if reduce.dst and reduce.where is not True:
         reductions.append(("max", ops.const(1, int32)))  # stays at its identity if no lane is selected
-    loop = LaneLoop(context, reduce.sources, [], reductions, reduce.where,
-                    longest_row=count if ops.is_plain(count) else MAX_LANES)
+    loop = LaneLoop(
+        context, reduce.sources, [], reductions, reduce.where, longest_row=count if ops.is_plain(count) else MAX_LANES
+    )
     with context.rows(reduce.shape[:-1]) as row:
         sources = [Stream(context, access, _row_pointer(context, access, row)) for access in reduce.sources]
         result, *any_selected = loop.run(sources, [], 0, context.scalar(count), row)

@@ -1,4 +1,5 @@
 """Brings a block of a matrix into the float32 layout that the product's inner loop wants."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -67,8 +68,11 @@ class Packer:
             values = {stored: fn.load(instructions.type_of(matrix.dtype, LANES), pointer.get())}
         (widened,) = legalize([ops.cast(stored, float32)], context.unit.target, lanes=True)
         for expr in postorder([widened], values):
-            values[expr] = (instructions.constant(fn, expr, LANES) if expr.op == "const" else
-                            instructions.lower(fn, expr, [values[arg] for arg in expr.args]))
+            values[expr] = (
+                instructions.constant(fn, expr, LANES)
+                if expr.op == "const"
+                else instructions.lower(fn, expr, [values[arg] for arg in expr.args])
+            )
         return values[widened]
 
 
@@ -76,6 +80,8 @@ def _transposed(fn: Function, rows: list[Value]) -> list[Value]:
     """Swaps the off-diagonal quarters of every 2 x 2 square, then of every 4 x 4 one, and so on."""
     for size in (1, 2, 4):
         low = [LANES + lane - size if lane & size else lane for lane in range(LANES)]
-        rows = [fn.shuffle(rows[index & ~size], rows[index | size], [lane + (index & size) for lane in low])
-                for index in range(LANES)]
+        rows = [
+            fn.shuffle(rows[index & ~size], rows[index | size], [lane + (index & size) for lane in low])
+            for index in range(LANES)
+        ]
     return rows

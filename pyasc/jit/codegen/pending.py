@@ -1,4 +1,5 @@
 """The run-time table of copies into UB that were put off. Its entries are disjoint."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -27,7 +28,9 @@ def _write_settle(context: Context) -> None:
     table, low, high, overwritten = fn.arguments[1:]
     with _entries(context, table) as (entry, start, end), fn.if_((start < high) & (low < end)):
         with fn.if_(~(overwritten & (low <= start) & (end <= high))):
-            fn.move(context.memory + context.unit.layout.offsets[UB] + start, fn.load(PTR, entry + _SOURCE), end - start)
+            fn.move(
+                context.memory + context.unit.layout.offsets[UB] + start, fn.load(PTR, entry + _SOURCE), end - start
+            )
         remaining = fn.load(I64, table) - 1
         fn.store(remaining, table)
         fn.move(entry, table + (8 + remaining * _ENTRY_BYTES), _ENTRY_BYTES)
@@ -47,8 +50,9 @@ class PendingCopies:
         """Makes the copies that touch the range, except those that are about to be wholly `overwritten`."""
         function = self._context.unit.shared("settle", "settle", [PTR, I64, I64, I1], _write_settle)
         with self._fn.if_(self._fn.load(I64, self._table).ne(0)):
-            self._fn.call(function.result, function, self._context.core, self._table, start, end,
-                          self._fn.value(overwritten, I1))
+            self._fn.call(
+                function.result, function, self._context.core, self._table, start, end, self._fn.value(overwritten, I1)
+            )
 
     def defer(self, start: Value, end: Value, source: Value, destination: Value) -> None:
         fn = self._fn

@@ -2,6 +2,7 @@
 
 Integers take the same path. Over one block's depth their sums stay below 2**24, so float32 holds them exactly.
 """
+
 from __future__ import annotations
 
 from typing import NamedTuple
@@ -49,8 +50,12 @@ def _multiply(context: Context, product: Multiply, code: Value) -> None:
     strip = panels + _A_START
     a, b = Packer(context, product.a, product.a_transposed), Packer(context, product.b, product.b_transposed)
     is_integer = product.total.dtype.kind != "f"
-    multiply_block = context.unit.shared(("block product", is_integer), "block_product", [PTR] * 3 + [I64] * 4,
-                                         lambda inner: _block_product(inner, is_integer))
+    multiply_block = context.unit.shared(
+        ("block product", is_integer),
+        "block_product",
+        [PTR] * 3 + [I64] * 4,
+        lambda inner: _block_product(inner, is_integer),
+    )
 
     def in_panel(row: Value, column: Value) -> Value:
         return _panel(panels, column, columns) + (row * columns + (column & columns - 1)) * _SIZE
@@ -77,32 +82,54 @@ def _block_product(context: Context, is_integer: bool) -> None:
     for rows in (tile.rows, *[rows for rows in (4, 2, 1) if rows < tile.rows]):
         with fn.range(top.get(), height - (rows - 1), rows) as row:
             with fn.range(0, width, tile.columns) as column:
-                _tile_product(context, tile._replace(rows=rows), total + (row * pitch + column * _SIZE), pitch,
-                              strip + row * _A_PITCH, _panel(panels, column, tile.columns), depth, is_integer,
-                              (_UNROLL, 1) if rows == tile.rows else (1,))
+                _tile_product(
+                    context,
+                    tile._replace(rows=rows),
+                    total + (row * pitch + column * _SIZE),
+                    pitch,
+                    strip + row * _A_PITCH,
+                    _panel(panels, column, tile.columns),
+                    depth,
+                    is_integer,
+                    (_UNROLL, 1) if rows == tile.rows else (1,),
+                )
             top.set(row + rows)
 
 
-def _tile_product(context: Context, tile: _Registers, total: Value, pitch: Value, a: Value, b: Value, depth: Value,
-                  is_integer: bool, unrolls: tuple[int, ...]) -> None:
+def _tile_product(
+    context: Context,
+    tile: _Registers,
+    total: Value,
+    pitch: Value,
+    a: Value,
+    b: Value,
+    depth: Value,
+    is_integer: bool,
+    unrolls: tuple[int, ...],
+) -> None:
     fn, floats, integers = context.fn, vector(F32, tile.lanes), vector(I32, tile.lanes)
     step = tile.lanes * _SIZE
-    places = {(row, part): total + (pitch * row + step * part)
-              for row in range(tile.rows) for part in range(tile.vectors)}
+    places = {
+        (row, part): total + (pitch * row + step * part) for row in range(tile.rows) for part in range(tile.vectors)
+    }
     sums = {key: fn.variable(0.0 if is_integer else fn.load(floats, place), floats) for key, place in places.items()}
     done = fn.variable(0)
     for unroll in unrolls:
         with fn.range(done.get(), depth - (unroll - 1), unroll) as k:
             a_column, b_row = a + k * _SIZE, b + k * (tile.vectors * step)
             for ahead in range(unroll):
-                factors = [fn.load(floats, b_row + (ahead * tile.vectors + part) * step, step)
-                           for part in range(tile.vectors)]
+                factors = [
+                    fn.load(floats, b_row + (ahead * tile.vectors + part) * step, step) for part in range(tile.vectors)
+                ]
                 for row in range(tile.rows):
                     element = fn.splat(fn.load(F32, a_column + (row * _A_PITCH + ahead * _SIZE)), tile.lanes)
                     for part, factor in enumerate(factors):
                         old = sums[row, part].get()
-                        sums[row, part].set(fn.intrinsic("fma", element, factor, old) if context.unit.target.has_fma
-                                            else fn.binary("fadd", fn.binary("fmul", element, factor), old))
+                        sums[row, part].set(
+                            fn.intrinsic("fma", element, factor, old)
+                            if context.unit.target.has_fma
+                            else fn.binary("fadd", fn.binary("fmul", element, factor), old)
+                        )
             done.set(k + unroll)
     for key, place in places.items():
         value = sums[key].get()

@@ -1,4 +1,5 @@
 """Staged running sums. Their order of addition is fixed, so they go an element at a time."""
+
 from __future__ import annotations
 
 from ...ir.scan import Scan

@@ -1,4 +1,5 @@
 """Sorting and compaction."""
+
 from __future__ import annotations
 
 import math
@@ -12,7 +13,7 @@ from .staged import generates
 from .streams import Stream
 
 _GROUP, _RECORD = 32, 8
-_NAN_KEY, _NO_KEY = 2**31 - 1, -2**31 + 1
+_NAN_KEY, _NO_KEY = 2**31 - 1, -(2**31) + 1
 
 
 def _keys(fn: Function, records: Value, score: DType) -> Value:
@@ -48,6 +49,7 @@ def _sort_group(fn: Function, dst: Value, src: Value, count: Value, score: DType
 
 def _merge(fn: Function, dst: Value, src: Value, begin: Value, middle: Value, end: Value, score: DType) -> None:
     """Merges the two sorted runs between these byte offsets."""
+
     def is_out_of_order(a: Value, b: Value) -> Value:
         return _keys(fn, fn.load(I64, src + a), score) < _keys(fn, fn.load(I64, src + b), score)
 
@@ -91,13 +93,25 @@ def _sort(context: Context, sort: Sort, code: Value) -> None:
             return fn.select((passes_left & 1).eq(0), dst, src)
 
         with fn.range(0, count, _GROUP) as first:
-            _sort_group(fn, holder(passes) + first * _RECORD, src + first * _RECORD, fn.minimum(count - first, _GROUP),
-                        sort.score)
+            _sort_group(
+                fn,
+                holder(passes) + first * _RECORD,
+                src + first * _RECORD,
+                fn.minimum(count - first, _GROUP),
+                sort.score,
+            )
         with fn.range(0, passes) as done:
             run = fn.value(_GROUP * _RECORD) << done
             with fn.range(0, nbytes, 2 * run) as begin:
-                _merge(fn, holder(passes - done - 1), holder(passes - done), begin, fn.minimum(begin + run, nbytes),
-                       fn.minimum(begin + 2 * run, nbytes), sort.score)
+                _merge(
+                    fn,
+                    holder(passes - done - 1),
+                    holder(passes - done),
+                    begin,
+                    fn.minimum(begin + run, nbytes),
+                    fn.minimum(begin + 2 * run, nbytes),
+                    sort.score,
+                )
 
 
 @generates(Compress)

@@ -2,6 +2,7 @@
 
 A hundred instructions thus compile as a hundred calls and a few loops.
 """
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -28,9 +29,11 @@ def generates(kind: type[P]) -> Callable[[Callable[[Context, P, Value], Value | 
     """Registers `write(context, primitive, code)`, which may assume a shape that is not empty and operands in bounds
     (in local memory; GM must be clipped). Addresses, lengths, strides and other expressions have become parameters, for
     `context.scalar`; plain Python fields stay constants. `code` is for faults. It returns the `result`, if any."""
+
     def register(write: Generator) -> Generator:
         _GENERATORS[kind] = write
         return write
+
     return register
 
 
@@ -61,21 +64,40 @@ class _Abstraction:
     def _field(self, value: Any) -> Any:
         if isinstance(value, Access):
             is_fixed = not value.group or (value.group == 1 and same(value.group_stride, 0))
-            return Access(self._field(value.span), value.dtype, tuple(map(self._parameter, value.strides)), value.group,
-                          0 if is_fixed else self._parameter(value.group_stride))
+            return Access(
+                self._field(value.span),
+                value.dtype,
+                tuple(map(self._parameter, value.strides)),
+                value.group,
+                0 if is_fixed else self._parameter(value.group_stride),
+            )
         if isinstance(value, Span):
             in_gm = value.space is GM
-            return Span(value.space, self._parameter(value.address), 0 if in_gm else self._parameter(value.lower),
-                        self._parameter(value.upper), self._parameter(value.argument) if in_gm else 0)
+            return Span(
+                value.space,
+                self._parameter(value.address),
+                0 if in_gm else self._parameter(value.lower),
+                self._parameter(value.upper),
+                self._parameter(value.argument) if in_gm else 0,
+            )
         if isinstance(value, tuple):
             return tuple.__new__(type(value), map(self._field, value))
         if not isinstance(value, Expr):
             return value
-        uniform = [expr for expr in postorder([value], is_leaf=lambda expr: not expr.lanes or expr.op == "splat")
-                   if expr.op == "splat" or not (expr.lanes or expr.op == "const")]
-        return ops.lift(ops.substitute(value, {
-            expr: ops.splat(self._parameter(expr.args[0]), expr.dtype) if expr.lanes else self._parameter(expr)
-            for expr in uniform}))
+        uniform = [
+            expr
+            for expr in postorder([value], is_leaf=lambda expr: not expr.lanes or expr.op == "splat")
+            if expr.op == "splat" or not (expr.lanes or expr.op == "const")
+        ]
+        return ops.lift(
+            ops.substitute(
+                value,
+                {
+                    expr: ops.splat(self._parameter(expr.args[0]), expr.dtype) if expr.lanes else self._parameter(expr)
+                    for expr in uniform
+                },
+            )
+        )
 
 
 def call(context: Context, primitive: Primitive) -> None:
@@ -87,8 +109,12 @@ def call(context: Context, primitive: Primitive) -> None:
         types.append(PTR)
         arguments.append(context.fn.alloca(type_of(result.dtype)))
     is_fallback = context.is_fallback and isinstance(primitive, Map)
-    function = context.unit.shared((abstraction.key, is_fallback), type(primitive).__name__.lower(), types,
-                                   lambda inner: _write(inner, abstraction, is_fallback))
+    function = context.unit.shared(
+        (abstraction.key, is_fallback),
+        type(primitive).__name__.lower(),
+        types,
+        lambda inner: _write(inner, abstraction, is_fallback),
+    )
     context.call(function, *arguments)
     if result is not None:
         context.variable(result).set(context.fn.load(type_of(result.dtype), arguments[-1]))
@@ -106,7 +132,9 @@ def _write(context: Context, abstraction: _Abstraction, is_fallback: bool) -> No
         for number, (access, shape, _) in enumerate(template.operands()):
             span = access.span
             end = ops.select(access.is_regular(shape), span.address + access.extent(shape), IRREGULAR)
-            is_outside = ops.all_of(*[length >= 1 for length in shape], ops.or_(span.address < span.lower, end > span.upper))
+            is_outside = ops.all_of(
+                *[length >= 1 for length in shape], ops.or_(span.address < span.lower, end > span.upper)
+            )
             with context.if_(is_outside, likely=False):
                 context.outside(code + number, span, context.scalar(span.address), context.scalar(end))
         value = _GENERATORS[type(template)](context, template, code)

@@ -1,4 +1,5 @@
 """Loads and stores of consecutive lanes of one operand."""
+
 from __future__ import annotations
 
 from typing import NamedTuple
@@ -27,8 +28,14 @@ def lane_numbers(fn: Function, first: Value, width: int, element: str) -> Value:
 
 def gather(fn: Function, base: Value, offsets: Value, type_: str) -> Value:
     pointers = _pointers(fn, base, offsets)
-    return fn.call(type_, f"llvm.masked.gather.{mangle(type_)}.{mangle(pointers.type)}", pointers, fn.value(1, I32),
-                   fn.value(1, vector(I1, split(type_)[1])), Value(fn, type_, "poison"))
+    return fn.call(
+        type_,
+        f"llvm.masked.gather.{mangle(type_)}.{mangle(pointers.type)}",
+        pointers,
+        fn.value(1, I32),
+        fn.value(1, vector(I1, split(type_)[1])),
+        Value(fn, type_, "poison"),
+    )
 
 
 def prefetch(fn: Function, address: Value) -> None:
@@ -59,7 +66,9 @@ class Stream:
         if not group:
             return offset
         width = split(lane.type)[1]
-        return offset + (lane >> group.bit_length() - 1) * (self.fn.splat(self._stride, width) if width else self._stride)
+        return offset + (lane >> group.bit_length() - 1) * (
+            self.fn.splat(self._stride, width) if width else self._stride
+        )
 
     def prefetch(self, first: Value, count: int) -> None:
         for offset in range(0, count * self.access.dtype.itemsize, CACHE_LINE):
@@ -91,8 +100,9 @@ class Stream:
             return fn.load(type_, address)
         assert lanes.mask is not None
         if self._has_masks:
-            return fn.call(type_, f"llvm.masked.load.{mangle(type_)}.p0", address, fn.value(1, I32), lanes.mask,
-                           fn.value(0, type_))
+            return fn.call(
+                type_, f"llvm.masked.load.{mangle(type_)}.p0", address, fn.value(1, I32), lanes.mask, fn.value(0, type_)
+            )
         spare = fn.variable(0, type_)
         with fn.if_else(lanes.remaining >= width) as otherwise:
             spare.set(fn.load(type_, address))
@@ -105,8 +115,14 @@ class Stream:
         fn, bits, width = self.fn, self.access.dtype.bits, lanes.width
         if self._is_scattered(lanes):
             pointers = _pointers(fn, self.pointer, self._lane_offsets(lanes))
-            fn.call(VOID, f"llvm.masked.scatter.{mangle(value.type)}.{mangle(pointers.type)}", value, pointers,
-                    fn.value(1, I32), fn.value(1, vector(I1, width)) if mask is None else mask)
+            fn.call(
+                VOID,
+                f"llvm.masked.scatter.{mangle(value.type)}.{mangle(pointers.type)}",
+                value,
+                pointers,
+                fn.value(1, I32),
+                fn.value(1, vector(I1, width)) if mask is None else mask,
+            )
             return
         address = self.pointer + self.offset(lanes.first)
         if self.in_gm and lanes.remaining is not None:
@@ -128,6 +144,8 @@ class Stream:
             fn.store(value, address)
             otherwise()
             if self._has_masks:
-                fn.call(VOID, f"llvm.masked.store.{mangle(value.type)}.p0", value, address, fn.value(1, I32), lanes.mask)
+                fn.call(
+                    VOID, f"llvm.masked.store.{mangle(value.type)}.p0", value, address, fn.value(1, I32), lanes.mask
+                )
             else:
                 fn.move(address, fn.variable(value).address, lanes.remaining * self.access.dtype.itemsize)

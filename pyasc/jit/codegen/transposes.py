@@ -1,4 +1,5 @@
 """Transposes, a tile of 16 rows at a time in registers."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -14,17 +15,22 @@ _LANE_BITS = 128  # shuffles that stay within this much of a register are one in
 def _transposed(fn: Function, rows: Sequence[Value], bits: int) -> list[Value]:
     """Loads the tile whose rows start at these pointers, and gives its transpose as 16 vectors, in order."""
     side, width = _LANE_BITS // bits, tile_columns(bits)
-    zips = [[start + half + place // 2 + place % 2 * width for start in range(0, width, side) for place in range(side)]
-            for half in (0, side // 2)]
+    zips = [
+        [start + half + place // 2 + place % 2 * width for start in range(0, width, side) for place in range(side)]
+        for half in (0, side // 2)
+    ]
     pieces: dict[tuple[int, int], Value] = {}
     for column in range(0, width, side):
         for first in range(0, TILE, width):
-            square = [fn.load(vector(f"i{bits}", side), row + column * bits // 8) for row in rows[first:first + width]]
+            square = [
+                fn.load(vector(f"i{bits}", side), row + column * bits // 8) for row in rows[first : first + width]
+            ]
             if width > side:  # two squares at once, one in each half of the registers
                 square = [fn.shuffle(a, b, range(width)) for a, b in zip(square, square[side:], strict=False)]
             for _ in range(side.bit_length() - 1):
-                square = [fn.shuffle(a, b, lanes) for a, b in zip(square, square[side // 2:], strict=False)
-                          for lanes in zips]
+                square = [
+                    fn.shuffle(a, b, lanes) for a, b in zip(square, square[side // 2 :], strict=False) for lanes in zips
+                ]
             pieces.update({(column + place, first): piece for place, piece in enumerate(square)})
     return [pieces[place] for place in sorted(pieces)]
 
@@ -32,8 +38,10 @@ def _transposed(fn: Function, rows: Sequence[Value], bits: int) -> list[Value]:
 @generates(TransposeRows)
 def _transpose_rows(context: Context, transpose: TransposeRows, code: Value) -> None:
     with context.rows(transpose.shape[:1]) as step:
-        dsts, srcs = ([context.pointer(row.span) + context.row_offset(row.strides, step) for row in side]
-                      for side in (transpose.dsts, transpose.srcs))
+        dsts, srcs = (
+            [context.pointer(row.span) + context.row_offset(row.strides, step) for row in side]
+            for side in (transpose.dsts, transpose.srcs)
+        )
         for dst, piece in zip(dsts, _transposed(context.fn, srcs, transpose.srcs[0].dtype.bits), strict=True):
             context.fn.store(piece, dst)
 

@@ -3,6 +3,7 @@
 Types are their LLVM spellings. Text is written directly because llvmlite's object model costs several times more per
 instruction than LLVM takes to parse it, and compile time is a feature here.
 """
+
 from __future__ import annotations
 
 import struct
@@ -45,6 +46,7 @@ def _literal(element: str, value: int | float) -> str:
 def _operator(opcode: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
     def apply(self: Value, other: Operand) -> Value:
         return self.fn.binary(opcode, other, self) if reflected else self.fn.binary(opcode, self, other)
+
     return apply
 
 
@@ -95,12 +97,15 @@ class Variable:
 class Function:
     """A function being written. Code after a jump or a return is dropped, up to the next label."""
 
-    def __init__(self, module: Module, name: str, result: str, parameters: Sequence[str], exported: bool,
-                 attributes: str) -> None:
+    def __init__(
+        self, module: Module, name: str, result: str, parameters: Sequence[str], exported: bool, attributes: str
+    ) -> None:
         self.module, self.name, self.result = module, name, result
         self.arguments = [Value(self, type_, f"%a{i}") for i, type_ in enumerate(parameters)]
-        self._heading = (f"define {'' if exported else 'internal '}{result} @{name}"
-                         f"({', '.join(map(str, self.arguments))}) nounwind {attributes}")
+        self._heading = (
+            f"define {'' if exported else 'internal '}{result} @{name}"
+            f"({', '.join(map(str, self.arguments))}) nounwind {attributes}"
+        )
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._count = 0
@@ -164,8 +169,10 @@ class Function:
         return self.shuffle(self.op(type_, f"insertelement {type_} poison, {scalar}, i32 0"), None, [0] * width)
 
     def shuffle(self, a: Value, b: Value | None, lanes: Sequence[int]) -> Value:
-        return self.op(vector(split(a.type)[0], len(lanes)),
-                       f"shufflevector {a}, {a.type} {'poison' if b is None else b.ref}, {self.constants(I32, lanes)}")
+        return self.op(
+            vector(split(a.type)[0], len(lanes)),
+            f"shufflevector {a}, {a.type} {'poison' if b is None else b.ref}, {self.constants(I32, lanes)}",
+        )
 
     def extract(self, value: Value, lane: int) -> Value:
         return self.op(split(value.type)[0], f"extractelement {value}, i32 {lane}")
@@ -184,8 +191,9 @@ class Function:
         """With an `ordering` such as "acquire" the load is atomic, and `align` must be the type's size."""
         return self.op(type_, f"load {'atomic ' * bool(ordering)}{type_}, {address} {ordering}, align {align}")
 
-    def store(self, value: Operand, address: Value, align: int = 1, ordering: str = "", streaming: bool = False
-              ) -> None:
+    def store(
+        self, value: Operand, address: Value, align: int = 1, ordering: str = "", streaming: bool = False
+    ) -> None:
         hint = ", !nontemporal !1" if streaming else ""
         self.emit(f"store {'atomic ' * bool(ordering)}{self.value(value)}, {address} {ordering}, align {align}{hint}")
 
@@ -293,8 +301,9 @@ class Module:
         self.has_scalar_loops = False  # which are worth LLVM's whole pipeline, with its vectorizer
         self._globals: dict[str, str] = {}
 
-    def function(self, name: str, result: str, parameters: Sequence[str], exported: bool = False,
-                 attributes: str = "") -> Function:
+    def function(
+        self, name: str, result: str, parameters: Sequence[str], exported: bool = False, attributes: str = ""
+    ) -> Function:
         self.functions.append(Function(self, name, result, parameters, exported, attributes))
         return self.functions[-1]
 
@@ -306,6 +315,9 @@ class Module:
         self._globals[name] = f"@{name} = {text}"
 
     def __str__(self) -> str:
-        metadata = ["!1 = !{i32 1}", '!2 = !{!"branch_weights", i32 2000, i32 1}',
-                    '!3 = !{!"branch_weights", i32 1, i32 2000}']
+        metadata = [
+            "!1 = !{i32 1}",
+            '!2 = !{!"branch_weights", i32 2000, i32 1}',
+            '!3 = !{!"branch_weights", i32 1, i32 2000}',
+        ]
         return "\n".join([*self._globals.values(), *map(str, self.functions), *metadata])

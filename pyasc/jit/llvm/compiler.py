@@ -1,4 +1,5 @@
 """Compiles a module with numba's ahead-of-time back end. Importing this imports numba, so only a cache miss does."""
+
 from __future__ import annotations
 
 import functools
@@ -45,7 +46,8 @@ class _Codegen(codegen.AOTCPUCodegen):  # type: ignore[misc]
             llvm.initialize_all_targets()
             llvm.initialize_all_asmprinters()
         self._tm = llvm.Target.from_triple(self.target.triple).create_target_machine(
-            self.target.cpu, self.target.features, opt=2, reloc="pic", codemodel="small", jit=True)
+            self.target.cpu, self.target.features, opt=2, reloc="pic", codemodel="small", jit=True
+        )
         self._data_layout = str(self._tm.target_data)
 
     def _create_empty_module(self, name: str) -> Any:

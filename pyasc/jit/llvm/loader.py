@@ -1,4 +1,5 @@
 """Links object code into this process."""
+
 from __future__ import annotations
 
 import functools

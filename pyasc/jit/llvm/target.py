@@ -1,4 +1,5 @@
 """The CPU that code is generated for. It follows numba's settings without importing numba."""
+
 from __future__ import annotations
 
 import functools

@@ -1,4 +1,5 @@
 """Rewrites a traced program into a faster one with the same results and the same faults."""
+
 from __future__ import annotations
 
 import dataclasses

@@ -1,5 +1,6 @@
 """Conditions on a launch's arguments that the passes rely on. Every fused loop's guard includes them all, so a block
 for which one is false runs wholly staged, exactly as it was traced."""
+
 from __future__ import annotations
 
 from ...ir import linear, ops
@@ -34,7 +35,7 @@ class Assumptions:
             bound = self._bound(atom, upper=factor > 0)
             if bound is None:
                 return False
-            if not self.assume(ops.within(bound, -2**40, 2**40)):  # so that the sum cannot wrap
+            if not self.assume(ops.within(bound, -(2**40), 2**40)):  # so that the sum cannot wrap
                 return False
             excess += factor * bound
         return self.assume(excess <= 0)

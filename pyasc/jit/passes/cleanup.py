@@ -1,11 +1,10 @@
 """Small passes that remove what compiled code has no use for."""
+
 from __future__ import annotations
 
 from ...ir.expr import Expr, Scalar, postorder, same
 from ...ir.memory import GM
-from ...ir.statements import (
-    Assign, Body, Check, If, Load, Note, Statement, Store, altered, parts, rewrite, walk,
-)
+from ...ir.statements import Assign, Body, Check, If, Load, Note, Statement, Store, altered, parts, rewrite, walk
 
 
 def drop_notes_and_repeated_checks(body: Body, passed: frozenset[Scalar] = frozenset()) -> Body:
@@ -44,8 +43,12 @@ def _after(before: Body, load: Load) -> Body | None:
 
 def _reads_back(load: Load, store: Store) -> bool:
     src, dst = load.src, store.dst
-    return (src.dtype is dst.dtype and src.span.space is dst.span.space and src.span.space is not GM
-            and all(map(same, (load.index, *src.span[1:4]), (store.index, *dst.span[1:4]))))
+    return (
+        src.dtype is dst.dtype
+        and src.span.space is dst.span.space
+        and src.span.space is not GM
+        and all(map(same, (load.index, *src.span[1:4]), (store.index, *dst.span[1:4])))
+    )
 
 
 def drop_unused_assignments(body: Body) -> Body:

@@ -3,6 +3,7 @@
 Such a copy is only noted at run time. A fused loop that reads its bytes reads GM instead, and anything else that
 touches them has the copy made first.
 """
+
 from __future__ import annotations
 
 from ...ir import ops
@@ -10,7 +11,20 @@ from ...ir.expr import Scalar
 from ...ir.memory import GM, UB, Access, Span, whole
 from ...ir.program import Program
 from ...ir.statements import (
-    Body, Copy, Discard, Fused, If, Load, Loop, Primitive, Settle, Statement, Store, altered, rewrite, walk,
+    Body,
+    Copy,
+    Discard,
+    Fused,
+    If,
+    Load,
+    Loop,
+    Primitive,
+    Settle,
+    Statement,
+    Store,
+    altered,
+    rewrite,
+    walk,
 )
 from .group import Group, Refusal, obstacle
 from .regions import Region, are_disjoint, buffer_of
@@ -21,10 +35,19 @@ _LEAST_BYTES = 512  # below this, copying is quicker than keeping track
 def defer_copies(body: Body, program: Program) -> Body:
     if program.waits:
         return body
-    read = [_zone(load.span) for statement in walk(body) if isinstance(statement, Fused)
-            for load in statement.loads if load.span.space is UB]
-    copies = {statement: loop for statement in _outside_fused(body) if (loop := _as_copy_in(statement, program))
-              and all(any(not are_disjoint(_zone(dst.span), zone) for zone in read) for dst, _ in loop.stores)}
+    read = [
+        _zone(load.span)
+        for statement in walk(body)
+        if isinstance(statement, Fused)
+        for load in statement.loads
+        if load.span.space is UB
+    ]
+    copies = {
+        statement: loop
+        for statement in _outside_fused(body)
+        if (loop := _as_copy_in(statement, program))
+        and all(any(not are_disjoint(_zone(dst.span), zone) for zone in read) for dst, _ in loop.stores)
+    }
     repeated = {inner for statement in walk(body) if isinstance(statement, Loop) for inner in walk(statement.body)}
     zones = [_zone(dst.span) for statement, loop in copies.items() if statement in repeated for dst, _ in loop.stores]
     return _Rewriter(program, copies, zones).body(body) if zones else body
@@ -35,9 +58,15 @@ def _zone(span: Span) -> Region:
 
 
 def _outside_fused(body: Body) -> Body:
-    return [found for statement in body for found in (
-        [statement] if isinstance(statement, Fused) or not statement.bodies else
-        [inner for arm in statement.bodies for inner in _outside_fused(arm)])]
+    return [
+        found
+        for statement in body
+        for found in (
+            [statement]
+            if isinstance(statement, Fused) or not statement.bodies
+            else [inner for arm in statement.bodies for inner in _outside_fused(arm)]
+        )
+    ]
 
 
 def _as_copy_in(statement: Statement, program: Program) -> Fused | None:
@@ -51,8 +80,10 @@ def _as_copy_in(statement: Statement, program: Program) -> Fused | None:
             return None
     if not isinstance(statement, Fused) or statement.reductions or not statement.stores:
         return None
-    is_plain_copy = all(dst.span.space is UB and value.op == "operand" and statement.loads[value.attr].span.space is GM
-                        for dst, value in statement.stores)
+    is_plain_copy = all(
+        dst.span.space is UB and value.op == "operand" and statement.loads[value.attr].span.space is GM
+        for dst, value in statement.stores
+    )
     return statement if is_plain_copy else None
 
 
@@ -78,15 +109,19 @@ class _Rewriter:
         if isinstance(statement, Load | Store):
             return [*self._settled([statement.src if isinstance(statement, Load) else statement.dst]), statement]
         if isinstance(statement, Primitive):
-            settle = self._settled([*[operand.access for operand in statement.operands()],
-                                    *getattr(statement, "tables", ())])
+            settle = self._settled(
+                [*[operand.access for operand in statement.operands()], *getattr(statement, "tables", ())]
+            )
             return [*[If(ops.truth(statement.shape[-1] > 0), settle, [])] * bool(settle), statement]
         return [rewrite(statement, self.body)]
 
     def _fused(self, fused: Fused) -> Fused:
         accesses = (*fused.loads, *[dst for dst, _ in fused.stores])
-        return altered(fused, staged=[Settle(whole(UB)), *fused.staged],
-                       pending=tuple(self._may_be_pending(access.span) for access in accesses))
+        return altered(
+            fused,
+            staged=[Settle(whole(UB)), *fused.staged],
+            pending=tuple(self._may_be_pending(access.span) for access in accesses),
+        )
 
     def _settled(self, accesses: list[Access]) -> Body:
         if not self._program.options.strict:  # it may reach any buffer
@@ -95,7 +130,12 @@ class _Rewriter:
 
     def _is_never_written(self, source: Access) -> Scalar:
         words = self._program.words
-        return ops.all_of(*[
-            ops.or_(words[read] + words[read + 1] <= words[written], words[written] + words[written + 1] <= words[read])
-            for read in sorted(word for word in source.span.origins if isinstance(word, int))
-            for written in sorted(self._program.written)])
+        return ops.all_of(
+            *[
+                ops.or_(
+                    words[read] + words[read + 1] <= words[written], words[written] + words[written + 1] <= words[read]
+                )
+                for read in sorted(word for word in source.span.origins if isinstance(word, int))
+                for written in sorted(self._program.written)
+            ]
+        )

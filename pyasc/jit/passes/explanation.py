@@ -1,4 +1,5 @@
 """What `kernel.explain` says: by source line, what was fused and why the rest was not."""
+
 from __future__ import annotations
 
 import linecache
@@ -31,8 +32,14 @@ def _quoted(statement: Statement) -> str:
 
 
 def _arrays(accesses: Sequence[Access], program: Program) -> str:
-    names = ["local memory" if access.span.space is not GM else "GM" if isinstance(access.span.argument, Expr) else
-             f"GM {program.names[access.span.argument]}" for access in accesses]
+    names = [
+        "local memory"
+        if access.span.space is not GM
+        else "GM"
+        if isinstance(access.span.argument, Expr)
+        else f"GM {program.names[access.span.argument]}"
+        for access in accesses
+    ]
     return ", ".join(dict.fromkeys(names)) or "nothing"
 
 
@@ -40,8 +47,14 @@ class Report:
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
 
-    def fused(self, loop: Fused, members: Sequence[Statement], kept: Sequence[Statement], reason: str,
-              blocker: Statement | None) -> None:
+    def fused(
+        self,
+        loop: Fused,
+        members: Sequence[Statement],
+        kept: Sequence[Statement],
+        reason: str,
+        blocker: Statement | None,
+    ) -> None:
         self._entries.append(_Entry(loop, members, kept, reason, blocker))
 
     def alone(self, statement: Statement, reason: str, blocker: Statement | None = None) -> None:
@@ -49,20 +62,30 @@ class Report:
 
     def text(self, program: Program) -> str:
         loops = [entry for entry in self._entries if entry.loop]
-        lines = [f"kernel {program.name}: {len(loops)} fused loop{'s' * (len(loops) != 1)}, "
-                 f"{len(self._entries) - len(loops)} not fused"]
+        lines = [
+            f"kernel {program.name}: {len(loops)} fused loop{'s' * (len(loops) != 1)}, "
+            f"{len(self._entries) - len(loops)} not fused"
+        ]
         for loop, members, kept, reason, blocker in self._entries:
             why = f"{_place(blocker)} cannot join, because {reason}" if blocker else reason
             if loop is None:
                 lines += ["", f"not fused: {_quoted(members[0])}", f"    {why}"]
                 continue
             stores = [access for access, _ in loop.stores]
-            lines += ["", f"fused into one loop, which reads {_arrays(loop.loads, program)} and writes "
-                          f"{_arrays(stores, program)}:"]
-            lines += [f"    {_quoted(member)}" + "  (stored, because it is read later)" * (member in kept)
-                      for member in members]
+            lines += [
+                "",
+                f"fused into one loop, which reads {_arrays(loop.loads, program)} and writes "
+                f"{_arrays(stores, program)}:",
+            ]
+            lines += [
+                f"    {_quoted(member)}" + "  (stored, because it is read later)" * (member in kept)
+                for member in members
+            ]
             lines += [f"  it ends here: {why}"] * bool(blocker)
         if loops:
-            lines += ["", "A tile whose stored results differ in count, whose arguments overlap in part, or that reaches an argument's "
-                          "padding runs the same instructions one by one."]
+            lines += [
+                "",
+                "A tile whose stored results differ in count, whose arguments overlap in part, or that reaches an "
+                "argument's padding runs the same instructions one by one.",
+            ]
         return "\n".join(lines) + "\n"

@@ -1,4 +1,5 @@
 """Sees several bursts or repeats as one row, when only run-time values stand between them and being contiguous."""
+
 from __future__ import annotations
 
 from ...ir import ops
@@ -21,6 +22,7 @@ def flattened(primitive: Primitive) -> tuple[Primitive, Scalar]:
         return primitive, True
     *sources, dst = [Access(access.span, access.dtype, name=access.name) for access in accesses]
     fields = {"src": sources[0]} if isinstance(primitive, Copy) else {"sources": tuple(sources)}
-    condition = ops.all_of(*[ops.within(length, 1, MAX_LANES) for length in primitive.shape],
-                           *[ops.eq(*pair) for pair in pitches])
+    condition = ops.all_of(
+        *[ops.within(length, 1, MAX_LANES) for length in primitive.shape], *[ops.eq(*pair) for pair in pitches]
+    )
     return altered(primitive, shape=(rows * count,), dst=dst, **fields), condition

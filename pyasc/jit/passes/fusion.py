@@ -1,4 +1,5 @@
 """Finds runs of instructions that are worth one loop. `group` decides whether they may share it."""
+
 from __future__ import annotations
 
 from ...ir import ops
@@ -22,7 +23,7 @@ def fuse(body: Body, program: Program, liveness: Liveness, report: Report) -> Bo
     while start < len(body):
         first = body[start]
         if isinstance(first, Primitive) and not liveness.is_dead_filler(first):
-            loop = _longest_loop(body[start:start + _MAX_RUN], program, liveness, report)
+            loop = _longest_loop(body[start : start + _MAX_RUN], program, liveness, report)
             fused.append(loop or first)
             start += len(loop.staged) if loop else 1
         else:
@@ -54,7 +55,11 @@ def _longest_loop(run: Body, program: Program, liveness: Liveness, report: Repor
                 return None
         except Refusal as refusal:
             end = refusal
-            length = next(place for place, statement in enumerate(run) if end.statement and statement.number == end.statement.number)
+            length = next(
+                place
+                for place, statement in enumerate(run)
+                if end.statement and statement.number == end.statement.number
+            )
         run = run[:length]
         if not run:
             report.alone(first, end.reason)
@@ -98,6 +103,9 @@ def _admit(group: Group, statement: Statement) -> bool:
             raise Refusal(reason or "it has a different count")
         group.assume(ops.not_(has_lanes))
     elif not isinstance(statement, Discard):
-        raise Refusal("it is a run-time loop or jump" if statement.bodies or not statement.site.instruction else
-                      "it is scalar code")
+        raise Refusal(
+            "it is a run-time loop or jump"
+            if statement.bodies or not statement.site.instruction
+            else "it is scalar code"
+        )
     return False

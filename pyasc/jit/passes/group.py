@@ -1,4 +1,5 @@
 """Decides whether instructions may share one loop, and works out that loop and its guard."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -57,7 +58,9 @@ def _same_stream(a: Access, b: Access) -> bool:
 
 
 def _same_start(a: Access, b: Access) -> bool:
-    return a.span.space is b.span.space and same(a.span.address, b.span.address) and same(a.span.argument, b.span.argument)
+    return (
+        a.span.space is b.span.space and same(a.span.address, b.span.address) and same(a.span.argument, b.span.argument)
+    )
 
 
 class Group:
@@ -83,16 +86,21 @@ class Group:
         if len(self._loads) + len(self._writes) >= _MAX_STREAMS:
             raise Refusal(f"one loop handles at most {_MAX_STREAMS} tensors")
         (count,) = primitive.shape
-        streams = [Stream(access._replace(dtype=uint8) if access.dtype is bool_ else access, count, primitive)
-                   for access, _, _ in primitive.operands()]
+        streams = [
+            Stream(access._replace(dtype=uint8) if access.dtype is bool_ else access, count, primitive)
+            for access, _, _ in primitive.operands()
+        ]
         self.assume(count <= MAX_LANES)
         for stream in streams:
             span = stream.access.span
             self._terms += [ops.le(span.lower, span.address), ops.le(stream.nbytes, span.upper - span.address)]
         sources = streams if isinstance(primitive, Reduce) else streams[:-1]
         values = {ops.operand(index, source.access.dtype): self._read(source) for index, source in enumerate(sources)}
-        value = ops.lift(ops.substitute(primitive.value, values) if isinstance(primitive, Map | Reduce) else
-                         next(iter(values.values())))
+        value = ops.lift(
+            ops.substitute(primitive.value, values)
+            if isinstance(primitive, Map | Reduce)
+            else next(iter(values.values()))
+        )
         if isinstance(primitive, Reduce):
             self._reduce(primitive, value)
         else:
@@ -114,8 +122,11 @@ class Group:
         for source in sources:
             if not (_same_start(dst.access, source.access) and dst.access.dtype.bits <= source.access.dtype.bits):
                 self._keep_apart(dst, source, dst.statement)
-        self._writes = [(write, old) for write, old in self._writes
-                        if not (_same_stream(dst.access, write.access) and same(dst.count, write.count))]
+        self._writes = [
+            (write, old)
+            for write, old in self._writes
+            if not (_same_stream(dst.access, write.access) and same(dst.count, write.count))
+        ]
         self._writes.append((dst, value))
 
     def _reduce(self, reduce: Reduce, value: Expr) -> None:
@@ -148,20 +159,33 @@ class Group:
     def finish(self, staged: Body, is_read_later: Callable[[Region], bool]) -> tuple[Fused, list[Statement]]:
         """The loop, and the statements whose writes it still stores in local memory."""
         live = [write for write, _ in self._writes if write.access.span.space is GM or is_read_later(write.region)]
-        stores = [(write, value) for write, value in self._writes
-                  if any(_same_stream(write.access, other.access) for other in live)]
+        stores = [
+            (write, value)
+            for write, value in self._writes
+            if any(_same_stream(write.access, other.access) for other in live)
+        ]
         for place, (store, _) in enumerate(stores):
             for other, _ in (*self._loads, *stores[:place]):
                 later = max(store.statement, other.statement, key=self.members.index)  # type: ignore[arg-type]
                 self._keep_apart(store, other, later, may_coincide=True)
-        kept = {store.statement for store, _ in stores} | {member for member in self.members if member.result is not None}
+        kept = {store.statement for store, _ in stores} | {
+            member for member in self.members if member.result is not None
+        }
         count = next((member for member in self.members if member in kept), self.members[0]).shape[0]
-        self._terms += [count >= 1, *[(ops.eq if member in kept else ops.le)(count, member.shape[0])
-                                      for member in self.members]]
+        self._terms += [
+            count >= 1,
+            *[(ops.eq if member in kept else ops.le)(count, member.shape[0]) for member in self.members],
+        ]
         # Terms that are the same in every iteration come first, so that their conjunction is hoisted.
         terms = sorted(dict.fromkeys(self._terms), key=lambda term: isinstance(term, Expr) and term.varies)
-        fused = Fused(ops.all_of(*terms), count, tuple(load.access for load, _ in self._loads),
-                      tuple((store.access, value) for store, value in stores), tuple(self.reductions), staged)
+        fused = Fused(
+            ops.all_of(*terms),
+            count,
+            tuple(load.access for load, _ in self._loads),
+            tuple((store.access, value) for store, value in stores),
+            tuple(self.reductions),
+            staged,
+        )
         return fused, [store.statement for store, _ in stores if store.access.span.space is not GM]
 
 

@@ -2,6 +2,7 @@
 
 They only choose what a guard tests. A wrong guess costs speed, never a result.
 """
+
 from __future__ import annotations
 
 import random
@@ -38,4 +39,6 @@ def usually_equal(a: Scalar, b: Scalar) -> bool:
 
 def only_when_ragged(condition: Scalar) -> bool:
     """Whether a condition holds for some sizes, but for no aligned ones."""
-    return not any(row[0] for row in _samples([condition], True)) and any(row[0] for row in _samples([condition], False))
+    return not any(row[0] for row in _samples([condition], True)) and any(
+        row[0] for row in _samples([condition], False)
+    )

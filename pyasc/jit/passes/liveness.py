@@ -1,13 +1,12 @@
 """Which bits of local memory may still be read after each statement, if every instruction runs staged."""
+
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from ...ir.expr import Expr, Scalar, same
 from ...ir.memory import GM, SHARED, Access
-from ...ir.statements import (
-    Block, Body, Discard, If, Label, Leave, Load, Loop, Map, Primitive, Shape, Statement, Store,
-)
+from ...ir.statements import Block, Body, Discard, If, Label, Leave, Load, Loop, Map, Primitive, Shape, Statement, Store
 from .assumptions import Assumptions
 from .guesses import only_when_ragged
 from .regions import Region, are_disjoint, buffer_of, covers, region_of
@@ -34,13 +33,17 @@ def _coarsened(live: Live) -> Live:
 
 
 def _in_any_iteration(live: Live) -> Live:
-    return _join((region.in_any_iteration(), frozenset(hole for hole in holes if hole.in_any_iteration() is hole))
-                 for region, holes in live.items())
+    return _join(
+        (region.in_any_iteration(), frozenset(hole for hole in holes if hole.in_any_iteration() is hole))
+        for region, holes in live.items()
+    )
 
 
 def _is_read(region: Region, live: Live) -> bool:
-    return any(not are_disjoint(region, read) and not any(covers(hole, region) for hole in holes)
-               for read, holes in live.items())
+    return any(
+        not are_disjoint(region, read) and not any(covers(hole, region) for hole in holes)
+        for read, holes in live.items()
+    )
 
 
 class Liveness:
@@ -59,8 +62,11 @@ class Liveness:
         return _is_read(region, self._after[statement])
 
     def is_dead_filler(self, statement: Statement) -> bool:
-        return isinstance(statement, Map) and statement.filler and not self.is_read_after(
-            statement, region_of(statement.dst, statement.shape, self._strict))
+        return (
+            isinstance(statement, Map)
+            and statement.filler
+            and not self.is_read_after(statement, region_of(statement.dst, statement.shape, self._strict))
+        )
 
     def _body(self, body: Body, live: Live) -> Live:
         for statement in reversed(body):
@@ -101,15 +107,23 @@ class Liveness:
         if self._strict or not read.exact or not same(write.known[0][0], read.known[0][0]):
             return False
         shortfall = read.known[0][1] - write.known[0][1]
-        return (isinstance(shortfall, Expr) and self._assumptions.is_fixed(shortfall)
-                and only_when_ragged(shortfall > 0) and self._assumptions.assume(shortfall <= 0))
+        return (
+            isinstance(shortfall, Expr)
+            and self._assumptions.is_fixed(shortfall)
+            and only_when_ragged(shortfall > 0)
+            and self._assumptions.assume(shortfall <= 0)
+        )
 
     def _is_in_bounds(self, access: Access, shape: Shape) -> bool:
         span, at_most = access.span, self._assumptions.assume_at_most
         if self._strict:
             return True
-        return (len(shape) == 1 and not access.group and at_most(span.lower, span.address)
-                and at_most(span.address + access.nbytes(shape[0]), span.upper))
+        return (
+            len(shape) == 1
+            and not access.group
+            and at_most(span.lower, span.address)
+            and at_most(span.address + access.nbytes(shape[0]), span.upper)
+        )
 
     def _loop(self, loop: Loop, after: Live) -> Live:
         at_end = _in_any_iteration(after)
@@ -121,8 +135,11 @@ class Liveness:
             at_end = wider
 
     def _regions(self, accesses: list[tuple[Access, Shape]]) -> list[Region]:
-        return [region_of(access, shape, self._is_in_bounds(access, shape)) for access, shape in accesses
-                if access.span.space not in (GM, SHARED)]
+        return [
+            region_of(access, shape, self._is_in_bounds(access, shape))
+            for access, shape in accesses
+            if access.span.space not in (GM, SHARED)
+        ]
 
 
 def _footprint(statement: Statement) -> tuple[list[tuple[Access, Shape]], list[tuple[Access, Shape]]]:
@@ -135,5 +152,7 @@ def _footprint(statement: Statement) -> tuple[list[tuple[Access, Shape]], list[t
         return [], []
     operands = statement.operands()
     anywhere = [(table, (1, 1)) for table in getattr(statement, "tables", ())]
-    return ([(access, shape) for access, shape, written in operands if not written] + anywhere,
-            [(access, shape) for access, shape, written in operands if written and statement.writes_all])
+    return (
+        [(access, shape) for access, shape, written in operands if not written] + anywhere,
+        [(access, shape) for access, shape, written in operands if written and statement.writes_all],
+    )

@@ -1,4 +1,5 @@
 """Chooses what each fused loop prefetches from GM, so that memory stays busy while it computes."""
+
 from __future__ import annotations
 
 from ...ir import ops
@@ -16,8 +17,9 @@ def plan_prefetches(body: Body) -> Body:
 
 def _planned(statement: Statement) -> Statement:
     if isinstance(statement, Fused):
-        return altered(statement, upcoming=tuple(
-            load._replace(span=load.span.moved(AHEAD_BYTES)) for load in _from_gm(statement)))
+        return altered(
+            statement, upcoming=tuple(load._replace(span=load.span.moved(AHEAD_BYTES)) for load in _from_gm(statement))
+        )
     statement = rewrite(statement, plan_prefetches)
     return _across_passes(statement) if isinstance(statement, Loop) else statement
 
@@ -29,8 +31,9 @@ def _from_gm(fused: Fused) -> list[Access]:
 def _work(fused: Fused) -> int:
     """Streaming stores compete with prefetches, so a loop that stores to GM comes last."""
     values = [value for *_, value in (*fused.stores, *fused.reductions)]
-    size = sum(20 if expr.op == "call" else 1 for expr in postorder(values, is_leaf=lambda expr: not expr.lanes)
-               if expr.lanes)
+    size = sum(
+        20 if expr.op == "call" else 1 for expr in postorder(values, is_leaf=lambda expr: not expr.lanes) if expr.lanes
+    )
     return size * all(access.span.space is not GM for access, _ in fused.stores)
 
 
@@ -47,5 +50,12 @@ def _across_passes(loop: Loop) -> Loop:
             upcoming.append(load._replace(span=load.span._replace(address=address)))
     if not upcoming:
         return loop
-    return altered(loop, body=[altered(statement, upcoming=tuple(upcoming) if statement is host else ())
-                               if statement in passes else statement for statement in loop.body])
+    return altered(
+        loop,
+        body=[
+            altered(statement, upcoming=tuple(upcoming) if statement is host else ())
+            if statement in passes
+            else statement
+            for statement in loop.body
+        ],
+    )

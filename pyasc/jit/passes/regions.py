@@ -2,6 +2,7 @@
 
 Every claim is about accesses that passed their checks, so the quantities involved are small and have not wrapped.
 """
+
 from __future__ import annotations
 
 import functools
@@ -54,8 +55,9 @@ def are_disjoint(a: Region, b: Region) -> bool:
 
     if a.space is not b.space:
         return True
-    views_a, views_b = ([*[(interval,) for interval in region.known], *[region.zones] * bool(region.zones)][::-1]
-                        for region in (a, b))
+    views_a, views_b = (
+        [*[(interval,) for interval in region.known], *[region.zones] * bool(region.zones)][::-1] for region in (a, b)
+    )
     return any(all(apart(x, y) for x in xs for y in ys) for xs in views_a for ys in views_b)
 
 
@@ -76,9 +78,16 @@ def _is_nonnegative(terms: linear.Terms, constant: int, depth: int) -> bool:
     low, high = linear.sum_bounds(terms.items(), constant)
     if low >= 0 and high < 2**63:
         return True
-    return high >= 0 and depth > 0 and any(
-        _is_nonnegative(*linear.add_up(lesser, {**terms, atom: 0}, constant), depth - 1)
-        for atom, factor in terms.items() if factor for lesser in _rewritings(atom, factor))
+    return (
+        high >= 0
+        and depth > 0
+        and any(
+            _is_nonnegative(*linear.add_up(lesser, {**terms, atom: 0}, constant), depth - 1)
+            for atom, factor in terms.items()
+            if factor
+            for lesser in _rewritings(atom, factor)
+        )
+    )
 
 
 def _rewritings(atom: Expr, factor: int) -> list[list[tuple[int, Scalar]]]:

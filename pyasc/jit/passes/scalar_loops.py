@@ -1,23 +1,41 @@
 """Checks the bounds of a `GetValue`/`SetValue` loop once, before it, so that LLVM can vectorize it."""
+
 from __future__ import annotations
 
 from ...ir import linear, ops
 from ...ir.expr import Expr, Scalar, postorder
 from ...ir.statements import (
-    Assign, Body, Fused, If, Load, Loop, Primitive, Statement, Store, Wait, altered, rewrite, walk,
+    Assign,
+    Body,
+    Fused,
+    If,
+    Load,
+    Loop,
+    Primitive,
+    Statement,
+    Store,
+    Wait,
+    altered,
+    rewrite,
+    walk,
 )
 
 MAX_UNPOLLED_TRIPS = 2**28
 
 
 def hoist_bounds_checks(body: Body) -> Body:
-    return [_versioned(statement) if isinstance(statement, Loop) and is_scalar_loop(statement) else
-            rewrite(statement, hoist_bounds_checks) for statement in body]
+    return [
+        _versioned(statement)
+        if isinstance(statement, Loop) and is_scalar_loop(statement)
+        else rewrite(statement, hoist_bounds_checks)
+        for statement in body
+    ]
 
 
 def is_scalar_loop(loop: Loop) -> bool:
     return loop.trips is not None and not any(
-        isinstance(inner, Loop | Primitive | Fused | Wait) for inner in walk(loop.body))
+        isinstance(inner, Loop | Primitive | Fused | Wait) for inner in walk(loop.body)
+    )
 
 
 def defined_in(loop: Loop) -> set[Expr]:
@@ -59,7 +77,7 @@ def _versioned(loop: Loop) -> Statement:
         if not is_invariant(*access.span[1:5]) or (step := step_of(statement.index)) is None:
             return statement
         ends = [ops.substitute(statement.index, {loop.index: at}) for at in (0, loop.trips - 1)]  # type: ignore[operator]
-        terms.extend([ops.within(step, -2**30, 2**30), *map(access.holds, ends)])
+        terms.extend([ops.within(step, -(2**30), 2**30), *map(access.holds, ends)])
         return altered(statement, checked=False)
 
     body = [unchecked(statement) for statement in loop.body]

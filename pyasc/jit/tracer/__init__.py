@@ -1,4 +1,5 @@
 """Turns a Python function into IR by walking its syntax tree, and evaluating as much of it as it can."""
+
 from __future__ import annotations
 
 import contextlib
@@ -42,8 +43,12 @@ def room_to_recurse() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-def trace(function: Callable[..., Any], signature: Signature, options: Options,
-          new_tracer: Callable[..., Tracer] | None = None) -> tuple[Program, Watch]:
+def trace(
+    function: Callable[..., Any],
+    signature: Signature,
+    options: Options,
+    new_tracer: Callable[..., Tracer] | None = None,
+) -> tuple[Program, Watch]:
     """The kernel's IR, and the host values that it depends on. `new_tracer` makes the tracer of another dialect."""
     features = declared_features(options) | ({EXACT_ADDRESSES} if options.exact_addresses else set())
     first_error: CompileError | None = None
@@ -91,8 +96,16 @@ def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -
     args, kwargs = _call_with(Function.of(function), arguments)
     with contextlib.suppress(PathEnded):
         tracer.inline(function, args, kwargs)
-    program = Program(function.__name__, tracer.options, variables, names, tracer.block_index, tracer.block_count,
-                      tracer.body, cores_per_block(tracer.options, tracer.has))
+    program = Program(
+        function.__name__,
+        tracer.options,
+        variables,
+        names,
+        tracer.block_index,
+        tracer.block_count,
+        tracer.body,
+        cores_per_block(tracer.options, tracer.has),
+    )
     for number, statement in enumerate(program.statements()):
         statement.number = number
     return program

@@ -4,6 +4,7 @@ A copy compiles better than a choice between the originals, but no longer follow
 So such a copy is a bet that neither is changed afterwards. A change starts the trace over, with a feature that keeps
 their identity.
 """
+
 from __future__ import annotations
 
 import functools
@@ -20,8 +21,14 @@ from .merging import Choice, freeze
 class Path:
     """The state at the end of one path. Its young objects, born after `epoch`, can be reached only from `roots`."""
 
-    def __init__(self, heap: Heap, epoch: int, read: Callable[[Location], Any], roots: Iterable[Location],
-                 has: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        heap: Heap,
+        epoch: int,
+        read: Callable[[Location], Any],
+        roots: Iterable[Location],
+        has: Callable[[str], bool],
+    ) -> None:
         self._heap, self._epoch, self._read, self._roots, self._has = heap, epoch, read, roots, has
 
     def is_young(self, value: Any) -> bool:

@@ -1,4 +1,5 @@
 """What operators mean on a kernel's scalars."""
+
 from __future__ import annotations
 
 import ast
@@ -14,10 +15,28 @@ from ...language.builder import inline
 from ...language.scalars import nonzero
 
 OPERATORS: dict[type[ast.AST], str] = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
-    ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
-    ast.MatMult: "matmul", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
-    ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.MatMult: "matmul",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
 }
 
 
@@ -38,7 +57,7 @@ class Arithmetic:
         if isinstance(a, Expr) != isinstance(b, Expr) and not _is_float(a, b):
             # Wrapping a constant beyond 64 bits would spoil `n < 2**63` and `mask % 2**64`.
             constant = b if isinstance(a, Expr) else a
-            if name in ("lt", "le", "gt", "ge") and not -2**63 <= constant < 2**63:
+            if name in ("lt", "le", "gt", "ge") and not -(2**63) <= constant < 2**63:
                 return native(name)(*[0 if isinstance(value, Expr) else value for value in (a, b)])
             if name == "mod" and constant is b and b == 2**64:
                 return ops.cast(a, int64)
@@ -83,7 +102,7 @@ _METHODS: dict[str, Callable[[Expr], Scalar]] = {
 
 def power(base: Scalar, exponent: Scalar) -> Scalar:
     if ops.is_plain(base) and ops.is_plain(exponent) and not _is_float(base, exponent) and 0 <= exponent <= 4096:
-        return base ** exponent
+        return base**exponent
     if ops.is_plain(exponent) and exponent == 2 and _is_float(base):
         return base * base
     if _is_float(base, exponent) or (ops.is_plain(exponent) and exponent < 0):

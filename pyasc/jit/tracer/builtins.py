@@ -1,4 +1,5 @@
 """Python's builtins and `math`, for arguments that may be run-time values."""
+
 from __future__ import annotations
 
 import dataclasses
@@ -37,11 +38,13 @@ def _replaces(*functions: Any) -> Callable[[Replacement], Replacement]:
     def register(new: Replacement) -> Replacement:
         _REPLACEMENTS.update(dict.fromkeys(map(id, functions), new))
         return new
+
     return register
 
 
 def _on_scalars(function: Any, at_run_time: Callable[..., Scalar]) -> None:
     """Compile-time arguments go to the function itself, unless Python raises where IEEE has an answer."""
+
     @_replaces(function)
     def call(tracer: Values, *args: Any, **kwargs: Any) -> Any:
         if args and (method := tracer.special(args[0], function.__name__)):
@@ -100,10 +103,12 @@ def _reversed(tracer: Values, value: Any) -> Any:
 
 # Iterators become tuples, because a loop's body may be traced more than once.
 
+
 @_replaces(zip)
 def _zip(tracer: Values, *sequences: Any, strict: bool = False) -> Any:
-    return tracer.sequence(zip(*[item if hasattr(item, "__next__") else tracer.sequence(item) for item in sequences],
-                               strict=strict))
+    return tracer.sequence(
+        zip(*[item if hasattr(item, "__next__") else tracer.sequence(item) for item in sequences], strict=strict)
+    )
 
 
 @_replaces(enumerate)
@@ -164,6 +169,7 @@ def _extreme(beats: str, on_integers: Callable[[Scalar, Scalar], Scalar]) -> Rep
 
         items = tracer.sequence(args[0]) if len(args) == 1 else args
         return default if not items and default is not UNBOUND else functools.reduce(better, items)
+
     return pick
 
 
@@ -191,8 +197,9 @@ def _hasattr(tracer: Values, value: Any, name: str) -> Any:
 
 @_replaces(getattr)
 def _getattr(tracer: Values, value: Any, name: str, *default: Any) -> Any:
-    return tracer.branch(_hasattr(tracer, value, name) if default else True, lambda: tracer.attribute(value, name),
-                         lambda: default[0])
+    return tracer.branch(
+        _hasattr(tracer, value, name) if default else True, lambda: tracer.attribute(value, name), lambda: default[0]
+    )
 
 
 @_replaces(isinstance)
@@ -226,8 +233,9 @@ def _print(tracer: Values, *values: Any, sep: str = " ", end: str = "\n", flush:
 @_replaces(printf)
 def _printf(tracer: Values, desc: Any, *params: Any) -> None:
     if isinstance(desc, Text) and not params:
-        return _print(tracer, Text(piece.replace("%%", "%") if isinstance(piece, str) else piece
-                                   for piece in desc.pieces), end="")
+        return _print(
+            tracer, Text(piece.replace("%%", "%") if isinstance(piece, str) else piece for piece in desc.pieces), end=""
+        )
     return printf(desc, *params)
 
 
@@ -238,11 +246,13 @@ def _str(tracer: Values, *args: Any) -> Any:
 
 @_replaces(breakpoint)
 def _breakpoint(tracer: Values) -> None:
-    raise CompileError("breakpoint() works only in the simulator: launch inside `with pyasc.simulate():`, or set "
-                       "PYASC_SIMULATE=1")
+    raise CompileError(
+        "breakpoint() works only in the simulator: launch inside `with pyasc.simulate():`, or set PYASC_SIMULATE=1"
+    )
 
 
 # Scalar functions
+
 
 def _real(value: Scalar) -> Scalar:
     return ops.cast(value, float64)
@@ -275,25 +285,67 @@ def _isqrt(value: Scalar) -> Scalar:
 
 
 for _function, _meaning in {
-    int: _to_integer(lambda x: x), float: _real, abs: ops.absolute, round: _round,
-    math.floor: _to_integer(ops.floor), math.ceil: _to_integer(ops.ceil), math.trunc: _to_integer(lambda x: x),
-    math.sqrt: lambda x: ops.sqrt(_real(x)), math.fabs: lambda x: abs(_real(x)), math.log: _log,
-    math.isnan: lambda x: ops.ne(x, x), math.isinf: lambda x: abs(_real(x)) == math.inf,
-    math.isfinite: lambda x: abs(_real(x)) < math.inf, math.gamma: lambda x: ops.libm("tgamma", x),
-    math.degrees: lambda x: x * (180 / math.pi), math.radians: lambda x: x * (math.pi / 180),
+    int: _to_integer(lambda x: x),
+    float: _real,
+    abs: ops.absolute,
+    round: _round,
+    math.floor: _to_integer(ops.floor),
+    math.ceil: _to_integer(ops.ceil),
+    math.trunc: _to_integer(lambda x: x),
+    math.sqrt: lambda x: ops.sqrt(_real(x)),
+    math.fabs: lambda x: abs(_real(x)),
+    math.log: _log,
+    math.isnan: lambda x: ops.ne(x, x),
+    math.isinf: lambda x: abs(_real(x)) == math.inf,
+    math.isfinite: lambda x: abs(_real(x)) < math.inf,
+    math.gamma: lambda x: ops.libm("tgamma", x),
+    math.degrees: lambda x: x * (180 / math.pi),
+    math.radians: lambda x: x * (math.pi / 180),
     math.ldexp: lambda x, n: x * ops.libm("pow", 2, n // 2) * ops.libm("pow", 2, n - n // 2),
     math.modf: lambda x: (ops.libm("copysign", x - ops.trunc(_real(x)), x), ops.trunc(_real(x))),
     math.hypot: lambda *xs: functools.reduce(lambda a, b: ops.libm("hypot", a, b), xs, 0.0),
-    math.isclose: lambda a, b, rel_tol=1e-9, abs_tol=0.0: ops.or_(a == b, ops.and_(
-        abs(_real(a - b)) < math.inf,
-        abs(a - b) <= ops.maximum(rel_tol * ops.maximum(abs(_real(a)), abs(_real(b))), abs_tol))),
-    math.gcd: lambda *xs: functools.reduce(_gcd, xs), math.isqrt: _isqrt,
+    math.isclose: lambda a, b, rel_tol=1e-9, abs_tol=0.0: ops.or_(
+        a == b,
+        ops.and_(
+            abs(_real(a - b)) < math.inf,
+            abs(a - b) <= ops.maximum(rel_tol * ops.maximum(abs(_real(a)), abs(_real(b))), abs_tol),
+        ),
+    ),
+    math.gcd: lambda *xs: functools.reduce(_gcd, xs),
+    math.isqrt: _isqrt,
     math.lcm: lambda *xs: functools.reduce(lambda a, b: abs(ops.floordiv(a, _gcd(a, b)) * b), xs),
 }.items():
     _on_scalars(_function, _meaning)  # type: ignore[arg-type]
 
-for _name in ("exp", "exp2", "expm1", "log2", "log10", "log1p", "pow", "cbrt", "sin", "cos", "tan", "asin", "acos",
-              "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma", "fmod",
-              "remainder", "copysign", "nextafter"):
+for _name in (
+    "exp",
+    "exp2",
+    "expm1",
+    "log2",
+    "log10",
+    "log1p",
+    "pow",
+    "cbrt",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "erf",
+    "erfc",
+    "lgamma",
+    "fmod",
+    "remainder",
+    "copysign",
+    "nextafter",
+):
     if hasattr(math, _name):
         _on_scalars(getattr(math, _name), functools.partial(ops.libm, _name))

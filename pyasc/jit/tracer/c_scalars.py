@@ -3,6 +3,7 @@
 Integers are computed in int64 and then cut to their type. Where bounds show that nothing is cut, widening them again
 gives back the plain linear form, so addresses look as they do in a native kernel.
 """
+
 from __future__ import annotations
 
 import enum
@@ -35,7 +36,7 @@ def typed(value: Scalar, dtype: DType | None = None) -> Expr:
         elif isinstance(value, float):
             dtype = float32
         else:
-            dtype = int32 if -2**31 <= value < 2**31 else int64 if value < 2**63 else uint64
+            dtype = int32 if -(2**31) <= value < 2**31 else int64 if value < 2**63 else uint64
     if isinstance(value, Expr) and value.dtype.kind in "iu" and dtype.kind in "iu":
         value = _uncut(value) if dtype.bits <= value.dtype.bits else ops.widen(value)
     return ops.convert(value, dtype)
@@ -109,8 +110,12 @@ class CArithmetic(Arithmetic):
         return self.binary("floordiv", self.binary("sub", self.binary("add", a, b), 1), b)
 
     def attribute(self, value: Expr, name: str) -> Any:
-        methods = {"ceildiv": self.ceildiv, "cast": lambda a, dtype: typed(a, as_dtype(dtype)),
-                   "logical_and": ops.all_of, "logical_or": ops.any_of}
+        methods = {
+            "ceildiv": self.ceildiv,
+            "cast": lambda a, dtype: typed(a, as_dtype(dtype)),
+            "logical_and": ops.all_of,
+            "logical_or": ops.any_of,
+        }
         if name in methods:
             return functools.partial(methods[name], value)  # type: ignore[arg-type]
         return super().attribute(value, name)

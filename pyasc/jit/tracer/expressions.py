@@ -1,4 +1,5 @@
 """Evaluates Python expressions: one method for each kind of node. Anything else is refused."""
+
 from __future__ import annotations
 
 import ast
@@ -19,7 +20,8 @@ from .values import Values, constant_key
 
 _UNSUPPORTED = {
     "Try": "try is not supported, because a kernel has no exceptions: test the condition with if",
-    "Yield": "generators are not supported: return a tuple or a list", "YieldFrom": "generators are not supported",
+    "Yield": "generators are not supported: return a tuple or a list",
+    "YieldFrom": "generators are not supported",
     "Global": "globals are compile-time constants, so a kernel cannot assign them: write to an array argument",
     "Import": "import is not supported in a kernel: move it to the top of the file",
     "ImportFrom": "import is not supported in a kernel: move it to the top of the file",
@@ -122,8 +124,11 @@ class Expressions(Values):
 
     def _Call(self, node: ast.Call) -> Any:
         function = self.evaluate(node.func)
-        if any(function is fold for fold in (any, all, sum)) and not node.keywords and [
-                type(arg) for arg in node.args] == [ast.GeneratorExp]:
+        if (
+            any(function is fold for fold in (any, all, sum))
+            and not node.keywords
+            and [type(arg) for arg in node.args] == [ast.GeneratorExp]
+        ):
             return self._fold(function, node.args[0])
         args = self._each(node.args)
         kwargs: dict[str, Any] = {}
@@ -153,6 +158,7 @@ class Expressions(Values):
             if method := self.special(value, name):
                 return method()
             return self.arithmetic.unary(name, value) if ops.is_scalar(value) else native(name)(value)
+
         return self.split(self.evaluate(node.operand), apply)
 
     def _short_circuit(self, value: Any, rest: Callable[[], Any], goes_on_if: bool) -> Any:
@@ -172,11 +178,13 @@ class Expressions(Values):
             holds = self.compare(operator, left, right, OPERATORS.get(type(operator), ""))
             is_last = place + 1 == len(node.ops)
             return holds if is_last else self._short_circuit(holds, lambda: chain(right, place + 1), True)
+
         return chain(self.evaluate(node.left), 0)
 
     def _IfExp(self, node: ast.IfExp) -> Any:
-        return self.branch(self.truth(self.evaluate(node.test)), lambda: self.evaluate(node.body),
-                           lambda: self.evaluate(node.orelse))
+        return self.branch(
+            self.truth(self.evaluate(node.test)), lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
+        )
 
     # Displays
 
@@ -231,6 +239,7 @@ class Expressions(Values):
 
     def _fold(self, function: Any, node: Any) -> Any:
         """`any`, `all` or `sum` of a generator, which short-circuits and may filter at run time."""
+
         def clauses(remaining: Sequence[ast.comprehension], total: Any) -> Any:
             if not remaining:
                 value = self.evaluate(node.elt)
@@ -242,8 +251,15 @@ class Expressions(Values):
             return total
 
         def filtered(holds: Any, tests: Sequence[ast.expr], remaining: Sequence[ast.comprehension], total: Any) -> Any:
-            return self.branch(holds, lambda: filtered(self.truth(self.evaluate(tests[0])), tests[1:], remaining, total)
-                               if tests else clauses(remaining, total), lambda: total)
+            return self.branch(
+                holds,
+                lambda: (
+                    filtered(self.truth(self.evaluate(tests[0])), tests[1:], remaining, total)
+                    if tests
+                    else clauses(remaining, total)
+                ),
+                lambda: total,
+            )
 
         with self.inner_scope(node):
             return clauses(node.generators, function(()))
@@ -258,15 +274,19 @@ class Expressions(Values):
         return self.heap.created(set(self._comprehend(node, lambda: self.evaluate(node.elt))))
 
     def _DictComp(self, node: ast.DictComp) -> Any:
-        return self.heap.created(dict(self._comprehend(node, lambda: (self.evaluate(node.key),
-                                                                      self.evaluate(node.value)))))
+        return self.heap.created(
+            dict(self._comprehend(node, lambda: (self.evaluate(node.key), self.evaluate(node.value))))
+        )
 
     def _Lambda(self, node: source.Definition) -> Function:
         scope: Scope | None = self.stack[-1]
         while scope:
             scope.captured, scope = True, scope.parent
         spec, outer = node.args, self.stack[-1].function
-        keyword_defaults = {parameter.arg: self.evaluate(default) for parameter, default in
-                            zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if default}
+        keyword_defaults = {
+            parameter.arg: self.evaluate(default)
+            for parameter, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True)
+            if default
+        }
         function = Function(node, outer.host, outer.owner, self._each(spec.defaults), keyword_defaults, self.stack[-1])
         return self.heap.created(function)  # type: ignore[no-any-return]

@@ -1,4 +1,5 @@
 """Records statements, and run-time control flow around them. It knows nothing of Python's syntax."""
+
 from __future__ import annotations
 
 import itertools
@@ -146,6 +147,7 @@ class Flow(Builder):
             variable = Var((name or "item").lstrip("_"), dtype, bounds, in_loop or bool(self._postponed))
             variables.add(variable)
             return variable
+
         return leaf
 
     def _meet(self, mark: Mark, edges: list[Edge], by_select: bool, forgotten: Collection[Location] = ()) -> Any:
@@ -153,8 +155,11 @@ class Flow(Builder):
         between, and otherwise by assigning variables on each edge."""
         if not edges:
             raise PathEnded
-        locations = [location for location in dict.fromkeys(location for edge in edges for location in edge.changes)
-                     if location not in forgotten and getattr(location.holder, "finished", None) is not True]
+        locations = [
+            location
+            for location in dict.fromkeys(location for edge in edges for location in edge.changes)
+            if location not in forgotten and getattr(location.holder, "finished", None) is not True
+        ]
         paths = {id(edge): Path(self.heap, mark.epoch, edge.read, locations, self.has) for edge in edges}
         merged = {}
         for location in locations:
@@ -183,8 +188,9 @@ class Flow(Builder):
     def branch(self, condition: Scalar, then: Callable[[], R], otherwise: Callable[[], R]) -> R:
         if not ops.is_plain(condition):
             opposite = ops.not_(condition)
-            condition = next((known is condition for known in self._conditions
-                              if known is condition or known is opposite), condition)
+            condition = next(
+                (known is condition for known in self._conditions if known is condition or known is opposite), condition
+            )
         if ops.is_plain(condition):
             return then() if condition else otherwise()
         mark, depth = self.heap.mark(), len(self._conditions)
@@ -230,8 +236,11 @@ class Flow(Builder):
         if len(options) == 1:
             return use(options[0])
         middle = len(options) // 2
-        return self.branch(tag < first + middle, lambda: self.among(tag, options[:middle], use, first),
-                           lambda: self.among(tag, options[middle:], use, first + middle))
+        return self.branch(
+            tag < first + middle,
+            lambda: self.among(tag, options[:middle], use, first),
+            lambda: self.among(tag, options[middle:], use, first + middle),
+        )
 
     def split(self, value: Any, use: Callable[[Any], R]) -> R:
         """`use(value)`, once for each option of a `Choice`. That None, or a tensor that points nowhere yet, will not
@@ -248,11 +257,16 @@ class Flow(Builder):
             try:
                 return use(option)
             except (CompileError, AttributeError, TypeError) as error:
-                require(False, "assertion", f"a value is {'None' if option is None else 'not set'} here: "
-                        f"{literal(getattr(error, 'message', error))}")
+                require(
+                    False,
+                    "assertion",
+                    f"a value is {'None' if option is None else 'not set'} here: "
+                    f"{literal(getattr(error, 'message', error))}",
+                )
                 raise
             finally:
                 del postponed[earlier:]
+
         return self.among(value.tag, value.options, attempt)
 
     def bound(self, value: Any, name: str) -> Any:
@@ -262,7 +276,7 @@ class Flow(Builder):
         self.unbound_reads += 1
         place = [option is UNBOUND for option in value.options].index(True)
         require(value.tag != place, "assertion", f"'{name}' is used, but was not set on the path that led here")
-        options = value.options[:place] + value.options[place + 1:]
+        options = value.options[:place] + value.options[place + 1 :]
         return options[0] if len(options) == 1 else Choice(value.tag - (value.tag > place), options)
 
     # Jumps
@@ -315,8 +329,9 @@ class Flow(Builder):
 
     # Loops
 
-    def loop(self, trips: Scalar | None, exit_: Exit, iteration: Callable[[Var], None],
-             temporaries: Collection[Location]) -> None:
+    def loop(
+        self, trips: Scalar | None, exit_: Exit, iteration: Callable[[Var], None], temporaries: Collection[Location]
+    ) -> None:
         """Traces an iteration again and again, until it changes nothing that is not carried in a variable.
 
         The `temporaries` are read only inside the loop: they need no carrying if each iteration sets them first.
@@ -341,10 +356,15 @@ class Flow(Builder):
                     temporaries = set()
                 elif not unsettled:
                     break
-                elif hopeless := [location for location in unsettled
-                                  if attempt >= _MAX_LOOP_ATTEMPTS or self._diverges(samples[location], entry)]:
-                    raise CompileError(f"{hopeless[0]} is a different object in every iteration of this run-time "
-                                       "loop: create it before the loop, or unroll the loop with pyasc.static_range")
+                elif hopeless := [
+                    location
+                    for location in unsettled
+                    if attempt >= _MAX_LOOP_ATTEMPTS or self._diverges(samples[location], entry)
+                ]:
+                    raise CompileError(
+                        f"{hopeless[0]} is a different object in every iteration of this run-time "
+                        "loop: create it before the loop, or unroll the loop with pyasc.static_range"
+                    )
                 start_over()
             if errors:
                 raise errors[0]
@@ -359,17 +379,25 @@ class Flow(Builder):
     def _diverges(self, seen: Sequence[Any], entry: Mark) -> bool:
         """Whether iterations keep adding objects that cannot be merged."""
         before, after = leaves(seen[-2]), leaves(seen[-1])
-        return len(seen) > 3 and (len(after) - len(before) > _MAX_NEW_OPTIONS
-                                  or any(self.heap.birth(leaf) > entry.epoch for leaf in after))
+        return len(seen) > 3 and (
+            len(after) - len(before) > _MAX_NEW_OPTIONS or any(self.heap.birth(leaf) > entry.epoch for leaf in after)
+        )
 
-    def _attempt(self, trips: Scalar | None, iteration: Callable[[Var], None], entry: Mark,
-                 samples: dict[Location, list[Any]], temporaries: Collection[Location]
-                 ) -> tuple[Body, list[Location], list[CompileError]]:
+    def _attempt(
+        self,
+        trips: Scalar | None,
+        iteration: Callable[[Var], None],
+        entry: Mark,
+        samples: dict[Location, list[Any]],
+        temporaries: Collection[Location],
+    ) -> tuple[Body, list[Location], list[CompileError]]:
         """Traces the loop with the values seen so far at its head, adding to `samples` those that did not fit."""
         self.heap.fork()
         variables: set[Var] = set()
-        templates = {location: unify(self.to_merge(location, seen), self._fresh(variables, location.name, True))
-                     for location, seen in samples.items()}
+        templates = {
+            location: unify(self.to_merge(location, seen), self._fresh(variables, location.name, True))
+            for location, seen in samples.items()
+        }
         initial: list[tuple[Var, Scalar]] = []
         for location, template in templates.items():
             bind(template, samples[location][0], variables, initial)
@@ -392,10 +420,17 @@ class Flow(Builder):
 
         unsettled: list[Location] = []
         updates: list[tuple[Var, Scalar]] = []
-        carried = [location for location in ({**templates, **back.changes} if back else ()) if location is not _RESULT
-                   and location not in temporaries and self.heap.birth(location.holder) <= entry.epoch]
-        at_head, at_end = (Path(self.heap, entry.epoch, read, carried, self.has)
-                           for read in (Location.read, back.read if back else Location.read))
+        carried = [
+            location
+            for location in ({**templates, **back.changes} if back else ())
+            if location is not _RESULT
+            and location not in temporaries
+            and self.heap.birth(location.holder) <= entry.epoch
+        ]
+        at_head, at_end = (
+            Path(self.heap, entry.epoch, read, carried, self.has)
+            for read in (Location.read, back.read if back else Location.read)
+        )
         for location in carried:
             value, seen = at_end.frozen(location), samples.get(location) or [at_head.frozen(location)]
             try:
@@ -420,11 +455,14 @@ def _selecting(edges: Sequence[Edge]) -> Leaf:
         for edge, value in reversed(earlier):
             result = ops.select(edge.condition, value, result)
         return result
+
     return leaf
 
 
 def _only_jumps(body: Body, label: Label) -> bool:
-    return all((isinstance(statement, Assign) and not statement.pairs)
-               or (isinstance(statement, Leave) and statement.label is label)
-               or (isinstance(statement, If) and all(_only_jumps(arm, label) for arm in statement.bodies))
-               for statement in body)
+    return all(
+        (isinstance(statement, Assign) and not statement.pairs)
+        or (isinstance(statement, Leave) and statement.label is label)
+        or (isinstance(statement, If) and all(_only_jumps(arm, label) for arm in statement.bodies))
+        for statement in body
+    )

@@ -1,4 +1,5 @@
 """The state of a kernel being traced, with a journal so that a branch's changes can be collected and undone."""
+
 from __future__ import annotations
 
 import contextlib
@@ -19,8 +20,13 @@ CONTAINERS = (list, dict, set, deque)
 
 
 def attribute_names(instance: Any) -> list[str]:
-    slots = [name for cls in type(instance).__mro__ if "__slots__" in vars(cls)
-             for name, member in vars(cls).items() if type(member).__name__ == "member_descriptor"]
+    slots = [
+        name
+        for cls in type(instance).__mro__
+        if "__slots__" in vars(cls)
+        for name, member in vars(cls).items()
+        if type(member).__name__ == "member_descriptor"
+    ]
     return [*getattr(instance, "__dict__", ()), *[name for name in slots if hasattr(instance, name)]]
 
 
@@ -61,8 +67,10 @@ class Location:
     def write(self, value: Any) -> None:
         if self.name is None:
             if not isinstance(value, tuple):
-                raise CompileError(f"the length of {self} depends on a run-time condition or loop: unroll the loop "
-                                   "with pyasc.static_range, or use pyasc.array")
+                raise CompileError(
+                    f"the length of {self} depends on a run-time condition or loop: unroll the loop "
+                    "with pyasc.static_range, or use pyasc.array"
+                )
             self.holder.clear()
             (self.holder.extend if isinstance(self.holder, list | deque) else self.holder.update)(value)
         elif isinstance(self.holder, Variables):
@@ -122,8 +130,10 @@ class Heap:
         self.epoch += 1
 
     def changes(self, since: Mark) -> dict[Location, Any]:
-        return {location: location.read() for location in dict.fromkeys(
-            location for location, _ in self._journal[since.entries:])}
+        return {
+            location: location.read()
+            for location in dict.fromkeys(location for location, _ in self._journal[since.entries :])
+        }
 
     def undo(self, to: Mark) -> None:
         while len(self._journal) > to.entries:

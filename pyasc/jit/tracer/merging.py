@@ -3,6 +3,7 @@
 Values are first *frozen* into trees as each path left them. Trees of one kind unify part by part, down to scalars;
 trees of different kinds become a `Choice`.
 """
+
 from __future__ import annotations
 
 import enum
@@ -43,9 +44,14 @@ def is_number(value: Any) -> bool:
     return ops.is_scalar(value) and not isinstance(value, enum.Enum)
 
 
-def freeze(value: Any, read: Callable[[Location], Any], bets_of: Callable[[Any], frozenset[str] | None],
-           path: tuple[int, ...] = ()) -> Any:
+def freeze(
+    value: Any,
+    read: Callable[[Location], Any],
+    bets_of: Callable[[Any], frozenset[str] | None],
+    path: tuple[int, ...] = (),
+) -> Any:
     """`bets_of` an object are those that a copy of it rests on, or None if it must keep its identity."""
+
     def inner(part: Any) -> Any:
         return freeze(part, read, bets_of, (*path, id(value)))
 
@@ -72,16 +78,21 @@ def freeze(value: Any, read: Callable[[Location], Any], bets_of: Callable[[Any],
 
 def _collapsed(choice: Choice, groups: Sequence[Any]) -> Any:
     """The choice with one option of each kind."""
+
     def leaf(values: Sequence[Any]) -> Scalar:
         *others, (_, result) = [pair for pair in enumerate(values) if pair[1] is not UNSET]
         for place, value in others:
             result = ops.select(choice.tag == place, value, result)
         return result
 
-    columns = [[option if _find(groups, option) == index else UNSET for option in choice.options]
-               for index in range(len(groups))]
-    options = [unify(column, leaf) if sum(option is not UNSET for option in column) > 1 else group
-               for group, column in zip(groups, columns, strict=True)]
+    columns = [
+        [option if _find(groups, option) == index else UNSET for option in choice.options]
+        for index in range(len(groups))
+    ]
+    options = [
+        unify(column, leaf) if sum(option is not UNSET for option in column) > 1 else group
+        for group, column in zip(groups, columns, strict=True)
+    ]
     return Choice(_sort(choice, groups)[0], options) if len(options) > 1 else options[0]
 
 
@@ -126,8 +137,9 @@ def leaves(value: Any) -> list[Any]:
     """The scalars in a frozen value, and the objects that keep their identity."""
     if not isinstance(value, Tree | Choice):
         return [value]
-    return [leaf for part in (value.options if isinstance(value, Choice) else value.parts.values())
-            for leaf in leaves(part)]
+    return [
+        leaf for part in (value.options if isinstance(value, Choice) else value.parts.values()) for leaf in leaves(part)
+    ]
 
 
 def _sort(value: Any, groups: Sequence[Any]) -> tuple[Scalar, list[Any]]:
@@ -161,9 +173,15 @@ def unify(values: Sequence[Any], leaf: Leaf) -> Any:
     if not isinstance(first.original, tuple | None) and all(other.original is first.original for other in others):
         return first.original
     names = dict.fromkeys(name for tree in (first, *others) for name in tree.parts)
-    return Tree(groups[0].kind, None, {
-        name: unify([UNSET if tree is UNSET else tree.parts.get(name, UNSET) for tree in values], leaf)
-        for name in names}, first.bets.union(*[tree.bets for tree in others]))
+    return Tree(
+        groups[0].kind,
+        None,
+        {
+            name: unify([UNSET if tree is UNSET else tree.parts.get(name, UNSET) for tree in values], leaf)
+            for name in names
+        },
+        first.bets.union(*[tree.bets for tree in others]),
+    )
 
 
 def bind(template: Any, value: Any, variables: set[Var], pairs: list[tuple[Var, Scalar]]) -> None:

@@ -1,4 +1,5 @@
 """Calls in progress, and the functions that kernel code defines."""
+
 from __future__ import annotations
 
 import ast
@@ -19,8 +20,15 @@ from .heap import Variables
 class Function:
     """Code to inline: a Python function, or one that kernel code defines inside `parent`."""
 
-    def __init__(self, node: source.Definition, host: FunctionType, owner: str, defaults: Iterable[Any],
-                 keyword_defaults: dict[str, Any], parent: Scope | None = None) -> None:
+    def __init__(
+        self,
+        node: source.Definition,
+        host: FunctionType,
+        owner: str,
+        defaults: Iterable[Any],
+        keyword_defaults: dict[str, Any],
+        parent: Scope | None = None,
+    ) -> None:
         self.node, self.host, self.owner, self.parent = node, host, owner, parent
         self.defaults, self.keyword_defaults = tuple(defaults), keyword_defaults
         self.__name__ = getattr(node, "name", "<lambda>")
@@ -42,7 +50,7 @@ class Function:
         names = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
         values = dict(zip(names, args, strict=False))
         if spec.vararg:
-            values[spec.vararg.arg] = args[len(names):]
+            values[spec.vararg.arg] = args[len(names) :]
         elif len(args) > len(names):
             raise CompileError(f"{self.__name__}() takes {len(names)} positional arguments, but got {len(args)}")
         defaults = {**dict(zip(reversed(names), reversed(self.defaults), strict=False)), **self.keyword_defaults}

@@ -1,4 +1,5 @@
 """Finds the syntax tree of a Python function, in a file or a notebook cell."""
+
 from __future__ import annotations
 
 import ast
@@ -82,8 +83,10 @@ def definition(function: FunctionType) -> tuple[Definition, str]:
     if len(candidates) > 1:
         candidates = [entry for entry in candidates if _compiles_to(entry[0], code)][:1]
     if not candidates:
-        raise CompileError(f"the source of {function.__qualname__} cannot be found in {code.co_filename}: kernel code "
-                           "must be a plain function in a file or a notebook cell, unchanged since it was imported")
+        raise CompileError(
+            f"the source of {function.__qualname__} cannot be found in {code.co_filename}: kernel code "
+            "must be a plain function in a file or a notebook cell, unchanged since it was imported"
+        )
     return candidates[0]
 
 
@@ -105,16 +108,21 @@ def _compiles_to(node: Definition, code: CodeType) -> bool:
         if spans:
             body = node.body
             assert isinstance(body, ast.expr)
-            return any(line == body.lineno and body.col_offset <= column < end <= (body.end_col_offset or end)
-                       for line, column, end in spans)
+            return any(
+                line == body.lineno and body.col_offset <= column < end <= (body.end_col_offset or end)
+                for line, column, end in spans
+            )
     return rebuilt.co_code == code.co_code
 
 
 @functools.lru_cache(maxsize=4096)
 def reads(node: ast.AST) -> Counter[str]:
     """How often each name is read within a node."""
-    names = [inner.target if isinstance(inner, ast.AugAssign) else inner for inner in ast.walk(node)
-             if isinstance(inner, ast.AugAssign) or not isinstance(getattr(inner, "ctx", None), ast.Store)]
+    names = [
+        inner.target if isinstance(inner, ast.AugAssign) else inner
+        for inner in ast.walk(node)
+        if isinstance(inner, ast.AugAssign) or not isinstance(getattr(inner, "ctx", None), ast.Store)
+    ]
     return Counter(name.id for name in names if isinstance(name, ast.Name))
 
 

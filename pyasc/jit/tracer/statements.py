@@ -1,4 +1,5 @@
 """Runs Python statements: one method for each kind of node. Every error passes through `execute`, which locates it."""
+
 from __future__ import annotations
 
 import ast
@@ -127,6 +128,7 @@ class Tracer(Expressions):
             reason = self.evaluate(node.msg) if node.msg else f"{ast.unparse(node.test)} is false"
             self._at(node.lineno)
             require(False, "assertion", *Text.join([reason]).for_check())
+
         self.branch(holds, lambda: None, fail)
 
     def _Raise(self, node: ast.Raise) -> None:
@@ -141,8 +143,9 @@ class Tracer(Expressions):
     # Control flow
 
     def _If(self, node: ast.If) -> None:
-        self.branch(self.truth(self.evaluate(node.test)), lambda: self.execute(node.body),
-                    lambda: self.execute(node.orelse))
+        self.branch(
+            self.truth(self.evaluate(node.test)), lambda: self.execute(node.body), lambda: self.execute(node.orelse)
+        )
 
     def _Return(self, node: ast.Return) -> None:
         assert self.stack[-1].exit
@@ -176,10 +179,17 @@ class Tracer(Expressions):
                 self.execute(body)
             finally:
                 loops.pop()
+
         self.scope(run)
 
-    def _repeat(self, node: ast.stmt, trips: Scalar | None, end: Exit, iteration: Callable[[Scalar], None],
-                unrolled: Callable[[], bool]) -> None:
+    def _repeat(
+        self,
+        node: ast.stmt,
+        trips: Scalar | None,
+        end: Exit,
+        iteration: Callable[[Scalar], None],
+        unrolled: Callable[[], bool],
+    ) -> None:
         """A run-time loop. If that cannot be compiled, `unrolled` may manage, and says whether it did."""
         if self.has(UNROLL) and unrolled():
             return
@@ -213,9 +223,11 @@ class Tracer(Expressions):
             else:
                 start, step = iterable.start, iterable.step
                 trips = ops.minimum(Range(start, iterable.stop, step).trips(), 2**63 - 1)
-                self._repeat(node, trips, end, lambda i: iteration(self.arithmetic.loop_index(start + i * step)),
-                             unrolled)
+                self._repeat(
+                    node, trips, end, lambda i: iteration(self.arithmetic.loop_index(start + i * step)), unrolled
+                )
             self.execute(node.orelse)
+
         self.scope(run)
 
     def _While(self, node: ast.While) -> None:
@@ -239,4 +251,5 @@ class Tracer(Expressions):
                 return False
 
             self._repeat(node, None, end, iteration, unrolled)
+
         self.scope(run)

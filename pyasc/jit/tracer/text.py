@@ -1,4 +1,5 @@
 """A string with run-time values in it, which `print`, `printf` and `assert` can show."""
+
 from __future__ import annotations
 
 import re
@@ -33,8 +34,13 @@ class Text:
                 items = [part for item in value for part in (", ", item if has_fields(item) else repr(item))][1:]
                 ends = "[]" if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
                 value = cls.join([ends[0], *items, ends[1]])
-            pieces += (value.pieces if isinstance(value, Text) else [Field(value)] if isinstance(value, Expr) else
-                       [value if isinstance(value, Field) else str(value)])
+            pieces += (
+                value.pieces
+                if isinstance(value, Text)
+                else [Field(value)]
+                if isinstance(value, Expr)
+                else [value if isinstance(value, Field) else str(value)]
+            )
         return cls(pieces)
 
     @classmethod
@@ -45,8 +51,13 @@ class Text:
             parts.append(before)
             if name is not None:
                 value = formatter.get_field(name or str(next(automatic)), args, kwargs)[0]
-                parts.append(Field(value, spec or "") if isinstance(value, Expr) else value if isinstance(value, Text)
-                             else format(formatter.convert_field(value, conversion), spec or ""))
+                parts.append(
+                    Field(value, spec or "")
+                    if isinstance(value, Expr)
+                    else value
+                    if isinstance(value, Text)
+                    else format(formatter.convert_field(value, conversion), spec or "")
+                )
         return cls.join(parts)
 
     @classmethod
@@ -62,7 +73,7 @@ class Text:
                 value = value._replace(value=ops.cast(value.value, int64)) if kind == "d" else value
             elif not isinstance(value, Text):
                 value = match[0] % (() if match[2] == "%" else (value,))
-            parts += template[done:match.start()], value
+            parts += template[done : match.start()], value
             done = match.end()
         return cls.join([*parts, template[done:]])
 
@@ -77,14 +88,20 @@ class Text:
         shown = self.fields[:FAULT_VALUES]
         for field in shown:
             format(0.0 if field.value.dtype.kind == "f" else 0, field.spec)  # a bad format fails now, not later
-        message = "".join(literal(piece) if isinstance(piece, str) else
-                          f"{{:{piece.spec}}}" if any(piece is field for field in shown) else "..."
-                          for piece in self.pieces)
+        message = "".join(
+            literal(piece)
+            if isinstance(piece, str)
+            else f"{{:{piece.spec}}}"
+            if any(piece is field for field in shown)
+            else "..."
+            for piece in self.pieces
+        )
         return message, *[field.value for field in shown]
 
     def for_printf(self) -> tuple[str, tuple[Any, ...]]:
-        template = "".join(piece.replace("%", "%%") if isinstance(piece, str) else _specifier(piece.spec)
-                           for piece in self.pieces)
+        template = "".join(
+            piece.replace("%", "%%") if isinstance(piece, str) else _specifier(piece.spec) for piece in self.pieces
+        )
         return template, tuple(ops.widen(field.value) for field in self.fields)
 
 

@@ -1,4 +1,5 @@
 """Python's object protocols (calls, attributes, items, operators, truth) on values that may be run-time ones."""
+
 from __future__ import annotations
 
 import ast
@@ -70,8 +71,9 @@ class Values(Flow):
         return _PYTHON if self.stack and self.stack[-1].is_library else self._arithmetic
 
     def frames(self) -> tuple[Frame, ...]:
-        return tuple([Frame(scope.file, scope.line, scope.function.__name__)
-                      for scope in self.stack if not scope.is_library])
+        return tuple(
+            [Frame(scope.file, scope.line, scope.function.__name__) for scope in self.stack if not scope.is_library]
+        )
 
     # Calls
 
@@ -83,8 +85,11 @@ class Values(Flow):
         assert isinstance(function, Function)
         if len(self.stack) >= MAX_DEPTH:
             frames = self.frames()
-            raise LimitError(f"calls nest more than {MAX_DEPTH} deep: every call is inlined, so a recursion must end "
-                             "on a compile-time condition", frames=frames[:4] + frames[4:][-2:])
+            raise LimitError(
+                f"calls nest more than {MAX_DEPTH} deep: every call is inlined, so a recursion must end "
+                "on a compile-time condition",
+                frames=frames[:4] + frames[4:][-2:],
+            )
         scope = self.heap.created(Scope(function, function.parent, function.node))
         scope.values.update(function.bind(tuple(args), dict(kwargs)))
 
@@ -122,10 +127,12 @@ class Values(Flow):
     def _call_natively(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for key, value in itertools.chain(enumerate(args), kwargs.items()):
             if isinstance(value, Choice):
+
                 def use(option: Any, key: Any = key) -> Any:
                     if isinstance(key, str):
                         return self._call_natively(function, args, {**kwargs, key: option})
-                    return self._call_natively(function, (*args[:key], option, *args[key + 1:]), kwargs)
+                    return self._call_natively(function, (*args[:key], option, *args[key + 1 :]), kwargs)
+
                 return self.split(value, use)
         if replacement := builtins.replacement(function):
             return replacement(self, *args, **kwargs)
@@ -179,11 +186,14 @@ class Values(Flow):
             return getattr(value, name) if self.stack[-1].is_library else self.arithmetic.attribute(value, name)
         if not isinstance(value, ModuleType):
             is_proxy = type(value) is super
-            descriptor = (getattr(super(value.__thisclass__, value.__self_class__), name, None)
-                          if is_proxy else _class_attribute(type(value), name))
+            descriptor = (
+                getattr(super(value.__thisclass__, value.__self_class__), name, None)
+                if is_proxy
+                else _class_attribute(type(value), name)
+            )
             if is_proxy:
                 bases = value.__self_class__.__mro__
-                self._watch_definition(bases[bases.index(value.__thisclass__) + 1:], name)
+                self._watch_definition(bases[bases.index(value.__thisclass__) + 1 :], name)
             getter: Any = getattr(descriptor, "fget", None) or getattr(descriptor, "func", None)
             if isinstance(descriptor, property | functools.cached_property) and _is_inlined(getter):
                 self._watch_definition(type(value).__mro__, name)
@@ -199,8 +209,11 @@ class Values(Flow):
     def _watch_definition(self, bases: Sequence[type], name: str) -> None:
         """For a method or a property that is found without `getattr`."""
         cls = next((base for base in bases if name in vars(base)), object)
-        if self.heap.birth(cls) < 0 and not cls.__module__.startswith(("pyasc.", "builtins")) and (
-                (found := getattr(cls, name)) is getattr(cls, name)):
+        if (
+            self.heap.birth(cls) < 0
+            and not cls.__module__.startswith(("pyasc.", "builtins"))
+            and ((found := getattr(cls, name)) is getattr(cls, name))
+        ):
             self.watch.attribute(cls, name, found)
 
     def _watch_attribute(self, holder: Any, name: str, value: Any) -> None:
@@ -274,8 +287,11 @@ class Values(Flow):
             self.split(container, lambda option: self.set_item(option, index, value))
         elif method := self.special(container, "setitem"):
             method(index, value)
-        elif isinstance(container, list) and ops.is_scalar(index) and isinstance(
-                index := checked_index(index, len(container)), Expr):
+        elif (
+            isinstance(container, list)
+            and ops.is_scalar(index)
+            and isinstance(index := checked_index(index, len(container)), Expr)
+        ):
             self.among(index, range(len(container)), lambda place: self.set_item(container, place, value))
         elif isinstance(container, dict) and isinstance(index, Expr):
             self._by_key(container, index, lambda key: self.set_item(container, key, value), must_exist=True)
@@ -294,8 +310,10 @@ class Values(Flow):
                 raise CompileError("the length of this sequence is only known at run time")
             return items  # type: ignore[no-any-return]
         if isinstance(value, Expr | builtins.Range):
-            raise NotConstant("only a for statement can go over a run-time range, and nothing can go over a number: "
-                              "comprehensions, zip, enumerate and unpacking need compile-time sequences")
+            raise NotConstant(
+                "only a for statement can go over a run-time range, and nothing can go over a number: "
+                "comprehensions, zip, enumerate and unpacking need compile-time sequences"
+            )
         if method := self.special(value, "iter"):
             value = method()
         items = tuple(itertools.islice(value, MAX_UNROLL + 1))

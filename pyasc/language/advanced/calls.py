@@ -3,6 +3,7 @@
 Ascend C puts the optional temporary buffer before the count and Huawei's Python after it, and several names are
 overloaded. So positional arguments are first given names, by their types.
 """
+
 from __future__ import annotations
 
 import functools
@@ -30,8 +31,9 @@ def is_bytes(value: object) -> bool:
     return isinstance(value, LocalTensor) and value.dtype is uint8
 
 
-def with_temp(args: Sequence[Any], names: Sequence[str], operands: int,
-              is_temp: Callable[[object], bool] = is_tensor) -> list[str]:
+def with_temp(
+    args: Sequence[Any], names: Sequence[str], operands: int, is_temp: Callable[[object], bool] = is_tensor
+) -> list[str]:
     """`names`, with the temporary buffer moved to where the call has it, after the `operands`, or else left out."""
     others, usual = [name for name in names if name != TEMP], names.index(TEMP)
     places = [index for index in range(operands, len(args)) if is_temp(args[index])]
@@ -39,18 +41,28 @@ def with_temp(args: Sequence[Any], names: Sequence[str], operands: int,
         places.append(usual)
     elif "count" in names and max(usual, count := names.index("count")) < len(args) and args[count] is None:
         places.extend([count] if abs(count - usual) == 1 and not isinstance(args[usual], bool) else [])
-    return [*others[:places[0]], TEMP, *others[places[0]:]] if places else others
+    return [*others[: places[0]], TEMP, *others[places[0] :]] if places else others
 
 
 def positional_names(function: Callable[..., Any]) -> list[str]:
-    return [name for name, parameter in inspect.signature(function).parameters.items()
-            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
+    return [
+        name
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    ]
 
 
-def high_level(dtypes: Sequence[DType] | str, operands: int = 2, form: Form | None = None, name: str = "",
-               doc: str = "", resets_mask: bool = True) -> Callable[[Instruction], Instruction]:
+def high_level(
+    dtypes: Sequence[DType] | str,
+    operands: int = 2,
+    form: Form | None = None,
+    name: str = "",
+    doc: str = "",
+    resets_mask: bool = True,
+) -> Callable[[Instruction], Instruction]:
     """Defines an instruction whose temporary buffer may stand anywhere after its first `operands` arguments, or whose
     `form` names its arguments. A member of a family brings its own `name` and `doc`."""
+
     def decorate(function: Instruction) -> Instruction:
         if name:
             function.__name__, function.__qualname__, function.__doc__ = name, name, doc
@@ -68,15 +80,19 @@ def high_level(dtypes: Sequence[DType] | str, operands: int = 2, form: Form | No
                 state.set_counter_mode(False)
                 state.set_mask()
             function(**arguments)
+
         return instruction("V", dtypes)(call)
+
     return decorate
 
 
-def _by_name(function: Instruction, names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]
-             ) -> dict[str, Any]:
+def _by_name(
+    function: Instruction, names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
     if len(args) > len(names):
-        raise CompileError(f"{function.__name__} got {len(args)} positional arguments, but this form takes "
-                           f"({', '.join(names)})")
-    if repeated := [name for name in names[:len(args)] if name in kwargs]:
+        raise CompileError(
+            f"{function.__name__} got {len(args)} positional arguments, but this form takes ({', '.join(names)})"
+        )
+    if repeated := [name for name in names[: len(args)] if name in kwargs]:
         raise CompileError(f"{function.__name__} got {repeated[0]} both by position and by keyword")
     return {**dict(zip(names, args, strict=False)), **kwargs}

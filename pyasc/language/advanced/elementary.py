@@ -1,4 +1,5 @@
 """The math family: one entry for each function."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
@@ -60,10 +61,12 @@ _basic_exp = elementwise.unary("Exp", exponential.exp, FLOATS, "")
 
 def _either_form(leading: Sequence[str], *options: str) -> Form:
     """For a name that is also a basic instruction, whose mask form has a `UnaryRepeatParams`."""
+
     def form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[str]:
         if "repeat_params" in kwargs or any(isinstance(arg, UnaryRepeatParams) for arg in args):
             return *leading, "count", "repeat_times", "repeat_params", "is_set_mask"
         return with_temp(args, (*leading, "count", *options, TEMP, "is_reuse_source"), len(leading))
+
     return form
 
 
@@ -72,9 +75,19 @@ def _count(count: Any, mask: Any, src: Any) -> Any:
 
 
 @high_level(FLOATS, form=_either_form(("dst", "src"), "taylor_expand_level"), resets_mask=False)
-def Exp(dst: LocalTensor, src: LocalTensor, count: Any = None, taylor_expand_level: Scalar = None,
-        temp_buffer: LocalTensor | None = None, is_reuse_source: bool = False, *, mask: Any = None,
-        repeat_times: Scalar = None, repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True) -> None:
+def Exp(
+    dst: LocalTensor,
+    src: LocalTensor,
+    count: Any = None,
+    taylor_expand_level: Scalar = None,
+    temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
+    *,
+    mask: Any = None,
+    repeat_times: Scalar = None,
+    repeat_params: UnaryRepeatParams | None = None,
+    is_set_mask: bool = True,
+) -> None:
     """dst = e ** src. The basic forms end in `count` or in `mask, repeat_times, repeat_params`. The high-level one
     adds `taylor_expand_level` (0 to 255) or a temporary buffer, and gives the same values at every level."""
     if taylor_expand_level is not None:
@@ -83,17 +96,33 @@ def Exp(dst: LocalTensor, src: LocalTensor, count: Any = None, taylor_expand_lev
 
 
 @high_level(vars(composite.Axpy)["dtypes"], form=_either_form(("dst", "src", "scalar")), resets_mask=False)
-def Axpy(dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None, temp_buffer: LocalTensor | None = None,
-         is_reuse_source: bool = False, *, mask: Any = None, repeat_times: Scalar = None,
-         repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True) -> None:
+def Axpy(
+    dst: LocalTensor,
+    src: LocalTensor,
+    scalar: Scalar,
+    count: Any = None,
+    temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
+    *,
+    mask: Any = None,
+    repeat_times: Scalar = None,
+    repeat_params: UnaryRepeatParams | None = None,
+    is_set_mask: bool = True,
+) -> None:
     """dst = src * scalar + dst. The scalar is rounded to src's type, and the product to dst's. The basic forms end in
     `count` or in `mask, repeat_times, repeat_params`, and the high-level one adds a temporary buffer."""
     composite.Axpy(dst, src, scalar, _count(count, mask, src), repeat_times, repeat_params, is_set_mask, mask=mask)
 
 
 @high_level((*FLOATS, int32), operands=3)
-def Power(dst: LocalTensor, src0: LocalTensor | Scalar, src1: LocalTensor | Scalar, count: Scalar = None,
-          temp_buffer: LocalTensor | None = None, is_reuse_source: bool = False) -> None:
+def Power(
+    dst: LocalTensor,
+    src0: LocalTensor | Scalar,
+    src1: LocalTensor | Scalar,
+    count: Scalar = None,
+    temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
+) -> None:
     """dst = src0 ** src1, where either may be a scalar. Floats follow C's pow. Integers wrap, and their negative
     powers are truncated."""
     sources = {"src0": src0, "src1": src1}
@@ -105,28 +134,42 @@ def Power(dst: LocalTensor, src0: LocalTensor | Scalar, src1: LocalTensor | Scal
         lanes = dict(zip(tensors, values, strict=True))
         pair = [lanes[name] if name in lanes else scalar_lanes(sources[name], name, dst.dtype) for name in sources]
         return (powers.integer_power if dst.dtype is int32 else powers.power)(*pair)
+
     apply(power, count, dst, (*FLOATS, int32), **tensors)
 
 
 @high_level((int16, uint16), operands=3)
-def Xor(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Scalar = None,
-        temp_buffer: LocalTensor | None = None, is_reuse_source: bool = False) -> None:
+def Xor(
+    dst: LocalTensor,
+    src0: LocalTensor,
+    src1: LocalTensor,
+    count: Scalar = None,
+    temp_buffer: LocalTensor | None = None,
+    is_reuse_source: bool = False,
+) -> None:
     """dst = src0 ^ src1."""
     apply(ops.xor, count, dst, (int16, uint16), src0=src0, src1=src1)
 
 
 @high_level(FLOATS, operands=3)
-def Fmod(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, temp_buffer: LocalTensor | None = None,
-         count: Scalar = None) -> None:
+def Fmod(
+    dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, temp_buffer: LocalTensor | None = None, count: Scalar = None
+) -> None:
     """dst = src0 - trunc(src0 / src1) * src1, exactly, with the sign of src0."""
     apply(powers.fmod, count, dst, src0=src0, src1=src1)
 
 
 def _clamp(name: str, pick: Any, doc: str) -> Instruction:
     @high_level(FLOATS, name=name, doc=doc)
-    def body(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = None, scalar: Scalar = None,
-             count: Scalar = None) -> None:
+    def body(
+        dst: LocalTensor,
+        src: LocalTensor,
+        temp_buffer: LocalTensor | None = None,
+        scalar: Scalar = None,
+        count: Scalar = None,
+    ) -> None:
         apply(lambda x: pick(x, scalar_lanes(scalar, "scalar", src.dtype)), count, dst, src=src)
+
     return body
 
 
@@ -138,13 +181,22 @@ def _progression(name: str, doc: str) -> Instruction:
     @high_level(NUMBERS, name=name, doc=doc)
     def body(dst: LocalTensor, first_value: Scalar, diff_value: Scalar, count: Scalar) -> None:
         accesses = operands(NUMBERS, dst=dst)
-        first, step = (scalar_lanes(value, name, dst.dtype)
-                       for value, name in ((first_value, "first_value"), (diff_value, "diff_value")))
-        require(ops.not_(diff_value < 0), "field-overflow",
-                f"{instruction_name()}: diff_value is {{}}, but must not be negative", diff_value, device_goes_on=True)
+        first, step = (
+            scalar_lanes(value, name, dst.dtype)
+            for value, name in ((first_value, "first_value"), (diff_value, "diff_value"))
+        )
+        require(
+            ops.not_(diff_value < 0),
+            "field-overflow",
+            f"{instruction_name()}: diff_value is {{}}, but must not be negative",
+            diff_value,
+            device_goes_on=True,
+        )
         exact = {float32: float64}.get(dst.dtype, first.dtype)
-        map_count(count, lambda: ops.cast(first, exact) + ops.cast(ops.position(), exact) * ops.cast(step, exact),
-                  accesses)
+        map_count(
+            count, lambda: ops.cast(first, exact) + ops.cast(ops.position(), exact) * ops.cast(step, exact), accesses
+        )
+
     return body
 
 

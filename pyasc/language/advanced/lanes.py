@@ -1,4 +1,5 @@
 """Makes a high-level element-wise instruction out of an expression. Each call is one contiguous map."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -32,12 +33,16 @@ def scalar_lanes(value: Any, name: str, dtype: DType) -> Scalar:
 def map_count(count: Any, function: Callable[..., Scalar], accesses: Sequence[Access]) -> None:
     """Stores `function` of the other accesses in the first."""
     lanes = lanes_per_repeat(*[access.dtype for access in accesses])
-    map_lanes(counted(count, lanes), rounding_once(function, accesses[0].dtype),
-              *[dense(access, lanes) for access in accesses])
+    map_lanes(
+        counted(count, lanes),
+        rounding_once(function, accesses[0].dtype),
+        *[dense(access, lanes) for access in accesses],
+    )
 
 
-def apply(function: Callable[..., Scalar], count: Any, dst: LocalTensor, dtypes: Sequence[DType] = FLOATS,
-          **sources: Any) -> None:
+def apply(
+    function: Callable[..., Scalar], count: Any, dst: LocalTensor, dtypes: Sequence[DType] = FLOATS, **sources: Any
+) -> None:
     """Maps `count` elements, or as many as the first source has."""
     accesses = operands(dtypes, dst=dst, **sources)
     map_count(next(iter(sources.values())).GetSize() if count is None else count, function, accesses)
@@ -45,7 +50,13 @@ def apply(function: Callable[..., Scalar], count: Any, dst: LocalTensor, dtypes:
 
 def unary(name: str, function: Callable[[Expr], Scalar], doc: str) -> Instruction:
     @high_level(FLOATS, name=name, doc=doc)
-    def body(dst: LocalTensor, src: LocalTensor, count: Scalar = None, temp_buffer: LocalTensor | None = None,
-             is_reuse_source: bool = False) -> None:
+    def body(
+        dst: LocalTensor,
+        src: LocalTensor,
+        count: Scalar = None,
+        temp_buffer: LocalTensor | None = None,
+        is_reuse_source: bool = False,
+    ) -> None:
         apply(function, count, dst, src=src)
+
     return body

@@ -1,4 +1,5 @@
 """Row-wise work as a few two-dimensional primitives, with intermediate values kept outside UB."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -35,8 +36,10 @@ def length(value: Any, name: str) -> Scalar:
 
 def lengths(shape: Any, name: str, ranks: Sequence[int]) -> list[Scalar]:
     if not isinstance(shape, tuple | list | array) or len(shape) not in ranks:
-        raise CompileError(f"{instruction_name()}: {name} must be a tuple of {' or '.join(map(str, ranks))} lengths, "
-                           f"not {shape if isinstance(shape, tuple | list) else checks.describe(shape)}")
+        raise CompileError(
+            f"{instruction_name()}: {name} must be a tuple of {' or '.join(map(str, ranks))} lengths, "
+            f"not {shape if isinstance(shape, tuple | list) else checks.describe(shape)}"
+        )
     return [length(value, name) for value in shape]
 
 
@@ -52,16 +55,26 @@ def padded(count: Scalar, dtype: DType) -> Scalar:
 def row_pitch(value: Any, name: str, dtype: DType) -> Scalar:
     """A checked row length that keeps every row on a 32-byte boundary."""
     pitch = length(value, name)
-    require(pitch % per_block(dtype) == 0, "ub-misaligned", f"{instruction_name()}: {name} is {{}}, but rows must fill "
-            f"whole 32-byte blocks: pad them to a multiple of {per_block(dtype)} elements", pitch)
+    require(
+        pitch % per_block(dtype) == 0,
+        "ub-misaligned",
+        f"{instruction_name()}: {name} is {{}}, but rows must fill "
+        f"whole 32-byte blocks: pad them to a multiple of {per_block(dtype)} elements",
+        pitch,
+    )
     return pitch
 
 
 def part_of(value: Any, name: str, whole_length: Scalar, whole_name: str) -> Scalar:
     """A checked length without padding."""
     part = length(value, name)
-    require(part <= whole_length, "field-overflow",
-            f"{instruction_name()}: {name} is {{}}, but must not exceed {whole_name} ({{}})", part, whole_length)
+    require(
+        part <= whole_length,
+        "field-overflow",
+        f"{instruction_name()}: {name} is {{}}, but must not exceed {whole_name} ({{}})",
+        part,
+        whole_length,
+    )
     return part
 
 
@@ -105,6 +118,5 @@ def clear_padding(dst: Access, shape: Shape, real: Shape) -> None:
     (height, width), (real_height, real_width) = shape, real
     is_padded = ops.or_(height != real_height, width != real_width)
     if is_padded is not False:
-        outside = ((ops.position(-2) >= ops.splat(real_height, int32))
-                   | (ops.position() >= ops.splat(real_width, int32)))
+        outside = (ops.position(-2) >= ops.splat(real_height, int32)) | (ops.position() >= ops.splat(real_width, int32))
         emit(Map((ops.select(is_padded, height, 0), width), dst, ops.splat(0, dst.dtype), where=outside))

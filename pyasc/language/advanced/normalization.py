@@ -1,4 +1,5 @@
 """RmsNorm and LayerNorm, over the last axis."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
@@ -50,8 +51,15 @@ def _tiled_shape(tiling: RmsNormTiling | LayerNormTiling, dtype: DType) -> tuple
 
 
 @high_level(FLOATS, operands=3)
-def RmsNorm(dst: LocalTensor, src: LocalTensor, gamma: LocalTensor, epsilon: Scalar, tiling: RmsNormTiling,
-            temp_buffer: LocalTensor | None = None, basic_block: bool = False) -> None:
+def RmsNorm(
+    dst: LocalTensor,
+    src: LocalTensor,
+    gamma: LocalTensor,
+    epsilon: Scalar,
+    tiling: RmsNormTiling,
+    temp_buffer: LocalTensor | None = None,
+    basic_block: bool = False,
+) -> None:
     """For each row x, dst = x * gamma / sqrt(mean(x**2) + epsilon). The shape comes from the tiling."""
     out, x, weight = operands(FLOATS, dst=dst, src=src, gamma=gamma)
     height, width, pitch = _tiled_shape(checks.expect(tiling, RmsNormTiling, "tiling"), src.dtype)
@@ -60,8 +68,14 @@ def RmsNorm(dst: LocalTensor, src: LocalTensor, gamma: LocalTensor, epsilon: Sca
     offset = scalar_lanes(epsilon, "epsilon", src.dtype)
     reduce_rows("sum", (height, width), _SCALE, lambda x: x * x, rows(x, pitch))
     store((height,), _SCALE, lambda total: 1 / ops.sqrt(total * reciprocal + offset), _SCALE)
-    store((height, width), rows(out, pitch), lambda x, scale, weight: x * scale * weight, rows(x, pitch),
-          column(_SCALE), rows(weight, 0))
+    store(
+        (height, width),
+        rows(out, pitch),
+        lambda x, scale, weight: x * scale * weight,
+        rows(x, pitch),
+        column(_SCALE),
+        rows(weight, 0),
+    )
     clear_padding(rows(out, pitch), (height, pitch), (height, width))
 
 
@@ -74,10 +88,21 @@ def _layer_norm_form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence
 
 
 @high_level(FLOATS, form=_layer_norm_form)
-def LayerNorm(output: LocalTensor, output_mean: LocalTensor, output_variance: Any = None, input_x: Any = None,
-              gamma: Any = None, beta: Any = None, temp_buffer: LocalTensor | None = None, epsilon: Scalar = None,
-              tiling: LayerNormTiling | None = None, *, output_rstd: Any = None, para: LayerNormPara | None = None,
-              config: LayerNormConfig | None = None) -> None:
+def LayerNorm(
+    output: LocalTensor,
+    output_mean: LocalTensor,
+    output_variance: Any = None,
+    input_x: Any = None,
+    gamma: Any = None,
+    beta: Any = None,
+    temp_buffer: LocalTensor | None = None,
+    epsilon: Scalar = None,
+    tiling: LayerNormTiling | None = None,
+    *,
+    output_rstd: Any = None,
+    para: LayerNormPara | None = None,
+    config: LayerNormConfig | None = None,
+) -> None:
     """For each row x, output = (x - mean) / sqrt(variance + epsilon) * gamma + beta, with the biased variance and one
     element of each statistic for each row. The shape comes from the tiling.
 
@@ -85,8 +110,9 @@ def LayerNorm(output: LocalTensor, output_mean: LocalTensor, output_variance: An
     from `para`, and gives the mean and 1 / sqrt(variance + epsilon) as float32."""
     out, x = operands(FLOATS, output=output, input_x=input_x)
     if para is None:
-        _, mean, spread, *affine = operands(FLOATS, input_x=input_x, output_mean=output_mean,
-                                            output_variance=output_variance, gamma=gamma, beta=beta)
+        _, mean, spread, *affine = operands(
+            FLOATS, input_x=input_x, output_mean=output_mean, output_variance=output_variance, gamma=gamma, beta=beta
+        )
         height, width, pitch = _tiled_shape(checks.expect(tiling, LayerNormTiling, "tiling"), x.dtype)
         terms = {access.name: access for access in affine}
     else:
@@ -105,8 +131,11 @@ def LayerNorm(output: LocalTensor, output_mean: LocalTensor, output_variance: An
 
 def _chosen_terms(config: LayerNormConfig | None, dtype: DType, **tensors: Any) -> dict[str, Access]:
     config = LayerNormConfig() if config is None else checks.expect(config, LayerNormConfig, "config")
-    terms = {name: in_ub(tensor, name) for name, tensor in tensors.items()
-             if not checks.constant(getattr(config, f"is_no_{name}"), f"is_no_{name}")}
+    terms = {
+        name: in_ub(tensor, name)
+        for name, tensor in tensors.items()
+        if not checks.constant(getattr(config, f"is_no_{name}"), f"is_no_{name}")
+    }
     for name, access in terms.items():
         if access.dtype not in (dtype, float32):
             raise CompileError(f"LayerNorm: {name} is {access.dtype}, but must be float32 or input_x's dtype")

@@ -1,4 +1,5 @@
 """Scaled conversions between floats and small integers."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
@@ -75,9 +76,10 @@ def _quant_form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[str]
     given = [arg for arg in args if not is_bytes(arg)]
     numbers = len(list(takewhile(lambda arg: ops.is_scalar(arg) and not isinstance(arg, bool), given[4:])))
     is_per_channel = len(given) > 2 and is_tensor(given[2])
-    sizes = ["scale_count", "offset_count"][:max(0, numbers - ("count" not in kwargs))] if is_per_channel else []
-    return with_temp(args, ["dst", "src", "scale", "offset", *sizes, "count", TEMP, "reuse_source", "config"], 2,
-                     is_bytes)
+    sizes = ["scale_count", "offset_count"][: max(0, numbers - ("count" not in kwargs))] if is_per_channel else []
+    return with_temp(
+        args, ["dst", "src", "scale", "offset", *sizes, "count", TEMP, "reuse_source", "config"], 2, is_bytes
+    )
 
 
 def _size(given: Any, configured: Scalar, tensor: LocalTensor) -> Scalar:
@@ -85,10 +87,19 @@ def _size(given: Any, configured: Scalar, tensor: LocalTensor) -> Scalar:
 
 
 @high_level("half or float32, to int8", form=_quant_form)
-def AscendQuant(dst: LocalTensor, src: LocalTensor, scale: Any, offset: Any, count: Scalar = None,
-                temp_buffer: LocalTensor | None = None, reuse_source: bool = False,
-                config: AscendQuantConfig | None = None, *, scale_count: Scalar = None, offset_count: Scalar = None
-                ) -> None:
+def AscendQuant(
+    dst: LocalTensor,
+    src: LocalTensor,
+    scale: Any,
+    offset: Any,
+    count: Scalar = None,
+    temp_buffer: LocalTensor | None = None,
+    reuse_source: bool = False,
+    config: AscendQuantConfig | None = None,
+    *,
+    scale_count: Scalar = None,
+    offset_count: Scalar = None,
+) -> None:
     """dst = src * scale + offset, rounded to nearest even and saturated. Every step is in half, even for float32.
 
     Per channel, `scale` (and optionally `offset`) is a tensor of n elements, a multiple of 32, and element i uses
@@ -107,21 +118,37 @@ def AscendQuant(dst: LocalTensor, src: LocalTensor, scale: Any, offset: Any, cou
     if offset_count is not None:
         part_of(channels, "scale_count", checks.integer(offset_count, "offset_count"), "offset_count")
     height = _groups(length(count, "count"), "count", channels, "scale_count")
-    store((height, channels), rows(out, channels), lambda *values: _quantized(*values, *shift), rows(x, channels),
-          *factors)
+    store(
+        (height, channels),
+        rows(out, channels),
+        lambda *values: _quantized(*values, *shift),
+        rows(x, channels),
+        *factors,
+    )
 
 
 def _groups(total: Scalar, name: str, size: Scalar, size_name: str) -> Scalar:
     """`total / size`, which must be exact."""
     groups = ops.floordiv(total, ops.maximum(size, 1))
-    require(groups * size == total, "field-overflow",
-            f"{instruction_name()}: {name} is {{}}, but must be a multiple of {size_name}, which is {{}}", total, size)
+    require(
+        groups * size == total,
+        "field-overflow",
+        f"{instruction_name()}: {name} is {{}}, but must be a multiple of {size_name}, which is {{}}",
+        total,
+        size,
+    )
     return groups
 
 
 @high_level("int32, to half, bfloat16 or float32", operands=3)
-def AscendDequant(dst: LocalTensor, src: LocalTensor, deq_scale: Any, temp_buffer: LocalTensor | None = None,
-                  params: DequantParams | None = None, mode: DeQuantMode = DEQUANT_WITH_SINGLE_ROW) -> None:
+def AscendDequant(
+    dst: LocalTensor,
+    src: LocalTensor,
+    deq_scale: Any,
+    temp_buffer: LocalTensor | None = None,
+    params: DequantParams | None = None,
+    mode: DeQuantMode = DEQUANT_WITH_SINGLE_ROW,
+) -> None:
     """dst[i, j] = src[i, j] * deq_scale[j], with dst's rows padded to 32 bytes. The scale is a float32 or bfloat16
     tensor or a scalar, but for a half dst it is a uint64 tensor with a float32 in the low half of each word."""
     (out,), (x,) = operands((*FLOATS, bfloat16), dst=dst), operands((int32,), src=src)
@@ -135,8 +162,13 @@ def AscendDequant(dst: LocalTensor, src: LocalTensor, deq_scale: Any, temp_buffe
     out_pitch = padded(pitch, out.dtype)
     scales = _dequant_scales(deq_scale, out.dtype)
     scalar = [] if scales else [scalar_lanes(deq_scale, "deq_scale", float32)]
-    store((height, width), rows(out, out_pitch), lambda x, *scale: ops.cast(x, float32) * [*scale, *scalar][0],
-          rows(x, pitch), *scales)
+    store(
+        (height, width),
+        rows(out, out_pitch),
+        lambda x, *scale: ops.cast(x, float32) * [*scale, *scalar][0],
+        rows(x, pitch),
+        *scales,
+    )
     clear_padding(rows(out, out_pitch), (height, out_pitch), (height, width))
 
 
@@ -144,8 +176,10 @@ def _dequant_scales(scale: Any, dtype: DType) -> list[Access]:
     if dtype is not half:
         return [rows(operands((float32, bfloat16), deq_scale=scale)[0], 0)] if is_tensor(scale) else []
     if not is_tensor(scale) or scale.dtype is not uint64:
-        raise CompileError("AscendDequant to half takes a uint64 tensor as deq_scale, with a float32 in the low half "
-                           "of each word: or convert to float32 and Cast")
+        raise CompileError(
+            "AscendDequant to half takes a uint64 tensor as deq_scale, with a float32 in the low half "
+            "of each word: or convert to float32 and Cast"
+        )
     (words,) = operands((uint64,), deq_scale=scale)
     return [rows(spaced(words._replace(dtype=float32), 2), 0)]
 
@@ -154,14 +188,25 @@ def _anti_quant_form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence
     given = [arg for arg in args[2:] if not is_bytes(arg)]
     values = [arg for arg in given if arg is not None and not isinstance(arg, bool | AntiQuantShapeInfo)]
     has_offset = (given and given[0] is None) or len(values) > sum(name not in kwargs for name in ("scale", "k"))
-    return with_temp(args, ["dst", "src", *["offset"][:bool(has_offset)], "scale", TEMP, "k", "shape_info",
-                            "is_transpose"], 2, is_bytes)
+    return with_temp(
+        args,
+        ["dst", "src", *["offset"][: bool(has_offset)], "scale", TEMP, "k", "shape_info", "is_transpose"],
+        2,
+        is_bytes,
+    )
 
 
 @high_level("int8 or int4, to half or bfloat16", form=_anti_quant_form)
-def AscendAntiQuant(dst: LocalTensor, src: LocalTensor, offset: Any = None, scale: Any = None,
-                    temp_buffer: LocalTensor | None = None, k: Scalar = None,
-                    shape_info: AntiQuantShapeInfo | None = None, is_transpose: bool = False) -> None:
+def AscendAntiQuant(
+    dst: LocalTensor,
+    src: LocalTensor,
+    offset: Any = None,
+    scale: Any = None,
+    temp_buffer: LocalTensor | None = None,
+    k: Scalar = None,
+    shape_info: AntiQuantShapeInfo | None = None,
+    is_transpose: bool = False,
+) -> None:
     """dst = scale * (src + offset). The offset may be left out, and both are scalars or both tensors.
 
     Tensors are [G, N] for a src of [k, N], each serving k / G rows. With `is_transpose` they are [N, G] for a src of
@@ -177,12 +222,21 @@ def AscendAntiQuant(dst: LocalTensor, src: LocalTensor, offset: Any = None, scal
     groups, n = _grouping(src, scale, k, shape_info, is_transposed)
     size = _groups(k, "k", groups, "the number of groups")
     shape = (n, groups, size) if is_transposed else (groups, size, n)
-    require(shape[2] * x.dtype.bits % 8 == 0, "ub-misaligned",
-            "AscendAntiQuant: runs of int4 must have an even length, not {}", shape[2])
-    out, x = (access._replace(strides=(access.nbytes(shape[1] * shape[2]), access.nbytes(shape[2])))
-              for access in (out, x))
-    factors = [access._replace(strides=(access.nbytes(groups), access.nbytes(1)), group=1) if is_transposed else
-               access._replace(strides=(access.nbytes(n), 0)) for access in factors]
+    require(
+        shape[2] * x.dtype.bits % 8 == 0,
+        "ub-misaligned",
+        "AscendAntiQuant: runs of int4 must have an even length, not {}",
+        shape[2],
+    )
+    out, x = (
+        access._replace(strides=(access.nbytes(shape[1] * shape[2]), access.nbytes(shape[2]))) for access in (out, x)
+    )
+    factors = [
+        access._replace(strides=(access.nbytes(groups), access.nbytes(1)), group=1)
+        if is_transposed
+        else access._replace(strides=(access.nbytes(n), 0))
+        for access in factors
+    ]
     store(shape, out, _restored, x, *factors)
 
 
@@ -194,14 +248,15 @@ def _matrix_shape(info: ShapeInfo) -> tuple[Scalar, ...]:
     return info.dims if len(info.dims) == 2 else (0, 0)
 
 
-def _grouping(src: LocalTensor, scale: LocalTensor, k: Scalar, info: AntiQuantShapeInfo | None, is_transposed: bool
-              ) -> tuple[Scalar, Scalar]:
+def _grouping(
+    src: LocalTensor, scale: LocalTensor, k: Scalar, info: AntiQuantShapeInfo | None, is_transposed: bool
+) -> tuple[Scalar, Scalar]:
     """G and N: from `info`, or the scale's ShapeInfo, or as a last resort the sizes of the tensors."""
     info = AntiQuantShapeInfo() if info is None else checks.expect(info, AntiQuantShapeInfo, "shape_info")
     n = src.GetSize() // ops.maximum(k, 1)
     groups = scale.GetSize() // ops.maximum(n, 1)
     for shape in (current().call(_matrix_shape, scale.GetShapeInfo()), (info.scale_height, info.scale_width)):
-        first, second = (checks.integer(value, "the scale's shape") for value in shape[::-1 if is_transposed else 1])
+        first, second = (checks.integer(value, "the scale's shape") for value in shape[:: -1 if is_transposed else 1])
         is_given = ops.and_(first != 0, second != 0)
         groups, n = ops.select(is_given, first, groups), ops.select(is_given, second, n)
     return length(groups, "the number of groups"), length(n, "N")

@@ -1,4 +1,5 @@
 """Reductions and running sums along one axis of a matrix."""
+
 from __future__ import annotations
 
 import enum
@@ -69,13 +70,22 @@ def _as_float(x: Scalar) -> Scalar:
     return ops.cast(x, float32)
 
 
-def _by_pattern(op: str, dtypes: Sequence[DType], dst: LocalTensor, src: LocalTensor, src_shape: Any,
-                src_inner_pad: Any, pattern: Any) -> None:
+def _by_pattern(
+    op: str,
+    dtypes: Sequence[DType],
+    dst: LocalTensor,
+    src: LocalTensor,
+    src_shape: Any,
+    src_inner_pad: Any,
+    pattern: Any,
+) -> None:
     out, x = operands(dtypes, dst=dst, src=src)
     height, width = lengths(src_shape, "src_shape", (2,))
     if not isinstance(pattern, Pattern.Reduce):
-        raise CompileError(f"{instruction_name()}: pattern must be Pattern.Reduce.AR (each row) or Pattern.Reduce.RA "
-                           f"(each column), not {checks.describe(pattern)}")
+        raise CompileError(
+            f"{instruction_name()}: pattern must be Pattern.Reduce.AR (each row) or Pattern.Reduce.RA "
+            f"(each column), not {checks.describe(pattern)}"
+        )
     if not checks.constant(src_inner_pad, "src_inner_pad"):
         raise CompileError(f"{instruction_name()}: A2 and A3 take only src_inner_pad=True: pad each row to 32 bytes")
     pitch, results, combining = padded(width, x.dtype), scratch(), "sum" if op == "mean" else op
@@ -85,8 +95,13 @@ def _by_pattern(op: str, dtypes: Sequence[DType], dst: LocalTensor, src: LocalTe
         reduce_rows(combining, (height, width), results, identity, rows(x, pitch))
     else:
         store((kept,), results, _as_float, x)
-        store((height - 1, width), rows(results, 0), lambda a, b: REDUCTIONS[combining].combine(a, _as_float(b)),
-              rows(results, 0), rows(shifted(x, x.nbytes(pitch)), pitch))
+        store(
+            (height - 1, width),
+            rows(results, 0),
+            lambda a, b: REDUCTIONS[combining].combine(a, _as_float(b)),
+            rows(results, 0),
+            rows(shifted(x, x.nbytes(pitch)), pitch),
+        )
     store((kept,), out, (lambda total: total / ops.splat(reduced, float32)) if op == "mean" else identity, results)
 
 
@@ -96,9 +111,17 @@ _PATTERN_DOC = """{} of each row (`Pattern.Reduce.AR`) or column (`RA`) of a mat
 
 def _pattern_only(name: str, op: str, dtypes: Sequence[DType], result: str) -> Instruction:
     @high_level(dtypes, name=name, doc=_PATTERN_DOC.format(result))
-    def body(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = None, src_shape: Any = None,
-             src_inner_pad: bool = True, pattern: Pattern.Reduce | None = None, is_reuse_source: bool = False) -> None:
+    def body(
+        dst: LocalTensor,
+        src: LocalTensor,
+        temp_buffer: LocalTensor | None = None,
+        src_shape: Any = None,
+        src_inner_pad: bool = True,
+        pattern: Pattern.Reduce | None = None,
+        is_reuse_source: bool = False,
+    ) -> None:
         _by_pattern(op, dtypes, dst, src, src_shape, src_inner_pad, pattern)
+
     return body
 
 
@@ -147,8 +170,9 @@ def _tree_sums(src: Access, params: SumParams, dtype: DType) -> tuple[Scalar, Sc
 
 
 @high_level(FLOATS)
-def Sum(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = None, sum_params: SumParams | None = None
-        ) -> None:
+def Sum(
+    dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = None, sum_params: SumParams | None = None
+) -> None:
     """The sum of each row, added as a pairwise tree in src's dtype, so half can overflow. The results are dense."""
     out, x = operands(FLOATS, dst=dst, src=src)
     height, _, sums = _tree_sums(x, checks.expect(sum_params, SumParams, "sum_params"), x.dtype)
@@ -156,8 +180,13 @@ def Sum(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = No
 
 
 @high_level(FLOATS)
-def Mean(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = None,
-         mean_params: MeanParams | None = None, acc_type: Any = None) -> None:
+def Mean(
+    dst: LocalTensor,
+    src: LocalTensor,
+    temp_buffer: LocalTensor | None = None,
+    mean_params: MeanParams | None = None,
+    acc_type: Any = None,
+) -> None:
     """The mean of each row, added up as in Sum, but in `acc_type`: src's dtype or float32."""
     out, x = operands(FLOATS, dst=dst, src=src)
     dtype = x.dtype if acc_type is None else float32 if acc_type is float else as_dtype(acc_type)
@@ -168,8 +197,14 @@ def Mean(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = N
 
 
 @high_level(FLOATS, operands=3)
-def CumSum(dst: LocalTensor, last_row: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = None,
-           cum_sum_info: CumSumInfo | None = None, config: CumSumConfig | None = None) -> None:
+def CumSum(
+    dst: LocalTensor,
+    last_row: LocalTensor,
+    src: LocalTensor,
+    temp_buffer: LocalTensor | None = None,
+    cum_sum_info: CumSumInfo | None = None,
+    config: CumSumConfig | None = None,
+) -> None:
     """Inclusive running sums along each row, or down each column, added in order in float32. `last_row` gets dst's
     last row, unless a `config` without `output_last_row` is given."""
     out, x = operands(FLOATS, dst=dst, src=src)
@@ -185,5 +220,9 @@ def CumSum(dst: LocalTensor, last_row: LocalTensor, src: LocalTensor, temp_buffe
         store((height - 1, width), following, ops.add, sums, following)
     store(shape, rows(out, width), identity, sums)
     if checks.constant(config.output_last_row, "output_last_row"):
-        store((ops.select(height > 0, width, 0),), operands(FLOATS, last_row=last_row, src=src)[0], identity,
-              shifted(scratch(), sums.nbytes((height - 1) * width)))
+        store(
+            (ops.select(height > 0, width, 0),),
+            operands(FLOATS, last_row=last_row, src=src)[0],
+            identity,
+            shifted(scratch(), sums.nbytes((height - 1) * width)),
+        )

@@ -2,6 +2,7 @@
 
 The answers have the form of the device library's, so that tilings come out alike. No result here depends on them.
 """
+
 from __future__ import annotations
 
 import math

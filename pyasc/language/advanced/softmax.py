@@ -1,4 +1,5 @@
 """The SoftMax family. Its statistics take one 32-byte block for each row, with the value repeated."""
+
 from __future__ import annotations
 
 import functools
@@ -60,8 +61,11 @@ class SoftmaxConfig(Struct):
 
 
 def _attached_shape(info: ShapeInfo) -> tuple[Scalar, ...]:
-    return tuple(length for dims in (info.dims, info.original_dims)
-                 for length in ((functools.reduce(operator.mul, dims[:-1], 1), dims[-1]) if dims else (0, 0)))
+    return tuple(
+        length
+        for dims in (info.dims, info.original_dims)
+        for length in ((functools.reduce(operator.mul, dims[:-1], 1), dims[-1]) if dims else (0, 0))
+    )
 
 
 def _shape(src: LocalTensor, info: SoftMaxShapeInfo | None) -> Sequence[Scalar]:
@@ -80,20 +84,31 @@ def _shape(src: LocalTensor, info: SoftMaxShapeInfo | None) -> Sequence[Scalar]:
 class _Rows:
     """The source and the destination of one call, and the steps that the family shares."""
 
-    def __init__(self, dst: LocalTensor, src: LocalTensor, tiling: Any, shape_info: SoftMaxShapeInfo | None,
-                 is_nz: bool = False, is_packed: bool = False) -> None:
+    def __init__(
+        self,
+        dst: LocalTensor,
+        src: LocalTensor,
+        tiling: Any,
+        shape_info: SoftMaxShapeInfo | None,
+        is_nz: bool = False,
+        is_packed: bool = False,
+    ) -> None:
         accesses = operands(FLOATS, dst=dst, src=src)
         checks.expect(tiling, SoftMaxTiling, "tiling")
         m, k, real_m, real_k = _shape(src, shape_info)
         self._padded = m, k = matrices.length(m, "src_m"), matrices.row_pitch(k, "src_k", src.dtype)
-        real_m, real_k = (matrices.part_of(real_m, "ori_src_m", m, "src_m"),
-                          matrices.part_of(real_k, "ori_src_k", k, "src_k"))
+        real_m, real_k = (
+            matrices.part_of(real_m, "ori_src_m", m, "src_m"),
+            matrices.part_of(real_k, "ori_src_k", k, "src_k"),
+        )
         self.height = ops.select(real_k > 0, real_m, 0)
         self.shape, self._is_packed = (self.height, real_k), is_packed
         self.dst, self.src = (rows(access, k) for access in accesses)
         if checks.constant(is_nz, "data_format_nz"):
-            self.dst, self.src = (rows(access, _NZ_COLUMNS)._replace(
-                group=_NZ_COLUMNS, group_stride=access.nbytes(m * _NZ_COLUMNS)) for access in accesses)
+            self.dst, self.src = (
+                rows(access, _NZ_COLUMNS)._replace(group=_NZ_COLUMNS, group_stride=access.nbytes(m * _NZ_COLUMNS))
+                for access in accesses
+            )
 
     def _statistic(self, tensor: Any, name: str) -> tuple[Access, int]:
         access = in_ub(tensor, name)
@@ -152,10 +167,19 @@ def _softmax_form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[st
 
 
 @high_level(FLOATS, form=_softmax_form)
-def SoftMax(dst: LocalTensor, sum: LocalTensor | None = None, max: LocalTensor | None = None, src: Any = None,
-            tiling: SoftMaxTiling | None = None, temp_buffer: LocalTensor | None = None, reuse_source: bool = False,
-            basic_block: bool = False, data_format_nz: bool = False, *, shape_info: SoftMaxShapeInfo | None = None
-            ) -> None:
+def SoftMax(
+    dst: LocalTensor,
+    sum: LocalTensor | None = None,
+    max: LocalTensor | None = None,
+    src: Any = None,
+    tiling: SoftMaxTiling | None = None,
+    temp_buffer: LocalTensor | None = None,
+    reuse_source: bool = False,
+    basic_block: bool = False,
+    data_format_nz: bool = False,
+    *,
+    shape_info: SoftMaxShapeInfo | None = None,
+) -> None:
     """For each row x, dst = exp(x - max) / sum, where `max` is its greatest element and `sum` adds up the numerators.
     `SoftMax(dst, src, tiling, ...)` leaves out those two. The shape is `shape_info`, which may follow the tiling, or
     else src's ShapeInfo. The tiling's fields are not read."""
@@ -170,9 +194,17 @@ def SoftMax(dst: LocalTensor, sum: LocalTensor | None = None, max: LocalTensor |
 
 
 @high_level(FLOATS, operands=4)
-def SimpleSoftMax(dst: LocalTensor, in_sum: LocalTensor, in_max: LocalTensor, src: LocalTensor,
-                  temp_buffer: LocalTensor | None = None, tiling: SoftMaxTiling | None = None,
-                  shape_info: SoftMaxShapeInfo | None = None, *, data_format_nz: bool = False) -> None:
+def SimpleSoftMax(
+    dst: LocalTensor,
+    in_sum: LocalTensor,
+    in_max: LocalTensor,
+    src: LocalTensor,
+    temp_buffer: LocalTensor | None = None,
+    tiling: SoftMaxTiling | None = None,
+    shape_info: SoftMaxShapeInfo | None = None,
+    *,
+    data_format_nz: bool = False,
+) -> None:
     """dst = exp(src - in_max) / in_sum, with the statistics and the shape as in SoftMax."""
     call = _Rows(dst, src, tiling, shape_info, data_format_nz)
     call.read(_SUM, in_sum, "in_sum")
@@ -181,9 +213,17 @@ def SimpleSoftMax(dst: LocalTensor, in_sum: LocalTensor, in_max: LocalTensor, sr
 
 
 @high_level(FLOATS, operands=4)
-def LogSoftMax(dst: LocalTensor, sum: LocalTensor, max: LocalTensor, src: LocalTensor,
-               temp_buffer: LocalTensor | None = None, tiling: SoftMaxTiling | None = None,
-               shape_info: SoftMaxShapeInfo | None = None, *, data_format_nz: bool = False) -> None:
+def LogSoftMax(
+    dst: LocalTensor,
+    sum: LocalTensor,
+    max: LocalTensor,
+    src: LocalTensor,
+    temp_buffer: LocalTensor | None = None,
+    tiling: SoftMaxTiling | None = None,
+    shape_info: SoftMaxShapeInfo | None = None,
+    *,
+    data_format_nz: bool = False,
+) -> None:
     """The base-10 (not the natural) logarithm of SoftMax, with the same statistics."""
     call = _Rows(dst, src, tiling, shape_info, data_format_nz)
     call.find_max()
@@ -194,16 +234,33 @@ def LogSoftMax(dst: LocalTensor, sum: LocalTensor, max: LocalTensor, src: LocalT
 
 
 @high_level(FLOATS, operands=7)
-def SoftmaxFlashV2(dst: LocalTensor, exp_sum: LocalTensor, max: LocalTensor, src: LocalTensor, exp_max: LocalTensor,
-                   in_exp_sum: LocalTensor, in_max: LocalTensor, temp_buffer: LocalTensor | None = None,
-                   tiling: SoftMaxTiling | None = None, shape_info: SoftMaxShapeInfo | None = None,
-                   is_update: bool = False, config: SoftmaxConfig | None = None, *, data_format_nz: bool = False
-                   ) -> None:
+def SoftmaxFlashV2(
+    dst: LocalTensor,
+    exp_sum: LocalTensor,
+    max: LocalTensor,
+    src: LocalTensor,
+    exp_max: LocalTensor,
+    in_exp_sum: LocalTensor,
+    in_max: LocalTensor,
+    temp_buffer: LocalTensor | None = None,
+    tiling: SoftMaxTiling | None = None,
+    shape_info: SoftMaxShapeInfo | None = None,
+    is_update: bool = False,
+    config: SoftmaxConfig | None = None,
+    *,
+    data_format_nz: bool = False,
+) -> None:
     """One step of an online softmax: dst = exp(src - max), not divided, and `exp_sum` adds it up. With `is_update`,
     `max` covers `in_max` too, exp_max = exp(in_max - max), and `exp_sum` also gets exp_max * in_exp_sum."""
     mode = SOFTMAX_NORMAL if config is None else checks.expect(config, SoftmaxConfig, "config").mode
-    call = _Rows(dst, src, tiling, shape_info, data_format_nz,
-                 is_packed=checks.member(mode, SoftmaxMode, "mode") is SOFTMAX_OUTPUT_WITHOUT_BRC)
+    call = _Rows(
+        dst,
+        src,
+        tiling,
+        shape_info,
+        data_format_nz,
+        is_packed=checks.member(mode, SoftmaxMode, "mode") is SOFTMAX_OUTPUT_WITHOUT_BRC,
+    )
     call.find_max()
     if checks.constant(is_update, "is_update"):
         call.read(_OLD_SUM, in_exp_sum, "in_exp_sum")

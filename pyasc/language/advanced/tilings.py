@@ -2,6 +2,7 @@
 
 On the device a tiling says how to work within the temporary buffer. Here only its shape is ever read.
 """
+
 from __future__ import annotations
 
 import math
@@ -110,34 +111,73 @@ def _fill(tiling: Any, kind: type, **fields: Any) -> None:
         setattr(tiling, name, value)
 
 
-def SoftMaxTilingFunc(src_shape: Sequence[int], data_type_size: int, local_work_space_size: int,
-                      tiling: SoftMaxTiling) -> None:
+def SoftMaxTilingFunc(
+    src_shape: Sequence[int], data_type_size: int, local_work_space_size: int, tiling: SoftMaxTiling
+) -> None:
     """Host code: fills the tiling of any member of the SoftMax family."""
     b, s, k = _three_axes(src_shape)
     m, block = b * s, _padded(1, data_type_size)
     split, passes, tail = _passes(m, 4 * (k + block), local_work_space_size)
-    _fill(tiling, SoftMaxTiling, src_m=m, src_k=k, src_size=m * k, out_max_m=m, out_max_k=block, out_max_size=m * block,
-          split_m=split, split_k=k, split_size=split * k, reduce_m=split, reduce_k=block, reduce_size=split * block,
-          range_m=passes, tail_m=tail, tail_split_size=tail * k, tail_reduce_size=tail * block)
+    _fill(
+        tiling,
+        SoftMaxTiling,
+        src_m=m,
+        src_k=k,
+        src_size=m * k,
+        out_max_m=m,
+        out_max_k=block,
+        out_max_size=m * block,
+        split_m=split,
+        split_k=k,
+        split_size=split * k,
+        reduce_m=split,
+        reduce_k=block,
+        reduce_size=split * block,
+        range_m=passes,
+        tail_m=tail,
+        tail_split_size=tail * k,
+        tail_reduce_size=tail * block,
+    )
 
 
-def GetRmsNormTilingInfo(src_shape: Sequence[int], origin_src_shape: Sequence[int], stack_buffer_byte_size: int,
-                         type_size: int, tiling: RmsNormTiling, is_basic_block: bool = False) -> bool:
+def GetRmsNormTilingInfo(
+    src_shape: Sequence[int],
+    origin_src_shape: Sequence[int],
+    stack_buffer_byte_size: int,
+    type_size: int,
+    tiling: RmsNormTiling,
+    is_basic_block: bool = False,
+) -> bool:
     """Host code: fills RmsNorm's tiling for a padded shape [B, S, H] and the same without padding. Returns True."""
     (b, s, h), original = _three_axes(src_shape), _three_axes(origin_src_shape, "origin_src_shape")[2]
     if h != _padded(h, type_size) or not 0 < original <= h:
-        raise ValueError(f"rows of {original} elements cannot be stored as rows of {h}: src_shape's last length must "
-                         "cover origin_src_shape's, and fill whole 32-byte blocks")
+        raise ValueError(
+            f"rows of {original} elements cannot be stored as rows of {h}: src_shape's last length must "
+            "cover origin_src_shape's, and fill whole 32-byte blocks"
+        )
     main, passes, tail = _passes(b * s, 4 * (h + 1), stack_buffer_byte_size)
-    _fill(tiling, RmsNormTiling, b_length=b, s_length=s, h_length=h, original_h_length=original,
-          reciprocal_of_h_length=1 / original, main_bsh_length=main * h, main_bs_length=main,
-          main_bs_length_align=_padded(main, 4), loop_round=passes, input_tail_pos=passes * main * h,
-          tail_bsh_length=tail * h, tail_bs_length=tail)
+    _fill(
+        tiling,
+        RmsNormTiling,
+        b_length=b,
+        s_length=s,
+        h_length=h,
+        original_h_length=original,
+        reciprocal_of_h_length=1 / original,
+        main_bsh_length=main * h,
+        main_bs_length=main,
+        main_bs_length_align=_padded(main, 4),
+        loop_round=passes,
+        input_tail_pos=passes * main * h,
+        tail_bsh_length=tail * h,
+        tail_bs_length=tail,
+    )
     return True
 
 
-def GetLayerNormNDTilingInfo(src_shape: Sequence[int], stack_buffer_size: int, type_size: int, is_reuse_source: bool,
-                             tiling: LayerNormTiling) -> None:
+def GetLayerNormNDTilingInfo(
+    src_shape: Sequence[int], stack_buffer_size: int, type_size: int, is_reuse_source: bool, tiling: LayerNormTiling
+) -> None:
     """Host code: fills LayerNorm's tiling for [B, S, H], whose rows are padded to 32 bytes, or for
     [B, S, padded H, real H]."""
     dims = checked_shape(src_shape)
@@ -148,8 +188,17 @@ def GetLayerNormNDTilingInfo(src_shape: Sequence[int], stack_buffer_size: int, t
     _fill(tiling, LayerNormTiling, b_length=b, s_length=s, h_length=_padded(h, type_size), original_h_length=original)
 
 
-def TopKTilingFunc(platform: Any, inner: int, outter: int, k: int, data_type_size: int, is_init_index: bool, mode: Any,
-                   is_largest: bool, tiling: TopkTiling) -> bool:
+def TopKTilingFunc(
+    platform: Any,
+    inner: int,
+    outter: int,
+    k: int,
+    data_type_size: int,
+    is_init_index: bool,
+    mode: Any,
+    is_largest: bool,
+    tiling: TopkTiling,
+) -> bool:
     """Host code: fills TopK's tiling. Returns True."""
     _fill(tiling, TopkTiling, tmp_local_size=16 * operator.index(inner) // checked_type_size(data_type_size))
     return True

@@ -1,4 +1,5 @@
 """`TopK`: a stable sort of each row's records, of which the first k are kept."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -66,8 +67,14 @@ class _Selection(NamedTuple):
         dtype, best = self.src.dtype, ops.operand(0, uint64)
         unsorted, ranked = (rows(access, self.n) for access in (private(RECORDS, uint64), scratch(dtype=uint64)))
         index = ops.operand(1, int32) if self.indices else ops.position()
-        emit(Map((height, self.n), unsorted, record(oriented(ops.operand(0, dtype)), index),
-                 from_first(self.src, *self.indices)))
+        emit(
+            Map(
+                (height, self.n),
+                unsorted,
+                record(oriented(ops.operand(0, dtype)), index),
+                from_first(self.src, *self.indices),
+            )
+        )
         emit(Sort((height, self.n), ranked, unsorted, dtype))
         index = ops.cast(best >> 32, int32)
         if self.finished:
@@ -84,10 +91,22 @@ def _in_batches(selection: _Selection, height: Scalar, batch: Scalar) -> None:
 
 
 @high_level(FLOATS, operands=5)
-def TopK(dst_value: LocalTensor, dst_index: LocalTensor, src: LocalTensor, src_index: Any, finish: Any,
-         temp_buffer: LocalTensor | None = None, k: Scalar = None, tiling: TopkTiling | None = None,
-         topk_info: TopKInfo | None = None, is_largest: bool = True, is_init_index: bool = False,
-         is_has_finish: bool = False, is_reuse_src: bool = False, topk_mode: TopKMode = TOPK_NORMAL) -> None:
+def TopK(
+    dst_value: LocalTensor,
+    dst_index: LocalTensor,
+    src: LocalTensor,
+    src_index: Any,
+    finish: Any,
+    temp_buffer: LocalTensor | None = None,
+    k: Scalar = None,
+    tiling: TopkTiling | None = None,
+    topk_info: TopKInfo | None = None,
+    is_largest: bool = True,
+    is_init_index: bool = False,
+    is_has_finish: bool = False,
+    is_reuse_src: bool = False,
+    topk_mode: TopKMode = TOPK_NORMAL,
+) -> None:
     """The k greatest (or least) elements of each row, best first, and their int32 indices: positions in the row, or
     with `is_init_index` those of `src_index`. Ties go to the lower position, and NaN comes first either way.
 
@@ -108,8 +127,18 @@ def TopK(dst_value: LocalTensor, dst_index: LocalTensor, src: LocalTensor, src_i
             raise CompileError("TopK has no finish flags in TOPK_NSMALL mode: use TOPK_NORMAL")
         finished = [column(operands((bool_, uint8, int8), finish=finish)[0]._replace(dtype=uint8))]
     outputs = [(access, k if is_small else padded(k, access.dtype)) for access in (values, indices)]
-    _in_batches(_Selection(n, k, bool(checks.constant(is_largest, "is_largest")), rows(x, inner), tuple(given),
-                           tuple(finished), *[rows(*output) for output in outputs]),
-                height, RECORDS.nbytes // RECORD_BYTES // ops.clamp(n, 1, _MAX_INNER))
+    _in_batches(
+        _Selection(
+            n,
+            k,
+            bool(checks.constant(is_largest, "is_largest")),
+            rows(x, inner),
+            tuple(given),
+            tuple(finished),
+            *[rows(*output) for output in outputs],
+        ),
+        height,
+        RECORDS.nbytes // RECORD_BYTES // ops.clamp(n, 1, _MAX_INNER),
+    )
     for access, pitch in outputs:
         clear_padding(rows(access, pitch), (height, pitch), (height, k))

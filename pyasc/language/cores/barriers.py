@@ -1,4 +1,5 @@
 """Waiting for other cores, through int32 counters in GM or in the launch's shared memory."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -55,8 +56,13 @@ def _resident_cores() -> Scalar:
     builder, chip = current(), platforms.get_platform()
     cores = builder.block_count * GetTaskRatio()
     limit = chip.aic_cores if builder.has(CUBE_ONLY) else chip.aiv_cores
-    require(cores <= limit, "barrier-deadlock", f"{instruction_name()} needs all {{}} cores of the launch to run at "
-            f"once, but {chip.name} has {limit}: launch fewer blocks", cores)
+    require(
+        cores <= limit,
+        "barrier-deadlock",
+        f"{instruction_name()} needs all {{}} cores of the launch to run at "
+        f"once, but {chip.name} has {limit}: launch fewer blocks",
+        cores,
+    )
     return cores
 
 
@@ -77,8 +83,9 @@ def _drain() -> None:
 
 
 @instruction(dtypes=(int32,))
-def SyncAll(gm_workspace: Any = None, ub_workspace: LocalTensor | None = None, used_cores: Scalar = 0,
-            is_aiv_only: bool = True) -> None:
+def SyncAll(
+    gm_workspace: Any = None, ub_workspace: LocalTensor | None = None, used_cores: Scalar = 0, is_aiv_only: bool = True
+) -> None:
     """Drains this core's pipes, and waits until every core has come as far. With workspaces (32 bytes a core, the GM
     one zeroed beforehand), it counts in GM and waits for the first `used_cores` cores only, or with 0 for all."""
     if isinstance(gm_workspace, bool):
@@ -86,14 +93,23 @@ def SyncAll(gm_workspace: Any = None, ub_workspace: LocalTensor | None = None, u
     builder, cores = current(), _resident_cores()
     _drain()
     if gm_workspace is None and ub_workspace is None:
-        require(ops.or_(ops.truth(is_aiv_only), builder.has(MIX)), "barrier-deadlock",
-                "SyncAll(is_aiv_only=False) waits for cube cores, but this kernel starts none: leave it True")
+        require(
+            ops.or_(ops.truth(is_aiv_only), builder.has(MIX)),
+            "barrier-deadlock",
+            "SyncAll(is_aiv_only=False) waits for cube cores, but this kernel starts none: leave it True",
+        )
         passed = _BARRIERS_PASSED.get()
         _BARRIERS_PASSED.set(passed + 1)
         counter = _shared(_BARRIER + passed % 2)
         emit(Signal(counter, 1, True))
-        emit(Wait(counter, (passed // 2 + 1) * cores, _NO_LIMIT,
-                  "SyncAll waits for a core that never reaches it: every block must call it equally often"))
+        emit(
+            Wait(
+                counter,
+                (passed // 2 + 1) * cores,
+                _NO_LIMIT,
+                "SyncAll waits for a core that never reaches it: every block must call it equally often",
+            )
+        )
         return
     used = checks.field(used_cores, "used_cores")
     require(used <= cores, "barrier-deadlock", "SyncAll waits for {} cores, but the launch has {}", used, cores)
@@ -102,14 +118,24 @@ def SyncAll(gm_workspace: Any = None, ub_workspace: LocalTensor | None = None, u
     own = _slot(gm_workspace, builder.block_index)
     calls = ops.widen(emit(Load(own, 0), int32)) + 1
     emit(Signal(own, 1, True))
-    for_each(used, lambda core: emit(Wait(
-        _slot(gm_workspace, core), calls, _NO_LIMIT, "SyncAll waits for a core that never reaches it: every core must "
-        "call it equally often, and gm_workspace must start as zeros")))
+    for_each(
+        used,
+        lambda core: emit(
+            Wait(
+                _slot(gm_workspace, core),
+                calls,
+                _NO_LIMIT,
+                "SyncAll waits for a core that never reaches it: every core must "
+                "call it equally often, and gm_workspace must start as zeros",
+            )
+        ),
+    )
     _drain()
 
 
-def _flip(gm_workspace: Any, ub_workspace: Any, block_idx: Any, event_id: Any, is_aiv_only: Any, before: int,
-          message: str) -> None:
+def _flip(
+    gm_workspace: Any, ub_workspace: Any, block_idx: Any, event_id: Any, is_aiv_only: Any, before: int, message: str
+) -> None:
     _resident_cores()
     per_event = current().block_count * ops.select(is_aiv_only, 1, 2)
     event_id, block_idx = checks.field(event_id, "event_id", _NO_LIMIT), checks.field(block_idx, "block_idx", _NO_LIMIT)
@@ -122,20 +148,36 @@ def _flip(gm_workspace: Any, ub_workspace: Any, block_idx: Any, event_id: Any, i
 
 
 @instruction(dtypes=(int32,))
-def IBSet(gm_workspace: GlobalTensor, ub_workspace: LocalTensor, block_idx: Scalar, event_id: Scalar,
-          is_aiv_only: bool = True) -> None:
+def IBSet(
+    gm_workspace: GlobalTensor, ub_workspace: LocalTensor, block_idx: Scalar, event_id: Scalar, is_aiv_only: bool = True
+) -> None:
     """Signals one `IBWait` with the same `block_idx` and `event_id`: waits until their slot of the zeroed
     `gm_workspace` is 0, and writes 1."""
-    _flip(gm_workspace, ub_workspace, block_idx, event_id, is_aiv_only, 0,
-          "IBSet waits for its slot to be 0, but no IBWait clears it: pair the calls, and zero gm_workspace first")
+    _flip(
+        gm_workspace,
+        ub_workspace,
+        block_idx,
+        event_id,
+        is_aiv_only,
+        0,
+        "IBSet waits for its slot to be 0, but no IBWait clears it: pair the calls, and zero gm_workspace first",
+    )
 
 
 @instruction(dtypes=(int32,))
-def IBWait(gm_workspace: GlobalTensor, ub_workspace: LocalTensor, block_idx: Scalar, event_id: Scalar,
-           is_aiv_only: bool = True) -> None:
+def IBWait(
+    gm_workspace: GlobalTensor, ub_workspace: LocalTensor, block_idx: Scalar, event_id: Scalar, is_aiv_only: bool = True
+) -> None:
     """Waits for one `IBSet` with the same `block_idx` and `event_id`, and clears their slot."""
-    _flip(gm_workspace, ub_workspace, block_idx, event_id, is_aiv_only, 1,
-          "IBWait waits for an IBSet that never comes: both must pass the same block_idx and event_id")
+    _flip(
+        gm_workspace,
+        ub_workspace,
+        block_idx,
+        event_id,
+        is_aiv_only,
+        1,
+        "IBWait waits for an IBSet that never comes: both must pass the same block_idx and event_id",
+    )
 
 
 def _flag_counter(flag: Scalar, paired: Scalar, round_: Scalar) -> Access:
@@ -157,8 +199,12 @@ def CrossCoreSetFlag(flag_id: Scalar, mode_id: int, pipe: PipeID) -> None:
     note("barrier", pipe.name.removeprefix("PIPE_"))
     if mode != 2:
         sent = _SENT[mode].get(flag)
-        require(sent - _RECEIVED[mode].get(flag) < MAX_PENDING, "field-overflow",
-                f"cross-core flag {{}} counts to {MAX_PENDING} only: CrossCoreWaitFlag before setting it again", flag)
+        require(
+            sent - _RECEIVED[mode].get(flag) < MAX_PENDING,
+            "field-overflow",
+            f"cross-core flag {{}} counts to {MAX_PENDING} only: CrossCoreWaitFlag before setting it again",
+            flag,
+        )
         _SENT[mode].add(flag, 1)
         emit(Signal(_flag_counter(flag, mode == 1, sent), 1, True))
 
@@ -169,14 +215,24 @@ def CrossCoreWaitFlag(flag_id: Scalar, mode_id: int = 0, pipe: PipeID = PipeID.P
     flag, cores = checks.integer(flag_id, "flag_id") % FLAGS, _resident_cores()
     received = [tally.get(flag) for tally in _RECEIVED]
     paired = _SENT[1].get(flag) > received[1]
-    require(ops.or_(paired, _SENT[0].get(flag) > received[0]), "barrier-deadlock",
-            "cross-core flag {} cannot go up: modes 0 and 1 need this core's own CrossCoreSetFlag first, and no cube "
-            "core runs to signal in mode 2", flag)
+    require(
+        ops.or_(paired, _SENT[0].get(flag) > received[0]),
+        "barrier-deadlock",
+        "cross-core flag {} cannot go up: modes 0 and 1 need this core's own CrossCoreSetFlag first, and no cube "
+        "core runs to signal in mode 2",
+        flag,
+    )
     round_ = ops.select(paired, received[1], received[0])
     _RECEIVED[0].add(flag, ops.select(paired, 0, 1))
     _RECEIVED[1].add(flag, ops.select(paired, 1, 0))
-    emit(Wait(_flag_counter(flag, paired, round_), (round_ // _RING + 1) * ops.select(paired, 2, cores), _NO_LIMIT,
-              "CrossCoreWaitFlag waits for a core that never sets this flag"))
+    emit(
+        Wait(
+            _flag_counter(flag, paired, round_),
+            (round_ // _RING + 1) * ops.select(paired, 2, cores),
+            _NO_LIMIT,
+            "CrossCoreWaitFlag waits for a core that never sets this flag",
+        )
+    )
 
 
 @instruction(dtypes=(int32,))
@@ -193,8 +249,14 @@ def InitDetermineComputeWorkspace(gm_workspace: GlobalTensor, ub_workspace: Loca
 def WaitPreBlock(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
     """Starts a section that the cores run one at a time, in block order, which makes float atomics reproducible."""
     InitDetermineComputeWorkspace(gm_workspace, ub_workspace)
-    emit(Wait(_shared(_TURN), _SECTIONS_DONE.get() * _resident_cores() + current().block_index, _NO_LIMIT,
-              "WaitPreBlock waits for a NotifyNextBlock that never comes: all cores must run this equally often"))
+    emit(
+        Wait(
+            _shared(_TURN),
+            _SECTIONS_DONE.get() * _resident_cores() + current().block_index,
+            _NO_LIMIT,
+            "WaitPreBlock waits for a NotifyNextBlock that never comes: all cores must run this equally often",
+        )
+    )
 
 
 @instruction(dtypes=(int32,))

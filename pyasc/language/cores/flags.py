@@ -3,6 +3,7 @@
 Notes: ("set_flag" or "wait_flag", event name, id), ("barrier", pipe name such as "V" or "ALL"), and
 ("alloc_event" or "release_event", event name, id).
 """
+
 from __future__ import annotations
 
 from ...errors import CompileError

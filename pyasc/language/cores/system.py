@@ -1,4 +1,5 @@
 """Which core this is, and what it can tell about the chip."""
+
 from __future__ import annotations
 
 from ...ir.expr import Scalar

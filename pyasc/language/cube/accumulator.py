@@ -1,4 +1,5 @@
 """One tile of C inside the cube: how it starts, takes products, and is rounded and stored."""
+
 from __future__ import annotations
 
 from typing import NamedTuple
@@ -65,9 +66,13 @@ class Tile(NamedTuple):
         return Access(whole(_SUMS).moved(self.slot * _CAPACITY * self.dtype.itemsize), self.dtype, (pitch,))
 
     def check_fits(self) -> None:
-        require(ops.and_(self.width <= _MAX_COLUMNS, self.height * align_up(self.width, ROW_ALIGNMENT) <= _CAPACITY),
-                "field-overflow", f"{instruction_name()}: a tile of {{}} x {{}} is far beyond the 128 KiB of L0C: make "
-                "base_m and base_n smaller", *self.shape)
+        require(
+            ops.and_(self.width <= _MAX_COLUMNS, self.height * align_up(self.width, ROW_ALIGNMENT) <= _CAPACITY),
+            "field-overflow",
+            f"{instruction_name()}: a tile of {{}} x {{}} is far beyond the 128 KiB of L0C: make "
+            "base_m and base_n smaller",
+            *self.shape,
+        )
 
     def clear(self) -> None:
         emit(Map(self.shape, self.sums, ops.splat(0, self.dtype)))
@@ -84,8 +89,17 @@ class Tile(NamedTuple):
     def multiply(self, a: Factor, b: Factor, depth: Scalar) -> None:
         def add(part: Scalar) -> None:
             front = part * _MAX_DEPTH
-            emit(Multiply((*self.shape, ops.minimum(depth - front, _MAX_DEPTH)), self.sums, a.corner(self.row, front),
-                          b.corner(front, self.column), a.transposed, b.transposed))
+            emit(
+                Multiply(
+                    (*self.shape, ops.minimum(depth - front, _MAX_DEPTH)),
+                    self.sums,
+                    a.corner(self.row, front),
+                    b.corner(front, self.column),
+                    a.transposed,
+                    b.transposed,
+                )
+            )
+
         for_each(ceildiv(depth, _MAX_DEPTH), add)
 
     def rounded(self, dtype: DType) -> Access:
@@ -98,7 +112,7 @@ class Tile(NamedTuple):
         else:
             word, sources = ops.splat(words, uint64), ()  # type: ignore[assignment]
         fields = [ops.cast(field, float32) for field in word_fields(ops.cast(word, uint64))]
-        rows = [Access(whole(space), float32) for space in _FIELDS[:1 if dtype.kind == "f" else None]]
+        rows = [Access(whole(space), float32) for space in _FIELDS[: 1 if dtype.kind == "f" else None]]
         for row, field in zip(rows, fields, strict=False):
             emit(Map((self.width,), row, field, sources))
         scale, offset, signed = (ops.operand(index, float32) for index in (1, 2, 3))
@@ -119,10 +133,18 @@ class Tile(NamedTuple):
             return
         c0, strips = dst.group, self.width // dst.group
         rows = dst._replace(group=0, group_stride=0)
-        _put((strips, self.height, c0), rows._replace(strides=(dst.group_stride, *dst.strides)),
-             values._replace(strides=(values.nbytes(c0), *values.strides)), atomic)
-        _put((self.height, self.width % c0), rows._replace(span=dst.span.moved(strips * dst.group_stride)),
-             values._replace(span=values.span.moved(values.nbytes(strips * c0))), atomic)
+        _put(
+            (strips, self.height, c0),
+            rows._replace(strides=(dst.group_stride, *dst.strides)),
+            values._replace(strides=(values.nbytes(c0), *values.strides)),
+            atomic,
+        )
+        _put(
+            (self.height, self.width % c0),
+            rows._replace(span=dst.span.moved(strips * dst.group_stride)),
+            values._replace(span=values.span.moved(values.nbytes(strips * c0))),
+            atomic,
+        )
 
 
 @inline

@@ -1,4 +1,5 @@
 """The compile-time description of a Matmul: its operands' types, and options that are nearly all about speed."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -15,8 +16,14 @@ from .tiling import TCubeTiling
 class MatmulType:
     """Where an operand of a Matmul lies, and how. `is_trans` allows it to be given transposed."""
 
-    def __init__(self, position: TPosition, format: CubeFormat, dtype: Any, is_trans: bool = False,
-                 layout: LayoutMode = LayoutMode.NONE) -> None:
+    def __init__(
+        self,
+        position: TPosition,
+        format: CubeFormat,
+        dtype: Any,
+        is_trans: bool = False,
+        layout: LayoutMode = LayoutMode.NONE,
+    ) -> None:
         self.position = checks.member(position, TPosition, "position")
         self.format = checks.member(format, CubeFormat, "format")
         self.dtype = as_dtype(dtype)
@@ -77,9 +84,11 @@ class MatmulBatchParams(_Keywords):
 class MatmulFuncParams(_Keywords):
     """The other options, as a part for `GetMMConfig`."""
 
-    _ORDER = ("intrinsics_limit en_vec_nd2_nz enable_double_cache enable_l1_cache do_mte2_preload iterate_order "
-              "schedule_type enable_reuse enable_ub_reuse is_partial_output is_a2_b2_shared is_enable_channel_split "
-              "enable_kdim_reorder_load")
+    _ORDER = (
+        "intrinsics_limit en_vec_nd2_nz enable_double_cache enable_l1_cache do_mte2_preload iterate_order "
+        "schedule_type enable_reuse enable_ub_reuse is_partial_output is_a2_b2_shared is_enable_channel_split "
+        "enable_kdim_reorder_load"
+    )
 
 
 def _factory(name: str, order: str, **defaults: Any) -> Any:
@@ -95,17 +104,27 @@ def _factory(name: str, order: str, **defaults: Any) -> Any:
 
 
 _MDL = "intrinsics_limit batch_loop do_mte2_preload is_vec_nd2_nz is_per_tensor has_anti_quant_offset"
-GetNormalConfig = _factory("GetNormalConfig", "intrinsics_limit batch_loop is_vec_nd2_nz bmm_mode is_msg_reuse "
-                           "iterate_order schedule_type en_unit_flag enable_mix_dual_master is_bias_batch",
-                           iterate_order=IterateOrder.ORDER_M)
-GetMDLConfig = _factory("GetMDLConfig", f"{_MDL} en_unit_flag is_msg_reuse enable_ub_reuse enable_l1_cache_ub "
-                        "enable_mix_dual_master enable_kdim_reorder_load")
+GetNormalConfig = _factory(
+    "GetNormalConfig",
+    "intrinsics_limit batch_loop is_vec_nd2_nz bmm_mode is_msg_reuse "
+    "iterate_order schedule_type en_unit_flag enable_mix_dual_master is_bias_batch",
+    iterate_order=IterateOrder.ORDER_M,
+)
+GetMDLConfig = _factory(
+    "GetMDLConfig",
+    f"{_MDL} en_unit_flag is_msg_reuse enable_ub_reuse enable_l1_cache_ub "
+    "enable_mix_dual_master enable_kdim_reorder_load",
+)
 GetSpecialMDLConfig = _factory("GetSpecialMDLConfig", _MDL)
-GetIBShareNormConfig = _factory("GetIBShareNormConfig", "intrinsics_limit batch_loop is_vec_nd2_nz bmm_mode "
-                                "is_double_cache en_unit_flag")
+GetIBShareNormConfig = _factory(
+    "GetIBShareNormConfig", "intrinsics_limit batch_loop is_vec_nd2_nz bmm_mode is_double_cache en_unit_flag"
+)
 GetBasicConfig = _factory("GetBasicConfig", "basic_m basic_n basic_k intrinsics_limit batch_loop bmm_mode")
-GetSpecialBasicConfig = _factory("GetSpecialBasicConfig", "basic_m basic_n basic_k single_core_m single_core_n "
-                                 "single_core_k step_m step_n intrinsics_limit batch_loop bmm_mode")
+GetSpecialBasicConfig = _factory(
+    "GetSpecialBasicConfig",
+    "basic_m basic_n basic_k single_core_m single_core_n "
+    "single_core_k step_m step_n intrinsics_limit batch_loop bmm_mode",
+)
 CFG_NORM, CFG_MDL, CFG_IBSHARE_NORM = GetNormalConfig(), GetMDLConfig(), GetIBShareNormConfig()
 
 
@@ -130,5 +149,11 @@ def GetMatmulApiTiling(mm_cfg: MatmulConfig, *args: Any, **kwargs: Any) -> Matmu
     """The shapes of a config as a static tiling. The operands' types and the size of L1 make no difference here."""
     config = checks.expect(mm_cfg, MatmulConfig, "mm_cfg")
     return MatmulApiStaticTiling(
-        single_core_m=config.single_core_m, single_core_n=config.single_core_n, single_core_k=config.single_core_k,
-        base_m=config.basic_m, base_n=config.basic_n, base_k=config.basic_k, cfg=config)
+        single_core_m=config.single_core_m,
+        single_core_n=config.single_core_n,
+        single_core_k=config.single_core_k,
+        base_m=config.basic_m,
+        base_n=config.basic_n,
+        base_k=config.basic_k,
+        cfg=config,
+    )

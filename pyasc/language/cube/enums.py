@@ -1,4 +1,5 @@
 """The enumerations of Matmul, with the device's numbering."""
+
 from __future__ import annotations
 
 from enum import IntEnum

@@ -1,4 +1,5 @@
 """Where the elements of a Matmul's operands lie, alone and in batches."""
+
 from __future__ import annotations
 
 from typing import Any, NamedTuple
@@ -40,21 +41,36 @@ class Matrix(NamedTuple):
         origin, c0, name = self.origin, self.c0, f"{instruction_name()}: {self.origin.name}"
         if not c0:
             if origin.dtype.bits < 8:
-                require(self.pitch % 2 == 0, "field-overflow", f"{name} is int4, so its rows must have an even length, "
-                        "not {}", self.pitch)
+                require(
+                    self.pitch % 2 == 0,
+                    "field-overflow",
+                    f"{name} is int4, so its rows must have an even length, not {{}}",
+                    self.pitch,
+                )
             return self.moved(row * self.pitch + column).origin._replace(strides=(origin.nbytes(self.pitch),))
-        require(column % c0 == 0, "field-overflow", f"{name} is in NZ, so a tile must start at a multiple of {c0} "
-                "columns, not at {}: change the tiling's base shape", column)
+        require(
+            column % c0 == 0,
+            "field-overflow",
+            f"{name} is in NZ, so a tile must start at a multiple of {c0} "
+            "columns, not at {}: change the tiling's base shape",
+            column,
+        )
         return self.moved(column * self.pitch + row * c0).origin._replace(
-            strides=(origin.nbytes(c0),), group=c0, group_stride=origin.nbytes(c0 * self.pitch))
+            strides=(origin.nbytes(c0),), group=c0, group_stride=origin.nbytes(c0 * self.pitch)
+        )
 
     def check_holds(self, rows: Scalar, columns: Scalar) -> None:
         """Beyond the pitch, rows would run into each other."""
         lines, length, axis = (columns - self.c0 + 1, rows, "rows") if self.c0 else (rows, columns, "columns")
-        require(ops.or_(lines <= 1, length <= self.pitch), "field-overflow",
-                f"{instruction_name()}: the single shape takes {{}} {axis} of {self.origin.name}, but the org shape "
-                "gives it {}: correct the tiling, or call SetTail or SetOrgShape", length, self.pitch,
-                device_goes_on=True)
+        require(
+            ops.or_(lines <= 1, length <= self.pitch),
+            "field-overflow",
+            f"{instruction_name()}: the single shape takes {{}} {axis} of {self.origin.name}, but the org shape "
+            "gives it {}: correct the tiling, or call SetTail or SetOrgShape",
+            length,
+            self.pitch,
+            device_goes_on=True,
+        )
 
 
 def stored(origin: Access, format: CubeFormat, rows: Scalar, columns: Scalar, is_output: bool = False) -> Matrix:

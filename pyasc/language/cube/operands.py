@@ -1,4 +1,5 @@
 """What a Matmul is told before it computes: its types, its tiling and its tensors."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -20,8 +21,13 @@ from .tiling import TCubeTiling
 DTYPES = (half, bfloat16, float32, int8, int4)
 INT32_MAX = int32.limits[1]
 _FLOATS = (float32, half, bfloat16)
-_OUTPUTS = {half: (*_FLOATS, int8, uint8), bfloat16: (*_FLOATS, int8, uint8), float32: _FLOATS,
-            int8: (int32, half, int8, uint8), int4: (int32, half)}
+_OUTPUTS = {
+    half: (*_FLOATS, int8, uint8),
+    bfloat16: (*_FLOATS, int8, uint8),
+    float32: _FLOATS,
+    int8: (int32, half, int8, uint8),
+    int4: (int32, half),
+}
 _LOCAL = (*UB_POSITIONS, TPosition.TSCM, TPosition.CO1)
 _REGISTERED = Register("matmuls_registered", 0)
 
@@ -40,11 +46,13 @@ def _check_types(a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType) 
         if checks.expect(kind, MatmulType, name).position not in (TPosition.GM, *_LOCAL):
             raise CompileError(f"Matmul: {name} cannot be in {kind.position.name}: use GM, or VECOUT or VECIN for UB")
     if a.dtype not in DTYPES or b.dtype is not a.dtype:
-        raise CompileError(f"Matmul: a and b must have one dtype out of {', '.join(map(str, DTYPES))}, not {a.dtype} "
-                           f"and {b.dtype}")
+        raise CompileError(
+            f"Matmul: a and b must have one dtype out of {', '.join(map(str, DTYPES))}, not {a.dtype} and {b.dtype}"
+        )
     if c.dtype not in _OUTPUTS[a.dtype]:
-        raise CompileError(f"Matmul: with {a.dtype} inputs, c must be one of {', '.join(map(str, _OUTPUTS[a.dtype]))}, "
-                           f"not {c.dtype}")
+        raise CompileError(
+            f"Matmul: with {a.dtype} inputs, c must be one of {', '.join(map(str, _OUTPUTS[a.dtype]))}, not {c.dtype}"
+        )
     if a.layout is not b.layout:
         raise CompileError(f"Matmul: a and b must have one LayoutMode, not {a.layout.name} and {b.layout.name}")
 
@@ -52,9 +60,11 @@ def _check_types(a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType) 
 def _config(given: Any) -> MatmulConfig:
     given = given.cfg if isinstance(given, MatmulApiStaticTiling) else given
     config = MatmulConfig() if given is None else checks.expect(given, MatmulConfig, "matmul_config")
-    for option, is_on in (("is_partial_output", config.is_partial_output),
-                          ("is_enable_channel_split", config.is_enable_channel_split),
-                          ("OUTER_PRODUCT", config.schedule_type == ScheduleType.OUTER_PRODUCT)):
+    for option, is_on in (
+        ("is_partial_output", config.is_partial_output),
+        ("is_enable_channel_split", config.is_enable_channel_split),
+        ("OUTER_PRODUCT", config.schedule_type == ScheduleType.OUTER_PRODUCT),
+    ):
         if is_on:
             raise CompileError(f"Matmul: {option} is not supported: leave it out of the MatmulConfig")
     return config
@@ -77,8 +87,15 @@ class Operands(Mutable):
     _order: Scalar = 0
     _next: Scalar = 0  # the number of the tile that `Iterate` computes next
 
-    def __init__(self, a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType | None = None,
-                 matmul_config: MatmulConfig | None = None, matmul_policy: Any = 0) -> None:
+    def __init__(
+        self,
+        a: MatmulType,
+        b: MatmulType,
+        c: MatmulType,
+        bias: MatmulType | None = None,
+        matmul_config: MatmulConfig | None = None,
+        matmul_policy: Any = 0,
+    ) -> None:
         _check_types(a, b, c, bias or c)
         self._a_type, self._b_type, self._c_type, self._config = a, b, c, _config(matmul_config)
 
@@ -104,15 +121,20 @@ class Operands(Mutable):
         demand(self._has_tiling, "this Matmul has no tiling: pass one to REGIST_MATMUL_OBJ, or call Init(tiling)")
         for name, is_set in (("A", self._has_a), ("B", self._has_b)):
             demand(is_set, f"there is no matrix {name} yet: call SetTensor{name} first")
-        require(ops.all_of(*[length >= 0 for length in self._single]), "field-overflow",
-                f"{instruction_name()}: the single shape is {{}} x {{}} x {{}}, but cannot be negative", *self._single,
-                device_goes_on=True)
+        require(
+            ops.all_of(*[length >= 0 for length in self._single]),
+            "field-overflow",
+            f"{instruction_name()}: the single shape is {{}} x {{}} x {{}}, but cannot be negative",
+            *self._single,
+            device_goes_on=True,
+        )
 
     def _held(self, tensor: Any, dtypes: tuple[DType, ...], name: str) -> Tensor:
         """A copy of the descriptor, since the kernel may point its own elsewhere."""
         if locate(tensor, name).dtype not in dtypes:
-            raise CompileError(f"{instruction_name()}: {name} is {tensor.dtype}, but this Matmul takes "
-                               f"{' or '.join(map(str, dtypes))}")
+            raise CompileError(
+                f"{instruction_name()}: {name} is {tensor.dtype}, but this Matmul takes {' or '.join(map(str, dtypes))}"
+            )
         if isinstance(tensor, LocalTensor) and current().has(CUBE_ONLY):
             raise CompileError(f"{instruction_name()}: {name} is in UB, which a cube-only kernel does not have")
         return tensor._with()  # type: ignore[no-any-return]
@@ -144,7 +166,8 @@ class Operands(Mutable):
         if self._a_type.layout:
             self._layouts = tuple(  # type: ignore[assignment]
                 Layout(*[read(f"{operand}_layout_info_{axis}", 1) for axis in axes])
-                for operand, axes in (("a", "bsngd"), ("b", "bsngd"), ("c", ("b", "s1", "n", "g", "s2"))))
+                for operand, axes in (("a", "bsngd"), ("b", "bsngd"), ("c", ("b", "s1", "n", "g", "s2")))
+            )
         self._has_tiling, self._next = True, 0
 
     @instruction(dtypes=DTYPES)
@@ -191,16 +214,25 @@ class Operands(Mutable):
         self._reshape(single_m=single_m, single_n=single_n, single_k=single_k)
 
     @instruction()
-    def SetOrgShape(self, org_m: Scalar, org_n: Scalar, org_ka: Scalar, org_kb: Scalar = None, org_kc: Scalar = None
-                    ) -> None:
+    def SetOrgShape(
+        self, org_m: Scalar, org_n: Scalar, org_ka: Scalar, org_kb: Scalar = None, org_kc: Scalar = None
+    ) -> None:
         """Replaces the whole matrices' shapes, which give the pitches. A nonzero `org_kc` is the pitch of C."""
-        lengths = {"org_m": org_m, "org_n": org_n, "org_ka": org_ka, "org_kb": org_ka if org_kb is None else org_kb,
-                   "org_kc": 0 if org_kc is None else org_kc}
+        lengths = {
+            "org_m": org_m,
+            "org_n": org_n,
+            "org_ka": org_ka,
+            "org_kb": org_ka if org_kb is None else org_kb,
+            "org_kc": 0 if org_kc is None else org_kc,
+        }
         self._org = tuple(checks.field(length, name, INT32_MAX) for name, length in lengths.items())
 
     def _set_quant(self, quant: Any) -> None:
-        demand(self._quantises, f"{self._a_type.dtype} to {self._c_type.dtype} is not quantised, so this has no effect",
-               device_goes_on=True)
+        demand(
+            self._quantises,
+            f"{self._a_type.dtype} to {self._c_type.dtype} is not quantised, so this has no effect",
+            device_goes_on=True,
+        )
         self._quant, self._has_quant = quant, True
 
     @instruction()

@@ -1,4 +1,5 @@
 """The tiling of a Matmul."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass

@@ -1,4 +1,5 @@
 """The pieces that the functions are made of, chosen to be one or two CPU instructions each."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from ...ir.ops import bitcast, fma, select
 
 MANTISSA_BITS = 23
 SMALLEST_NORMAL = 2.0**-126
-SIGN_BIT = -2**31
+SIGN_BIT = -(2**31)
 # Adding this rounds a float32 to an integer, which is then the low bits of the sum.
 ROUNDER = 1.5 * 2**23
 

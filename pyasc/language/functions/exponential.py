@@ -1,4 +1,5 @@
 """The exponential, the logistic function and the hyperbolic functions."""
+
 from __future__ import annotations
 
 import math

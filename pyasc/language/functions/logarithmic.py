@@ -1,4 +1,5 @@
 """Logarithms, and the inverse hyperbolic functions."""
+
 from __future__ import annotations
 
 import math

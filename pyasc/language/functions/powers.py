@@ -1,4 +1,5 @@
 """Powers and remainders, with C's answers in the special cases."""
+
 from __future__ import annotations
 
 import math
@@ -37,7 +38,7 @@ def integer_power(x: Expr, y: Expr) -> Scalar:
 def fmod(x: Expr, y: Expr) -> Scalar:
     """Exact: a long division in which every product fits a float64."""
     divisor = cast(abs(y), float64)
-    inverse, rest = 1 / divisor, cast(abs(x), float64) * 2.0**(-_DIGIT_BITS * _DIGITS)
+    inverse, rest = 1 / divisor, cast(abs(x), float64) * 2.0 ** (-_DIGIT_BITS * _DIGITS)
     for _ in range(_DIGITS):
         rest = rest * 2.0**_DIGIT_BITS
         rest = fma(wide.nearest(rest * inverse), -divisor, rest)

@@ -1,4 +1,5 @@
 """The circular functions and their inverses."""
+
 from __future__ import annotations
 
 import math
@@ -22,7 +23,7 @@ _COS = (1, -0.5, 0.041666646, -0.0013887311, 2.4432564e-05)  # in powers of r**2
 
 def _pieces(skipped: int) -> list[float]:
     """2/pi without its first pieces, as two pieces and the rest."""
-    first, second, rest = (_TWO_OVER_PI % 2**(_FRACTION_BITS - _PIECE_BITS * (skipped + k)) for k in range(3))
+    first, second, rest = (_TWO_OVER_PI % 2 ** (_FRACTION_BITS - _PIECE_BITS * (skipped + k)) for k in range(3))
     return [part / 2**_FRACTION_BITS for part in (first - second, second - rest, rest)]
 
 
@@ -34,7 +35,7 @@ def _reduced(a: Scalar) -> tuple[Scalar, Scalar]:
     x = cast(a, float64)
     factors: list[Scalar] = _pieces(0)
     for skipped in range(1, 4):
-        is_large = x >= 2.0**(_PIECE_BITS * skipped + 25)
+        is_large = x >= 2.0 ** (_PIECE_BITS * skipped + 25)
         factors = [select(is_large, *pair) for pair in zip(_pieces(skipped), factors, strict=True)]
     high, middle, low = (x * factor for factor in factors)
     high = high - ((high + 4 * wide.ROUNDER) - 4 * wide.ROUNDER)  # less whole turns

@@ -1,4 +1,5 @@
 """Taylor series over float64 lanes, good to about 1e-11, for functions that would magnify float32's rounding."""
+
 from __future__ import annotations
 
 import math
@@ -40,4 +41,4 @@ def log(x: Scalar) -> Scalar:
 
 def sin_pi(x: Scalar) -> Scalar:
     """sin(pi x), for |x| <= 1/2."""
-    return x * polynomial(x * x, [(-1)**k * math.pi**(2 * k + 1) / math.factorial(2 * k + 1) for k in range(9)])
+    return x * polynomial(x * x, [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(9)])

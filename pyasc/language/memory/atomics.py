@@ -1,4 +1,5 @@
 """Atomics: the mode in which copies to GM combine with what is there."""
+
 from __future__ import annotations
 
 from enum import IntEnum

@@ -3,6 +3,7 @@
 Notes: ("buffers", kind such as "TQue(VECIN)", first byte, bytes of each, how many) for an allocation, and ("reset",)
 when all pending free events are waited for and every event id is released.
 """
+
 from __future__ import annotations
 
 from typing import Any
@@ -49,12 +50,19 @@ class Buffers(Mutable):
             note("buffers", f"{type(self).__name__}({self._position.name})", *group)
 
     def _require_buffers(self) -> None:
-        require(self._count > 0, "queue-misuse",
-                f"this {type(self).__name__} has no memory: call pipe.InitBuffer on it first")
+        require(
+            self._count > 0,
+            "queue-misuse",
+            f"this {type(self).__name__} has no memory: call pipe.InitBuffer on it first",
+        )
 
     def _require_live(self) -> None:
-        require(self._first - _FIRST_LIVE.get() >= 0, "queue-misuse",
-                "pipe.Reset() took this queue's buffers: call InitBuffer on it again", device_goes_on=True)
+        require(
+            self._first - _FIRST_LIVE.get() >= 0,
+            "queue-misuse",
+            "pipe.Reset() took this queue's buffers: call InitBuffer on it again",
+            device_goes_on=True,
+        )
 
     def _span(self, slot: Scalar) -> Span:
         lower, size = self._start + slot * self._size, self._size
@@ -89,9 +97,15 @@ class TBuf(Buffers):
         tensor, offset = self._tensor(0, dtype), checks.field(buf_offset, "buf_offset", 2**32 - 1)
         tensor.SetSize(size)
         require(offset % BLOCK_BYTES == 0, "ub-misaligned", "buf_offset is {}, but must be a multiple of 32", offset)
-        require(offset + tensor.GetLength() <= self._size, "ub-out-of-bounds",
-                "{} bytes from byte {} do not fit in this TBuf of {} bytes", tensor.GetLength(), offset, self._size,
-                device_goes_on=True)
+        require(
+            offset + tensor.GetLength() <= self._size,
+            "ub-out-of-bounds",
+            "{} bytes from byte {} do not fit in this TBuf of {} bytes",
+            tensor.GetLength(),
+            offset,
+            self._size,
+            device_goes_on=True,
+        )
         return tensor._with(_span=tensor._span.moved(offset))
 
     def AllocTensor(self, dtype: Any) -> LocalTensor:
@@ -112,8 +126,13 @@ def _addressed(place: Any) -> tuple[Scalar, Scalar, Scalar]:
         raise CompileError(f"InitBuffer: each buffer must be a pair (address, length), not {checks.describe(place)}")
     start, size = checks.field(place[0], "a buffer's address", UB_BYTES), rounded_size(place[1])
     require(start % BLOCK_BYTES == 0, "ub-misaligned", "a buffer's address is {}, but must be a multiple of 32", start)
-    require(start + size <= UB_BYTES, "ub-capacity", f"{{}} bytes at address {{}} do not fit in UB's {UB_BYTES}",
-            place[1], start)
+    require(
+        start + size <= UB_BYTES,
+        "ub-capacity",
+        f"{{}} bytes at address {{}} do not fit in UB's {UB_BYTES}",
+        place[1],
+        start,
+    )
     return start, size, 1
 
 
@@ -131,9 +150,15 @@ class Allocator(Mutable):
     def _take(self, length: Any, count: Scalar = 1) -> tuple[Scalar, Scalar]:
         """The start and the size of `count` pieces of `length` bytes, rounded up."""
         start, size = self._next_free(), rounded_size(length)
-        require(start + count * size <= self._limit, "ub-capacity",
-                f"{{}} x {{}} bytes do not fit: this {type(self).__name__} has {{}} bytes left, of UB's {UB_BYTES}. "
-                "Use smaller tiles or fewer buffers", count, length, self._limit - start)
+        require(
+            start + count * size <= self._limit,
+            "ub-capacity",
+            f"{{}} x {{}} bytes do not fit: this {type(self).__name__} has {{}} bytes left, of UB's {UB_BYTES}. "
+            "Use smaller tiles or fewer buffers",
+            count,
+            length,
+            self._limit - start,
+        )
         self._top = start + count * size
         return start, size
 
@@ -158,8 +183,12 @@ class Allocator(Mutable):
 
     def _adopt(self, target: Buffers) -> None:
         self._buffers += target._count
-        require(self._buffers <= self._max_buffers, "ub-capacity",
-                f"this {type(self).__name__} would have {{}} buffers, but can hold {self._max_buffers}", self._buffers)
+        require(
+            self._buffers <= self._max_buffers,
+            "ub-capacity",
+            f"this {type(self).__name__} would have {{}} buffers, but can hold {self._max_buffers}",
+            self._buffers,
+        )
 
     @instruction()
     def InitBufPool(self, buf_pool: TBufPool, len: Scalar = 0, share_buf: TBufPool | None = None) -> None:
@@ -189,8 +218,11 @@ class TBufPool(Allocator):
         self._top, self._buffers = self._base, 0
 
     def _take(self, length: Any, count: Scalar = 1) -> tuple[Scalar, Scalar]:
-        require(ops.or_(self._limit > 0, rounded_size(length) == 0), "queue-misuse",
-                "this TBufPool has no memory: call InitBufPool on it first")
+        require(
+            ops.or_(self._limit > 0, rounded_size(length) == 0),
+            "queue-misuse",
+            "this TBufPool has no memory: call InitBufPool on it first",
+        )
         return super()._take(length, count)
 
     def _adopt(self, target: Buffers) -> None:

@@ -1,4 +1,5 @@
 """Control of the device's caches. A CPU's are coherent, so these calls check their arguments and change no result."""
+
 from __future__ import annotations
 
 from enum import IntEnum

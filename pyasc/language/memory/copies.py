@@ -1,4 +1,5 @@
 """`DataCopy`: whole 32-byte blocks between GM and UB."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -59,9 +60,18 @@ class DataCopyEnhancedParams(Struct):
 
 
 @instruction("MTE2, MTE3 or V", dtypes="all")
-def DataCopy(dst: Any, src: Any, count: Any = None, enhanced_params: Any = None, dim_value: int | None = None, *,
-             repeat_params: Any = None, intri_params: Any = None, slice_list1: Any = None, slice_list2: Any = None
-             ) -> None:
+def DataCopy(
+    dst: Any,
+    src: Any,
+    count: Any = None,
+    enhanced_params: Any = None,
+    dim_value: int | None = None,
+    *,
+    repeat_params: Any = None,
+    intri_params: Any = None,
+    slice_list1: Any = None,
+    slice_list2: Any = None,
+) -> None:
     """Copies from GM to UB, from UB to GM or within UB. The third argument chooses the form: `count` elements, which
     must fill whole 32-byte blocks; the bursts of a `DataCopyParams`; a change of layout with `Nd2NzParams` or
     `Nz2NdParamsFull`; or `slice_list1, slice_list2, dim_value`, lists of `SliceInfo` for dst and for src."""
@@ -70,8 +80,12 @@ def DataCopy(dst: Any, src: Any, count: Any = None, enhanced_params: Any = None,
         raise CompileError("DataCopy takes one of: a count, a parameter struct, or two lists of SliceInfo")
     extent, sides = forms[0], route(dst, src)
     if isinstance(extent, list | tuple):
-        copy_slices(*sides, (extent, enhanced_params if slice_list2 is None else slice_list2),
-                    (dst.GetShapeInfo(), src.GetShapeInfo()), len(extent) if dim_value is None else dim_value)
+        copy_slices(
+            *sides,
+            (extent, enhanced_params if slice_list2 is None else slice_list2),
+            (dst.GetShapeInfo(), src.GetShapeInfo()),
+            len(extent) if dim_value is None else dim_value,
+        )
         return
     if enhanced_params is not None:
         checks.expect(enhanced_params, DataCopyEnhancedParams, "enhanced_params")
@@ -88,16 +102,25 @@ def DataCopy(dst: Any, src: Any, count: Any = None, enhanced_params: Any = None,
 def whole_blocks(count: Scalar, size: int, unit: str = "elements", exact_copy: str = "DataCopyPad") -> Scalar:
     """How many of `count` units of `size` bytes the device copies."""
     per_block = BLOCK_BYTES // size
-    require(count % per_block == 0, "copy-truncated",
-            f"{instruction_name()} moves whole 32-byte blocks, so the device would drop the last {{}} of these {{}} "
-            f"{unit}: use {exact_copy}, or a multiple of {per_block}", count % per_block, count, device_goes_on=True)
+    require(
+        count % per_block == 0,
+        "copy-truncated",
+        f"{instruction_name()} moves whole 32-byte blocks, so the device would drop the last {{}} of these {{}} "
+        f"{unit}: use {exact_copy}, or a multiple of {per_block}",
+        count % per_block,
+        count,
+        device_goes_on=True,
+    )
     return count if current().options.strict else count // per_block * per_block
 
 
 def _copy_bursts(dst: Access, src: Access, params: DataCopyParams) -> None:
     bursts = checks.field(params.block_count, "block_count", MAX_BURSTS)
-    blocks, src_gap, dst_gap = (checks.field(getattr(params, name), name, 65535)
-                                for name in ("block_len", "src_stride", "dst_stride"))
-    transfer((bursts, blocks * (BLOCK_BYTES // dst.dtype.itemsize)),
-             dst._replace(strides=(BLOCK_BYTES * (blocks + dst_gap),)),
-             src._replace(strides=(BLOCK_BYTES * (blocks + src_gap),)))
+    blocks, src_gap, dst_gap = (
+        checks.field(getattr(params, name), name, 65535) for name in ("block_len", "src_stride", "dst_stride")
+    )
+    transfer(
+        (bursts, blocks * (BLOCK_BYTES // dst.dtype.itemsize)),
+        dst._replace(strides=(BLOCK_BYTES * (blocks + dst_gap),)),
+        src._replace(strides=(BLOCK_BYTES * (blocks + src_gap),)),
+    )

@@ -1,4 +1,5 @@
 """The forms of `DataCopy` that rearrange: slices of an array, and between row-major (ND) and fractal (NZ) matrices."""
+
 from __future__ import annotations
 
 import math
@@ -68,8 +69,9 @@ def _element_size(form: str, dst: Access, src: Access, routes: dict[str, Any], s
     if (src.span.space, dst.span.space) not in routes.values():
         raise CompileError(f"DataCopy with {form} goes from {' or from '.join(routes)}")
     if dst.dtype.itemsize not in sizes:
-        raise CompileError(f"DataCopy with {form} has no {dst.dtype}: it takes types of "
-                           f"{' or '.join(map(str, sizes))} bytes")
+        raise CompileError(
+            f"DataCopy with {form} has no {dst.dtype}: it takes types of {' or '.join(map(str, sizes))} bytes"
+        )
     return dst.dtype.itemsize
 
 
@@ -88,27 +90,47 @@ def nd_to_nz(dst: Access, src: Access, params: Nd2NzParams) -> None:
     size = _element_size("Nd2NzParams", dst, src, _LOAD, (1, 2, 4))
     matrices, rows, columns, src_matrix, src_row, dst_strip, dst_row, dst_matrix = _fields(params)
     width = BLOCK_BYTES // size
-    require(ops.or_(matrices < 2, dst_matrix % width == 0), "ub-misaligned",
-            f"dst_nz_matrix_stride is {{}}, but must be a multiple of {width} elements", dst_matrix)
+    require(
+        ops.or_(matrices < 2, dst_matrix % width == 0),
+        "ub-misaligned",
+        f"dst_nz_matrix_stride is {{}}, but must be a multiple of {width} elements",
+        dst_matrix,
+    )
     strips, rest = columns // width, columns % width
     dst_steps, src_steps = (size * dst_matrix, BLOCK_BYTES * dst_row), (size * src_matrix, size * src_row)
-    transfer((matrices, rows, strips, width), _walk(dst, 0, *dst_steps, BLOCK_BYTES * dst_strip),
-             _walk(src, 0, *src_steps, BLOCK_BYTES))
+    transfer(
+        (matrices, rows, strips, width),
+        _walk(dst, 0, *dst_steps, BLOCK_BYTES * dst_strip),
+        _walk(src, 0, *src_steps, BLOCK_BYTES),
+    )
     if not same(rest, 0):
         last, bits = _walk(dst, BLOCK_BYTES * dst_strip * strips, *dst_steps), integer(8 * size)
         transfer((matrices, rows, rest), last, _walk(src, BLOCK_BYTES * strips, *src_steps))
-        emit(Map((matrices, rows, -columns % width), _walk(last, size * rest, *dst_steps)._replace(dtype=bits),
-                 ops.splat(0, bits)))
+        emit(
+            Map(
+                (matrices, rows, -columns % width),
+                _walk(last, size * rest, *dst_steps)._replace(dtype=bits),
+                ops.splat(0, bits),
+            )
+        )
 
 
 def nz_to_nd(dst: Access, src: Access, params: Nz2NdParamsFull) -> None:
     size = _element_size("Nz2NdParamsFull", dst, src, _STORE, (2, 4))
     matrices, rows, columns, src_matrix, src_strip, dst_row, dst_matrix = _fields(params)
-    require(columns % FRACTAL == 0, "copy-truncated", "d_value is {}, but must be a multiple of 16", columns,
-            device_goes_on=True)
+    require(
+        columns % FRACTAL == 0,
+        "copy-truncated",
+        "d_value is {}, but must be a multiple of 16",
+        columns,
+        device_goes_on=True,
+    )
     piece = FRACTAL * size
-    transfer((matrices, rows, columns // FRACTAL, FRACTAL), _walk(dst, 0, size * dst_matrix, size * dst_row, piece),
-             _walk(src, 0, FRACTAL * piece * src_matrix, piece, piece * src_strip))
+    transfer(
+        (matrices, rows, columns // FRACTAL, FRACTAL),
+        _walk(dst, 0, size * dst_matrix, size * dst_row, piece),
+        _walk(src, 0, FRACTAL * piece * src_matrix, piece, piece * src_strip),
+    )
 
 
 class _Axis(NamedTuple):
@@ -128,39 +150,70 @@ def _axes(name: str, slices: Any, rank: int, size: int, shape: ShapeInfo) -> tup
     pitch, run = 1, 1
     for axis, info in enumerate(slices[:rank]):
         checks.expect(info, SliceInfo, f"{name}[{axis}]")
-        start, end, gap, extent = (checks.field(getattr(info, field), field, _MAX_INDEX)
-                                   for field in ("start_index", "end_index", "stride", "shape_value"))
+        start, end, gap, extent = (
+            checks.field(getattr(info, field), field, _MAX_INDEX)
+            for field in ("start_index", "end_index", "stride", "shape_value")
+        )
         length = 1
         if not axis:
             length = run = checks.field(info.burst_len, "burst_len", 65535, low=1) * (BLOCK_BYTES // size)
-            require((end + 1 - start + gap) % (run + gap) == 0, "copy-truncated",
-                    f"{name}[0]: runs of {{}} elements, {{}} apart from {{}}, do not end at end_index {{}}",
-                    run, gap, start, end, device_goes_on=True)
+            require(
+                (end + 1 - start + gap) % (run + gap) == 0,
+                "copy-truncated",
+                f"{name}[0]: runs of {{}} elements, {{}} apart from {{}}, do not end at end_index {{}}",
+                run,
+                gap,
+                start,
+                end,
+                device_goes_on=True,
+            )
         axes.append(_Axis(start, length + gap, ops.maximum((end + 1 - start + gap) // (length + gap), 0), pitch))
         if axis < len(shape.dims):
             extent = ops.select(extent == 0, shape.dims[axis], extent)
         if axis < rank - 1:
-            require(end < extent, "field-overflow", f"{name}[{axis}] ends at {{}}, but its shape_value is {{}}", end,
-                    extent, device_goes_on=True)
-        require(ops.maximum(extent, end) < 2**48 // ops.maximum(pitch, 1), "field-overflow",
-                f"the array that {name} describes is too large")
+            require(
+                end < extent,
+                "field-overflow",
+                f"{name}[{axis}] ends at {{}}, but its shape_value is {{}}",
+                end,
+                extent,
+                device_goes_on=True,
+            )
+        require(
+            ops.maximum(extent, end) < 2**48 // ops.maximum(pitch, 1),
+            "field-overflow",
+            f"the array that {name} describes is too large",
+        )
         pitch *= extent
     return axes, run
 
 
-def copy_slices(dst: Access, src: Access, slices: tuple[Any, Any], shapes: tuple[ShapeInfo, ShapeInfo], rank: Any
-                ) -> None:
+def copy_slices(
+    dst: Access, src: Access, slices: tuple[Any, Any], shapes: tuple[ShapeInfo, ShapeInfo], rank: Any
+) -> None:
     size = _element_size("slices", dst, src, _LOAD | _STORE, (1, 2, 4))
     rank = checks.constant(checks.integer(rank, "dim_value"), "dim_value")
     if not 1 <= rank <= MAX_DIMS:
         raise CompileError(f"DataCopy: dim_value must be from 1 to {MAX_DIMS}, not {rank}")
-    (dst_axes, run), (src_axes, src_run) = (_axes(f"slice_list{side + 1}", slices[side], rank, size, shapes[side])
-                                            for side in (0, 1))
-    require(run == src_run, "field-overflow", "both slices need one burst_len, but have runs of {} and {} elements",
-            run, src_run)
+    (dst_axes, run), (src_axes, src_run) = (
+        _axes(f"slice_list{side + 1}", slices[side], rank, size, shapes[side]) for side in (0, 1)
+    )
+    require(
+        run == src_run,
+        "field-overflow",
+        "both slices need one burst_len, but have runs of {} and {} elements",
+        run,
+        src_run,
+    )
     runs, src_runs = (math.prod(axis.runs for axis in axes) for axes in (dst_axes, src_axes))
-    require(runs == src_runs, "field-overflow", "the source slice selects {} runs, but the destination {}", src_runs,
-            runs, device_goes_on=True)
+    require(
+        runs == src_runs,
+        "field-overflow",
+        "the source slice selects {} runs, but the destination {}",
+        src_runs,
+        runs,
+        device_goes_on=True,
+    )
 
     def copy_run(index: Scalar) -> None:
         transfer((run,), _run_at(dst, dst_axes, index), _run_at(src, src_axes, index))
@@ -174,6 +227,10 @@ def _run_at(access: Access, axes: list[_Axis], index: Scalar) -> Access:
         runs = ops.maximum(axis.runs, 1)
         span, index = advance(span, (axis.start + index % runs * axis.step) * axis.pitch, access.dtype), index // runs
     if span.space is UB:
-        require(span.address % BLOCK_BYTES == 0, "ub-misaligned",
-                "a run of this slice starts {} bytes past a 32-byte boundary in UB", span.address % BLOCK_BYTES)
+        require(
+            span.address % BLOCK_BYTES == 0,
+            "ub-misaligned",
+            "a run of this slice starts {} bytes past a 32-byte boundary in UB",
+            span.address % BLOCK_BYTES,
+        )
     return access._replace(span=span)

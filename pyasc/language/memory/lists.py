@@ -1,4 +1,5 @@
 """A variable number of arrays as one kernel argument."""
+
 from __future__ import annotations
 
 from collections.abc import Iterable
@@ -30,8 +31,10 @@ class TensorList:
         self.arrays = tuple(arrays)
         for index, item in enumerate(self.arrays):
             if not hasattr(item, "shape") or len(item.shape) > MAX_DIMS:
-                raise LaunchError(f"item {index} of a TensorList must be an array of at most {MAX_DIMS} dimensions, "
-                                  f"but is {checks.describe(item)}")
+                raise LaunchError(
+                    f"item {index} of a TensorList must be an array of at most {MAX_DIMS} dimensions, "
+                    f"but is {checks.describe(item)}"
+                )
         self.shapes = tuple(tuple(map(int, item.shape)) for item in self.arrays)
 
     def __len__(self) -> int:
@@ -94,8 +97,10 @@ class ListTensorDesc(Mutable):
     def Init(self, data: TensorList, length: Scalar = _WHOLE, shape_size: Scalar = _WHOLE) -> None:
         """Points this descriptor at a list."""
         if not isinstance(data, TensorList):
-            raise CompileError(f"ListTensorDesc reads a list, not {checks.describe(data)}: launch the kernel with "
-                               "pyasc.TensorList([x, y, ...]) for this argument")
+            raise CompileError(
+                f"ListTensorDesc reads a list, not {checks.describe(data)}: launch the kernel with "
+                "pyasc.TensorList([x, y, ...]) for this argument"
+            )
         self._list = data
 
     def GetSize(self) -> int:
@@ -106,17 +111,21 @@ class ListTensorDesc(Mutable):
     def GetDataPtr(self, index: Scalar, dtype: Any = None) -> GlobalAddress:
         """The address of tensor `index`. A list of mixed types needs a `dtype`."""
         index, count = checks.integer(index, "index"), self.GetSize()
-        require(ops.within(index, 0, count - 1), "index-out-of-range", f"tensor {{}} is outside a list of {count}",
-                index)
+        require(
+            ops.within(index, 0, count - 1), "index-out-of-range", f"tensor {{}} is outside a list of {count}", index
+        )
         pointers = [pointer for place, pointer in enumerate(self._list.arrays) if (index == place) is not False]
         if dtype is None and len({pointer.dtype for pointer in self._list.arrays}) != 1:
             raise CompileError("the tensors of this list differ in type: pass GetDataPtr or TensorDesc a dtype")
         spans = [pointer._span for pointer in self._list.arrays]
-        address, upper, argument = (element_at([getattr(span, part) for span in spans], index, "tensor")
-                                    for part in ("address", "upper", "argument"))
+        address, upper, argument = (
+            element_at([getattr(span, part) for span in spans], index, "tensor")
+            for part in ("address", "upper", "argument")
+        )
         origins = frozenset().union(*[pointer._span.origins for pointer in pointers])
-        return GlobalAddress(Span(GM, address, 0, upper, argument, origins),
-                             pointers[0].dtype if dtype is None else as_dtype(dtype))
+        return GlobalAddress(
+            Span(GM, address, 0, upper, argument, origins), pointers[0].dtype if dtype is None else as_dtype(dtype)
+        )
 
     @instruction()
     def GetDesc(self, desc: TensorDesc, index: Scalar) -> None:
@@ -124,7 +133,9 @@ class ListTensorDesc(Mutable):
         desc._data = self.GetDataPtr(index, checks.expect(desc, TensorDesc, "desc")._dtype)
         shapes = self._list.shapes
         desc._index, desc._rank = index, element_at([len(shape) for shape in shapes], index, "tensor")
-        desc._dims = tuple(element_at([(*shape, *[0] * MAX_DIMS)[axis] for shape in shapes], index, "tensor")
-                           for axis in range(MAX_DIMS))
+        desc._dims = tuple(
+            element_at([(*shape, *[0] * MAX_DIMS)[axis] for shape in shapes], index, "tensor")
+            for axis in range(MAX_DIMS)
+        )
         if desc._shape_buffer is not UNSET:
             for_each(desc._rank, lambda axis: desc._shape_buffer.__setitem__(axis, desc.GetShape(axis)))

@@ -1,4 +1,5 @@
 """`DataCopyPad`: any number of bytes between GM and UB."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -57,8 +58,12 @@ def SetPadValue(padding_value: Scalar, pos: TPosition = TPosition.MAX) -> None:
 
 
 @instruction("MTE2 or MTE3", dtypes="all")
-def DataCopyPad(dst: Any, src: Any, data_copy_params: DataCopyExtParams | DataCopyParams,
-                pad_params: DataCopyPadExtParams | None = None) -> None:
+def DataCopyPad(
+    dst: Any,
+    src: Any,
+    data_copy_params: DataCopyExtParams | DataCopyParams,
+    pad_params: DataCopyPadExtParams | None = None,
+) -> None:
     """Copies bursts of exactly `block_len` bytes between GM and UB, where each burst starts a new 32-byte block. A
     load fills up its last block: with the padding, or with none asked for, with the burst's first element."""
     dst, src = route(dst, src)
@@ -68,19 +73,31 @@ def DataCopyPad(dst: Any, src: Any, data_copy_params: DataCopyExtParams | DataCo
     params = data_copy_params if narrow else checks.expect(data_copy_params, DataCopyExtParams, "data_copy_params")
     bursts = checks.field(params.block_count, "block_count", MAX_BURSTS)
     nbytes = checks.field(params.block_len, "block_len", 65535 if narrow else 2**21 - 1)
-    src_gap, dst_gap = (checks.field(getattr(params, name), name, 65535 if narrow else 2**32 - 1)
-                        for name in ("src_stride", "dst_stride"))
+    src_gap, dst_gap = (
+        checks.field(getattr(params, name), name, 65535 if narrow else 2**32 - 1)
+        for name in ("src_stride", "dst_stride")
+    )
     size = dst.dtype.itemsize
-    require(nbytes % size == 0, "field-overflow",
-            f"block_len is in bytes, and {{}} is not a whole number of {dst.dtype} elements", nbytes)
+    require(
+        nbytes % size == 0,
+        "field-overflow",
+        f"block_len is in bytes, and {{}} is not a whole number of {dst.dtype} elements",
+        nbytes,
+    )
     count = ops.exact_div(nbytes, size)
     if dst.span.space is GM:
         pitch = size * (count + _filler(count, size)) + BLOCK_BYTES * src_gap
         transfer((bursts, count), dst._replace(strides=(nbytes + dst_gap,)), src._replace(strides=(pitch,)))
     else:
         padding = DataCopyPadExtParams() if pad_params is None else pad_params
-        _load(dst, src._replace(strides=(nbytes + src_gap,)), bursts, count, dst_gap,
-              checks.expect(padding, DataCopyPadExtParams, "pad_params"))
+        _load(
+            dst,
+            src._replace(strides=(nbytes + src_gap,)),
+            bursts,
+            count,
+            dst_gap,
+            checks.expect(padding, DataCopyPadExtParams, "pad_params"),
+        )
 
 
 def _filler(count: Scalar, size: int) -> Scalar:
@@ -89,8 +106,9 @@ def _filler(count: Scalar, size: int) -> Scalar:
 
 def _load(dst: Access, src: Access, bursts: Scalar, count: Scalar, gap: Scalar, padding: DataCopyPadExtParams) -> None:
     size = dst.dtype.itemsize
-    left, right = (checks.field(getattr(padding, name), name, BLOCK_BYTES // size)
-                   for name in ("left_padding", "right_padding"))
+    left, right = (
+        checks.field(getattr(padding, name), name, BLOCK_BYTES // size) for name in ("left_padding", "right_padding")
+    )
     after = right + _filler(left + count + right, size)
     pad = ops.splat(_pad_bits(padding, dst.dtype), bits := integer(8 * size))
     dst = dst._replace(strides=(size * (left + count + after) + BLOCK_BYTES * gap,))
@@ -99,31 +117,49 @@ def _load(dst: Access, src: Access, bursts: Scalar, count: Scalar, gap: Scalar, 
 
     def fill(offset: Scalar, length: Scalar, value: Expr, *sources: Access, filler: bool = False) -> None:
         rows = () if same(bursts, 1) else (bursts,)
-        target, *sources_ = [access._replace(dtype=bits, strides=access.strides[:len(rows)])
-                             for access in (dst._replace(span=dst.span.moved(size * offset)), *sources)]
+        target, *sources_ = [
+            access._replace(dtype=bits, strides=access.strides[: len(rows)])
+            for access in (dst._replace(span=dst.span.moved(size * offset)), *sources)
+        ]
         if not same(length, 0):
-            emit(Map((*rows, length if filler else ops.select(count > 0, length, 0)), target, value, tuple(sources_),
-                     filler=filler))
+            emit(
+                Map(
+                    (*rows, length if filler else ops.select(count > 0, length, 0)),
+                    target,
+                    value,
+                    tuple(sources_),
+                    filler=filler,
+                )
+            )
 
     unpadded = ops.and_(left == 0, right == 0)
     fill(0, left, pad)
     if unpadded is False:
         fill(left + count, after, pad)
     else:
-        fill(left + count, after, ops.select(unpadded, ops.operand(0, bits), pad), data._replace(group=1),
-             filler=unpadded is True)
+        fill(
+            left + count,
+            after,
+            ops.select(unpadded, ops.operand(0, bits), pad),
+            data._replace(group=1),
+            filler=unpadded is True,
+        )
 
 
 def _pad_bits(padding: DataCopyPadExtParams, dtype: DType) -> Scalar:
     """The pad register as an element's bits, after this copy has had its say."""
+
     def bits_of(number: Scalar) -> Scalar:
         stored = integer(8) if dtype.kind == "b" else dtype
         return ops.cast(ops.bitcast(ops.convert(number, stored), integer(dtype.bits)), int64)
 
     is_pad = ops.truth(checks.scalar(padding.is_pad, "is_pad"))
     if is_pad is not False:
-        given = (checks.integer(padding.padding_value, "padding_value") if isinstance(padding, DataCopyPadParams)
-                 else bits_of(checks.scalar(padding.padding_value, "padding_value")))
+        given = (
+            checks.integer(padding.padding_value, "padding_value")
+            if isinstance(padding, DataCopyPadParams)
+            else bits_of(checks.scalar(padding.padding_value, "padding_value"))
+        )
         _PAD_BITS.set(ops.select(is_pad, given, _PAD_BITS.get()))
         _PAD_IS_BITS.set(ops.or_(is_pad, _PAD_IS_BITS.get()))
     if _PAD_IS_BITS.get() is True:

@@ -3,6 +3,7 @@
 Notes: (action, event name, buffer number, first byte, end) with the action "alloc", "enque", "deque" or "free", and
 ("free_all", event name, first buffer number, how many).
 """
+
 from __future__ import annotations
 
 from typing import Any
@@ -36,8 +37,9 @@ class TQueBind(Buffers):
     """A queue of buffers that travel from `src` to `dst`. `depth` tensors may be queued at once. A depth of 0 selects
     the in-place calls, which take a tensor and keep no order."""
 
-    def __init__(self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0,
-                 mask: int = 0) -> None:
+    def __init__(
+        self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0, mask: int = 0
+    ) -> None:
         self._forward = _forward_event(src, dst).name
         self._backward = "_".join(reversed(self._forward.split("_")))
         self._depth = checks.constant(checks.integer(depth, "depth"), "a queue's depth")
@@ -64,8 +66,11 @@ class TQueBind(Buffers):
         """The slot of a tensor that the kernel holds."""
         self._require_buffers()
         slot = checks.expect(tensor, LocalTensor, "tensor")._buffer - self._first
-        require(ops.and_(slot >= 0, slot < self._count), "queue-misuse",
-                f"this tensor is not from this queue: {action} it on the queue that allocated it")
+        require(
+            ops.and_(slot >= 0, slot < self._count),
+            "queue-misuse",
+            f"this tensor is not from this queue: {action} it on the queue that allocated it",
+        )
         require(ops.shr(self._taken, slot) & 1, "queue-misuse", f"{action} of a tensor that has already been freed")
         return slot
 
@@ -86,8 +91,12 @@ class TQueBind(Buffers):
         self._require_buffers()
         self._require_live()
         slot = ops.trailing_zeros(~self._taken)
-        require(slot < self._count, "queue-misuse", "all {} buffers of this queue are in use: FreeTensor one first, "
-                "or give InitBuffer more", self._count)
+        require(
+            slot < self._count,
+            "queue-misuse",
+            "all {} buffers of this queue are in use: FreeTensor one first, or give InitBuffer more",
+            self._count,
+        )
         # The device goes round its buffers. Unless the kernel can tell, the lowest is a constant and stays in cache.
         if current().has(EXACT_ADDRESSES):
             later = self._next + ops.trailing_zeros(ops.shr(~self._taken, self._next))
@@ -103,17 +112,25 @@ class TQueBind(Buffers):
         return self._tensor(slot, dtype)
 
     @instruction()
-    def EnQue(self, tensor: LocalTensor, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None
-              ) -> bool:
+    def EnQue(
+        self, tensor: LocalTensor, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None
+    ) -> bool:
         """Queues a tensor's buffer for the next pipe. The positions choose another pair of pipes for this call."""
         slot = self._own(tensor, "EnQue")
         require(ops.shr(self._queued, slot) & 1 == 0, "queue-misuse", "this tensor is already queued: DeQue it first")
         if self._depth:
-            require(self._length < self._depth, "queue-misuse",
-                    f"EnQue past the queue's depth of {self._depth}: DeQue first, or make the queue deeper")
-            self._entries = tuple((ops.select(self._length == place, slot, old_slot),
-                                   ops.select(self._length == place, _code(tensor.dtype), old_code))
-                                  for place, (old_slot, old_code) in enumerate(self._entries))
+            require(
+                self._length < self._depth,
+                "queue-misuse",
+                f"EnQue past the queue's depth of {self._depth}: DeQue first, or make the queue deeper",
+            )
+            self._entries = tuple(
+                (
+                    ops.select(self._length == place, slot, old_slot),
+                    ops.select(self._length == place, _code(tensor.dtype), old_code),
+                )
+                for place, (old_slot, old_code) in enumerate(self._entries)
+            )
             self._dtypes |= {tensor.dtype}
         self._length += 1
         self._queued |= ops.shl(1, slot)
@@ -121,8 +138,14 @@ class TQueBind(Buffers):
         return True
 
     @instruction()
-    def DeQue(self, dtype: Any = None, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None,
-              *, tensor: Any = None) -> LocalTensor:
+    def DeQue(
+        self,
+        dtype: Any = None,
+        src_user_pos: TPosition | None = None,
+        dst_user_pos: TPosition | None = None,
+        *,
+        tensor: Any = None,
+    ) -> LocalTensor:
         """Takes the oldest queued buffer, whole, by default with the dtype that it was queued with. In place, it waits
         for the tensor given for `dtype`."""
         dtype = dtype if tensor is None else tensor
@@ -185,5 +208,9 @@ class TQue(TQueBind):
 
     def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
         pos = ub_position(pos)
-        super().__init__(TPosition.GM if pos is TPosition.VECIN else pos,
-                         TPosition.GM if pos is TPosition.VECOUT else pos, depth, mask)
+        super().__init__(
+            TPosition.GM if pos is TPosition.VECIN else pos,
+            TPosition.GM if pos is TPosition.VECOUT else pos,
+            depth,
+            mask,
+        )

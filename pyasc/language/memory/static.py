@@ -1,4 +1,5 @@
 """UB without queues: a plain allocator, and tensors whose storage belongs to a place in the code."""
+
 from __future__ import annotations
 
 import math
@@ -16,13 +17,20 @@ from ..tensors import LocalTensor, ShapeInfo
 from .buffers import DECLARED_TOP, MAX_BUFFERS, first_free_byte, rounded_size
 
 # The start and the size of each declaration whose place is settled at run time.
-_PLACES = [(Register(f"declared_start_{number}", 0), Register(f"declared_size_{number}", -1))
-           for number in range(2 * MAX_BUFFERS)]
+_PLACES = [
+    (Register(f"declared_start_{number}", 0), Register(f"declared_size_{number}", -1))
+    for number in range(2 * MAX_BUFFERS)
+]
 
 
 def _require_room(start: Scalar, size: Scalar) -> None:
-    require(start + size <= UB_BYTES, "ub-capacity",
-            f"{{}} bytes do not fit: {{}} are left of UB's {UB_BYTES}. Use smaller arrays", size, UB_BYTES - start)
+    require(
+        start + size <= UB_BYTES,
+        "ub-capacity",
+        f"{{}} bytes do not fit: {{}} are left of UB's {UB_BYTES}. Use smaller arrays",
+        size,
+        UB_BYTES - start,
+    )
 
 
 def static_tensor(dtype: DType, count: Scalar) -> LocalTensor:
@@ -62,8 +70,10 @@ class LocalMemAllocator(Mutable):
 
     def __init__(self, hard: Hardware = Hardware.UB) -> None:
         if checks.member(hard, Hardware, "hard") is not Hardware.UB:
-            raise CompileError(f"Hardware.{Hardware(hard).name} is not supported: local tensors live in UB, and the "
-                               "cube unit is reached through pyasc.Matmul")
+            raise CompileError(
+                f"Hardware.{Hardware(hard).name} is not supported: local tensors live in UB, and the "
+                "cube unit is reached through pyasc.Matmul"
+            )
         self._top: Scalar = 0
 
     @instruction()

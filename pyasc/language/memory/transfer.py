@@ -1,4 +1,5 @@
 """What all copies share: the route, and atomic writes."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -43,7 +44,17 @@ def _store(op: str, dtype: DType, shape: Shape, dst: Access, src: Access) -> Non
         emit(Copy(shape, dst, src))
         return
     nbytes = dst.nbytes(shape[-1])
-    require(ops.and_(nbytes % dtype.itemsize == 0, dst.span.address % dtype.itemsize == 0), "field-overflow",
-            f"atomic mode is on for {dtype}, but this copy's {{}} bytes are not whole elements of that type", nbytes)
-    emit(Copy((*shape[:-1], ops.exact_div(nbytes, dtype.itemsize)), dst._replace(dtype=dtype),
-              src._replace(dtype=dtype), op))
+    require(
+        ops.and_(nbytes % dtype.itemsize == 0, dst.span.address % dtype.itemsize == 0),
+        "field-overflow",
+        f"atomic mode is on for {dtype}, but this copy's {{}} bytes are not whole elements of that type",
+        nbytes,
+    )
+    emit(
+        Copy(
+            (*shape[:-1], ops.exact_div(nbytes, dtype.itemsize)),
+            dst._replace(dtype=dtype),
+            src._replace(dtype=dtype),
+            op,
+        )
+    )

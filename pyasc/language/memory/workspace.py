@@ -1,4 +1,5 @@
 """The workspace in GM, and filling GM."""
+
 from __future__ import annotations
 
 from ...errors import CompileError

@@ -1,4 +1,5 @@
 """Element-wise arithmetic: one entry for each instruction."""
+
 from __future__ import annotations
 
 from ...ir import ops
@@ -38,10 +39,18 @@ Mins = with_scalar("Mins", ops.minimum, NUMBERS, "The lesser of src and the scal
 Abs = unary("Abs", ops.absolute, FLOATS, "dst = |src|.")
 Relu = unary("Relu", relu, (*FLOATS, int32), "+0 for negative values and -0, otherwise src. NaN stays.")
 Sqrt = unary("Sqrt", ops.sqrt, FLOATS, "The square root, correctly rounded.")
-Rsqrt = unary("Rsqrt", lambda x: _inverse(ops.sqrt(ops.cast(x, float32)), x), FLOATS,
-              "dst = 1 / sqrt(src), within 2 ulp. The device gives only an estimate, good to 0.33%.")
-Reciprocal = unary("Reciprocal", lambda x: _inverse(ops.cast(x, float32), x), FLOATS,
-                   "dst = 1 / src, correctly rounded. The device gives only an estimate, good to 0.33%.")
+Rsqrt = unary(
+    "Rsqrt",
+    lambda x: _inverse(ops.sqrt(ops.cast(x, float32)), x),
+    FLOATS,
+    "dst = 1 / sqrt(src), within 2 ulp. The device gives only an estimate, good to 0.33%.",
+)
+Reciprocal = unary(
+    "Reciprocal",
+    lambda x: _inverse(ops.cast(x, float32), x),
+    FLOATS,
+    "dst = 1 / src, correctly rounded. The device gives only an estimate, good to 0.33%.",
+)
 
 AddRelu = binary("AddRelu", lambda a, b: relu(add(a, b)), (*FLOATS, int16), "Relu(src0 + src1). int16 wraps first.")
 SubRelu = binary("SubRelu", lambda a, b: relu(sub(a, b)), (*FLOATS, int16), "Relu(src0 - src1). int16 wraps first.")

@@ -1,4 +1,5 @@
 """Logic and shifts."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -20,16 +21,31 @@ _INTEGERS = (*_WORDS, int32, uint32)
 
 
 def _logic(name: str, function: Callable[[Expr, Expr], Scalar], symbol: str) -> Binary:
-    def body(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Any = None, repeat_times: Scalar = None,
-             repeat_params: BinaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+    def body(
+        dst: LocalTensor,
+        src0: LocalTensor,
+        src1: LocalTensor,
+        count: Any = None,
+        repeat_times: Scalar = None,
+        repeat_params: BinaryRepeatParams | None = None,
+        is_set_mask: bool = True,
+        *,
+        mask: Any = None,
+    ) -> None:
         tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
         accesses = operands(_INTEGERS if tail.is_counted else _WORDS, dst=dst, src0=src0, src1=src1)
         if dst.dtype not in _WORDS:
             accesses = [access._replace(dtype=uint16) for access in accesses]
         selection, accesses = tail.resolve(accesses)
         map_lanes(selection, function, *accesses)
-    return define(body, name, _WORDS, f"dst = src0 {symbol} src1. The count form also takes int32 and uint32, but "  # type: ignore[no-any-return]
-                  "still counts 16-bit units: pass twice the number of elements.")
+
+    return define(
+        body,
+        name,
+        _WORDS,
+        f"dst = src0 {symbol} src1. The count form also takes int32 and uint32, but "  # type: ignore[no-any-return]
+        "still counts 16-bit units: pass twice the number of elements.",
+    )
 
 
 And, Or = _logic("And", ops.and_, "&"), _logic("Or", ops.or_, "|")
@@ -44,16 +60,34 @@ def _shift(function: Callable[[Expr, Expr], Scalar], dst: Any, src: Any, scalar:
 
 
 @instruction("V", _INTEGERS)
-def ShiftLeft(dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None, repeat_times: Scalar = None,
-              repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+def ShiftLeft(
+    dst: LocalTensor,
+    src: LocalTensor,
+    scalar: Scalar,
+    count: Any = None,
+    repeat_times: Scalar = None,
+    repeat_params: UnaryRepeatParams | None = None,
+    is_set_mask: bool = True,
+    *,
+    mask: Any = None,
+) -> None:
     """dst = src << scalar, by 0 up to the full width. Bits move into and past the sign bit."""
     _shift(ops.shl, dst, src, scalar, Tail(count, mask, repeat_times, repeat_params, is_set_mask))
 
 
 @instruction("V", _INTEGERS)
-def ShiftRight(dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None, repeat_times: Scalar = None,
-               repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None,
-               round_en: bool = False) -> None:
+def ShiftRight(
+    dst: LocalTensor,
+    src: LocalTensor,
+    scalar: Scalar,
+    count: Any = None,
+    repeat_times: Scalar = None,
+    repeat_params: UnaryRepeatParams | None = None,
+    is_set_mask: bool = True,
+    *,
+    mask: Any = None,
+    round_en: bool = False,
+) -> None:
     """dst = src >> scalar, by 0 up to the full width: arithmetic for signed types, and logical for unsigned ones.
     With `round_en`, signed types add the last bit shifted out."""
     rounds = ops.truth(checks.scalar(round_en, "round_en"))

@@ -1,4 +1,5 @@
 """`GatherMask`: keeps some elements, and packs them."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -72,26 +73,36 @@ def _by_flags(dst: Access, src: Access, flags: Access, flag_stride: Scalar, repe
 
 
 @instruction("V", MOVABLE)
-def GatherMask(dst: LocalTensor, src0: LocalTensor, src1_pattern: Any, reduce_mode: Scalar, mask: Scalar,
-               params: GatherMaskParams, gather_mask_mode: GatherMaskMode = GatherMaskMode.DEFAULT) -> Scalar:
+def GatherMask(
+    dst: LocalTensor,
+    src0: LocalTensor,
+    src1_pattern: Any,
+    reduce_mode: Scalar,
+    mask: Scalar,
+    params: GatherMaskParams,
+    gather_mask_mode: GatherMaskMode = GatherMaskMode.DEFAULT,
+) -> Scalar:
     """Packs the chosen elements of src0 into dst, and returns how many there are. Patterns 1 and 2 choose the even and
     the odd ones, 3 to 6 one in four, and 7 all; a tensor (uint16 for 16-bit data, else uint32) gives a bit for each.
     A repeat is 256 bytes, or with `reduce_mode` it is `mask` elements."""
     target, source = operands(MOVABLE, dst=dst, src0=src0)
     checks.member(gather_mask_mode, GatherMaskMode, "gather_mask_mode")
     checks.expect(params, GatherMaskParams, "params")
-    block_stride, flag_stride = (checks.field(getattr(params, name), name, 255)
-                                 for name in ("src0_block_stride", "src1_repeat_stride"))
-    repeats, repeat_stride = (checks.field(getattr(params, name), name, 65535)
-                              for name in ("repeat_times", "src0_repeat_stride"))
+    block_stride, flag_stride = (
+        checks.field(getattr(params, name), name, 255) for name in ("src0_block_stride", "src1_repeat_stride")
+    )
+    repeats, repeat_stride = (
+        checks.field(getattr(params, name), name, 65535) for name in ("repeat_times", "src0_repeat_stride")
+    )
     source, mask = strided(source, block_stride, repeat_stride), checks.integer(mask, "mask")
     lanes = ops.select(checks.scalar(reduce_mode, "reduce_mode"), mask, lanes_per_repeat(dst.dtype))
     lanes = ops.clamp(checks.field(lanes, "mask", 2**32 - 1), 0, MAX_LANES)
     if isinstance(src1_pattern, LocalTensor):
         flags, wanted = in_ub(src1_pattern, "src1_pattern"), integer(dst.dtype.bits, signed=False)
         if flags.dtype is not wanted:
-            raise CompileError(f"GatherMask: for {dst.dtype} data src1_pattern must be {wanted}, not {flags.dtype}: "
-                               "ReinterpretCast it")
+            raise CompileError(
+                f"GatherMask: for {dst.dtype} data src1_pattern must be {wanted}, not {flags.dtype}: ReinterpretCast it"
+            )
         kept = _by_flags(target, source, flags._replace(dtype=bit), BLOCK_BYTES * flag_stride, repeats, lanes)
     else:
         kept = _by_pattern(target, source, checks.field(src1_pattern, "src1_pattern", 7, low=1), repeats, lanes)

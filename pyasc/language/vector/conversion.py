@@ -1,4 +1,5 @@
 """`Cast`, and the chip's table of conversions."""
+
 from __future__ import annotations
 
 import functools
@@ -58,8 +59,9 @@ def _check_table(source: DType, target: DType, mode: RoundMode) -> None:
             advice = f"it converts among {', '.join(map(str, CASTS))}, so ReinterpretCast to one of those first"
         raise CompileError(f"Cast has no {source} to {target} on this chip: {advice}")
     if mode not in modes:
-        raise CompileError(f"Cast from {source} to {target} has no {mode.name}: "
-                           f"use {', '.join(allowed.name for allowed in modes)}")
+        raise CompileError(
+            f"Cast from {source} to {target} has no {mode.name}: use {', '.join(allowed.name for allowed in modes)}"
+        )
 
 
 def converted(x: Expr, dtype: DType, mode: RoundMode) -> Scalar:
@@ -79,13 +81,25 @@ def converted(x: Expr, dtype: DType, mode: RoundMode) -> Scalar:
 def _require_whole_bytes(selection: Selection) -> None:
     is_even = ops.select(selection.counted, selection.total, selection.count) % 2 == 0
     unpaired = [(word ^ (word >> 1)) & 0x5555555555555555 for word in (state.MASK_LOW.get(), state.MASK_HIGH.get())]
-    require(ops.and_(is_even, ops.or_(selection.counted, (unpaired[0] | unpaired[1]) == 0)), "field-overflow",
-            "Cast: two int4 elements share a byte, so the count must be even and a mask must take both or neither")
+    require(
+        ops.and_(is_even, ops.or_(selection.counted, (unpaired[0] | unpaired[1]) == 0)),
+        "field-overflow",
+        "Cast: two int4 elements share a byte, so the count must be even and a mask must take both or neither",
+    )
 
 
 @instruction("V", tuple(CASTS))
-def Cast(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, count: Any = None, repeat_times: Scalar = None,
-         repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> Any:
+def Cast(
+    dst: LocalTensor,
+    src: LocalTensor,
+    round_mode: RoundMode,
+    count: Any = None,
+    repeat_times: Scalar = None,
+    repeat_params: UnaryRepeatParams | None = None,
+    is_set_mask: bool = True,
+    *,
+    mask: Any = None,
+) -> Any:
     """Converts src to dst's type. Integer results clamp, with NaN as 0; float32 to float32 rounds to a whole number;
     int32 to half multiplies by the `SetDeqScale` value. A pair or a mode that the chip lacks is refused, with the way
     around it. `Cast(scalar, dtype, round_mode)` is the newer name of `ScalarCast`."""

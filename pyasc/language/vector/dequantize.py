@@ -1,4 +1,5 @@
 """Conversions that multiply by the core's dequantization scale."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -38,8 +39,11 @@ class VdeqInfo(Struct):
 
 
 def _parameter_set(scale: Any, offset: Any, sign_mode: Any) -> tuple[Scalar, Scalar, Scalar]:
-    return (float32(checks.scalar(scale, "scale")), checks.field(offset, "offset", 255, low=-256),
-            ops.cast(ops.truth(checks.scalar(sign_mode, "sign_mode")), int64))
+    return (
+        float32(checks.scalar(scale, "scale")),
+        checks.field(offset, "offset", 255, low=-256),
+        ops.cast(ops.truth(checks.scalar(sign_mode, "sign_mode")), int64),
+    )
 
 
 def _write_table(vdeq: LocalTensor, info: VdeqInfo) -> None:
@@ -54,8 +58,14 @@ def _write_table(vdeq: LocalTensor, info: VdeqInfo) -> None:
 
 
 @instruction()
-def SetDeqScale(scale: Any = None, offset: Any = None, sign_mode: Any = None, *, vdeq: LocalTensor | None = None,
-                vdeq_info: VdeqInfo | None = None) -> None:
+def SetDeqScale(
+    scale: Any = None,
+    offset: Any = None,
+    sign_mode: Any = None,
+    *,
+    vdeq: LocalTensor | None = None,
+    vdeq_info: VdeqInfo | None = None,
+) -> None:
     """`SetDeqScale(scale)` sets the half that int32 is multiplied by on its way to half (1 at first). For int16 to
     8 bits, give `(scale, offset, sign_mode)`, or `(vdeq, vdeq_info)` to put 16 such sets in a uint64 tensor."""
     vdeq, table = scale if isinstance(scale, LocalTensor) else vdeq, _NOT_GIVEN
@@ -101,9 +111,18 @@ _PAIRS = ((int32, float16), (int16, int8), (int16, uint8))
 
 
 @instruction("V", describe_pairs(_PAIRS))
-def CastDeq(dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times: Scalar = None,
-            repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, is_vec_deq: bool = False,
-            half_block: bool = False, *, mask: Any = None) -> None:
+def CastDeq(
+    dst: LocalTensor,
+    src: LocalTensor,
+    count: Any = None,
+    repeat_times: Scalar = None,
+    repeat_params: UnaryRepeatParams | None = None,
+    is_set_mask: bool = True,
+    is_vec_deq: bool = False,
+    half_block: bool = False,
+    *,
+    mask: Any = None,
+) -> None:
     """Converts with the parameters of `SetDeqScale`: int32 gives `src * scale`, and int16 `src * scale + offset`,
     rounded and clamped. Each int16 block fills only the low half of a block of dst, or with `half_block` the high
     half. With `is_vec_deq`, lane j uses set j % 16."""
@@ -117,18 +136,28 @@ def CastDeq(dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times:
         return
     block_stride, repeat_stride = (1, 8) if tail.is_counted else strides_of(repeat_params, 1)[0]
     target = shifted(target, ops.select(checks.scalar(half_block, "half_block"), _SETS, 0))._replace(
-        strides=(BLOCK_BYTES * repeat_stride,), group=_SETS, group_stride=BLOCK_BYTES * block_stride)
+        strides=(BLOCK_BYTES * repeat_stride,), group=_SETS, group_stride=BLOCK_BYTES * block_stride
+    )
     dtype, name = dst.dtype, instruction_name()
     if checks.constant(is_vec_deq, "is_vec_deq"):
-        require(_TABLE.get() != _NOT_GIVEN, "field-overflow",
-                f"{name} with is_vec_deq needs 16 parameter sets: call SetDeqScale(vdeq, vdeq_info) first")
+        require(
+            _TABLE.get() != _NOT_GIVEN,
+            "field-overflow",
+            f"{name} with is_vec_deq needs 16 parameter sets: call SetDeqScale(vdeq, vdeq_info) first",
+        )
         table = at_address(_TABLE.get(), uint64, "vdeq")._replace(strides=(0,), group=_SETS)
         map_lanes(selection, lambda x, word: _by_lane(x, word, dtype), target, source, table)
         return
-    require(_TABLE.get() == _NOT_GIVEN, "field-overflow",
-            f"SetDeqScale was given 16 parameter sets, so {name} needs is_vec_deq=True")
-    require(_SIGN_MODE.get() != int(dtype is uint8), "field-overflow",
-            f"{name}: dst is {dtype}, so SetDeqScale's sign_mode must be {dtype is int8}")
+    require(
+        _TABLE.get() == _NOT_GIVEN,
+        "field-overflow",
+        f"SetDeqScale was given 16 parameter sets, so {name} needs is_vec_deq=True",
+    )
+    require(
+        _SIGN_MODE.get() != int(dtype is uint8),
+        "field-overflow",
+        f"{name}: dst is {dtype}, so SetDeqScale's sign_mode must be {dtype is int8}",
+    )
     scale_bits, offset = ops.bitcast(ops.splat(_SCALE.get(), float32), uint32), ops.splat(_OFFSET.get(), int32)
     map_lanes(selection, lambda x: _requantized(x, _scale(scale_bits), offset, dtype), target, source)
 

@@ -1,4 +1,5 @@
 """Makes an element-wise instruction, with both call forms, out of an expression."""
+
 from __future__ import annotations
 
 import functools
@@ -20,21 +21,47 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Unary(Protocol):
-    def __call__(self, dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times: Scalar = None,
-                 repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None
-                 ) -> None: ...
+    def __call__(
+        self,
+        dst: LocalTensor,
+        src: LocalTensor,
+        count: Any = None,
+        repeat_times: Scalar = None,
+        repeat_params: UnaryRepeatParams | None = None,
+        is_set_mask: bool = True,
+        *,
+        mask: Any = None,
+    ) -> None: ...
 
 
 class Binary(Protocol):
-    def __call__(self, dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Any = None,
-                 repeat_times: Scalar = None, repeat_params: BinaryRepeatParams | None = None,
-                 is_set_mask: bool = True, *, mask: Any = None) -> None: ...
+    def __call__(
+        self,
+        dst: LocalTensor,
+        src0: LocalTensor,
+        src1: LocalTensor,
+        count: Any = None,
+        repeat_times: Scalar = None,
+        repeat_params: BinaryRepeatParams | None = None,
+        is_set_mask: bool = True,
+        *,
+        mask: Any = None,
+    ) -> None: ...
 
 
 class WithScalar(Protocol):
-    def __call__(self, dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None,
-                 repeat_times: Scalar = None, repeat_params: UnaryRepeatParams | None = None,
-                 is_set_mask: bool = True, *, mask: Any = None) -> None: ...
+    def __call__(
+        self,
+        dst: LocalTensor,
+        src: LocalTensor,
+        scalar: Scalar,
+        count: Any = None,
+        repeat_times: Scalar = None,
+        repeat_params: UnaryRepeatParams | None = None,
+        is_set_mask: bool = True,
+        *,
+        mask: Any = None,
+    ) -> None: ...
 
 
 def define(body: Callable[..., None], name: str, dtypes: Sequence[DType] | str, doc: str, pipe: str = "V") -> Any:
@@ -66,8 +93,10 @@ def pair_of(pairs: Sequence[tuple[DType, DType]], dst: Any, **sources: Any) -> l
     if source is dst.dtype and any(a is b for a, b in pairs):
         checks.supported(source, [a for a, b in pairs if a is b])
     if (source, dst.dtype) not in pairs:
-        raise CompileError(f"{instruction_name()} has no {source} to {dst.dtype}: Cast an operand first (it takes "
-                           f"{describe_pairs(pairs)})")
+        raise CompileError(
+            f"{instruction_name()} has no {source} to {dst.dtype}: Cast an operand first (it takes "
+            f"{describe_pairs(pairs)})"
+        )
     return accesses
 
 
@@ -76,30 +105,59 @@ def scalar_operand(value: Any, name: str, dtype: DType) -> Expr:
 
 
 def unary(name: str, function: Callable[[Expr], Scalar], dtypes: Sequence[DType], doc: str) -> Unary:
-    def body(dst: LocalTensor, src: LocalTensor, count: Any = None, repeat_times: Scalar = None,
-             repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+    def body(
+        dst: LocalTensor,
+        src: LocalTensor,
+        count: Any = None,
+        repeat_times: Scalar = None,
+        repeat_params: UnaryRepeatParams | None = None,
+        is_set_mask: bool = True,
+        *,
+        mask: Any = None,
+    ) -> None:
         tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
         selection, accesses = tail.resolve(operands(dtypes, dst=dst, src=src))
         map_lanes(selection, function, *accesses)
+
     return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
 
 
 def binary(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence[DType], doc: str) -> Binary:
-    def body(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: Any = None, repeat_times: Scalar = None,
-             repeat_params: BinaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+    def body(
+        dst: LocalTensor,
+        src0: LocalTensor,
+        src1: LocalTensor,
+        count: Any = None,
+        repeat_times: Scalar = None,
+        repeat_params: BinaryRepeatParams | None = None,
+        is_set_mask: bool = True,
+        *,
+        mask: Any = None,
+    ) -> None:
         tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
         selection, accesses = tail.resolve(operands(dtypes, dst=dst, src0=src0, src1=src1))
         map_lanes(selection, function, *accesses)
+
     return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
 
 
 def with_scalar(name: str, function: Callable[[Expr, Expr], Scalar], dtypes: Sequence[DType], doc: str) -> WithScalar:
-    def body(dst: LocalTensor, src: LocalTensor, scalar: Scalar, count: Any = None, repeat_times: Scalar = None,
-             repeat_params: UnaryRepeatParams | None = None, is_set_mask: bool = True, *, mask: Any = None) -> None:
+    def body(
+        dst: LocalTensor,
+        src: LocalTensor,
+        scalar: Scalar,
+        count: Any = None,
+        repeat_times: Scalar = None,
+        repeat_params: UnaryRepeatParams | None = None,
+        is_set_mask: bool = True,
+        *,
+        mask: Any = None,
+    ) -> None:
         tail = Tail(count, mask, repeat_times, repeat_params, is_set_mask)
         if ops.is_scalar(src) and isinstance(scalar, LocalTensor):
             raise CompileError(f"{name} with the scalar first is not on A2/A3: pass (dst, src, scalar)")
         map_with_scalar(function, operands(dtypes, dst=dst, src=src), scalar, tail)
+
     return define(body, name, dtypes, doc)  # type: ignore[no-any-return]
 
 

@@ -1,4 +1,5 @@
 """The modes of vector instructions, with the device's numbering."""
+
 from __future__ import annotations
 
 from enum import IntEnum

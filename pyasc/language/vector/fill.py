@@ -1,4 +1,5 @@
 """Instructions that fill a tensor: with a scalar, with a block for each element, or with a ramp."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -41,9 +42,17 @@ def _destination(dst: Access, tail: Tail, names: tuple[str, str]) -> tuple[Selec
 
 
 @instruction("V", MOVABLE)
-def Duplicate(dst: LocalTensor, scalar: Scalar, count: Any = None, repeat_times: Scalar = None,
-              dst_block_stride: Scalar = None, dst_repeat_stride: Scalar = None, is_set_mask: bool = True, *,
-              mask: Any = None) -> None:
+def Duplicate(
+    dst: LocalTensor,
+    scalar: Scalar,
+    count: Any = None,
+    repeat_times: Scalar = None,
+    dst_block_stride: Scalar = None,
+    dst_repeat_stride: Scalar = None,
+    is_set_mask: bool = True,
+    *,
+    mask: Any = None,
+) -> None:
     """Fills dst with a scalar."""
     tail = Tail.loose(count, mask, repeat_times, (dst_block_stride, dst_repeat_stride), is_set_mask)
     selection, target = _destination(operands(MOVABLE, dst=dst)[0], tail, ("dst_block_stride", "dst_repeat_stride"))
@@ -63,8 +72,14 @@ def Brcb(dst: LocalTensor, src0: LocalTensor, repeat_times: Scalar, repeat_param
     target, source = operands(MOVABLE, dst=dst, src0=src0)
     target = block_rows(target, checks.expect(repeat_params, BrcbRepeatParams, "repeat_params"), 65535)
     size = dst.dtype.itemsize
-    emit(Map((checks.field(repeat_times, "repeat_times", MAX_REPEATS), 8, BLOCK_BYTES // size), target,
-             ops.operand(0, dst.dtype), (broadcast(source, 8 * size, size),)))
+    emit(
+        Map(
+            (checks.field(repeat_times, "repeat_times", MAX_REPEATS), 8, BLOCK_BYTES // size),
+            target,
+            ops.operand(0, dst.dtype),
+            (broadcast(source, 8 * size, size),),
+        )
+    )
 
 
 def _first_repeat(first: Expr, dtype: DType) -> Access:
@@ -97,13 +112,28 @@ def _ramp(selection: Selection, dst: Access, first: Expr, is_exact: Scalar) -> N
 def _exact_ramp(selection: Selection, dst: Access, first: Expr) -> None:
     for piece in pieces(selection, [dst]):
         index = ops.cast(piece.lane() + piece.repeat() * selection.lanes, float32 if dst.dtype.kind == "f" else int32)
-        emit(Map(piece.shape, piece.accesses[0], ops.cast(ops.cast(first, index.dtype) + index, dst.dtype), (),
-                 piece.where))
+        emit(
+            Map(
+                piece.shape,
+                piece.accesses[0],
+                ops.cast(ops.cast(first, index.dtype) + index, dst.dtype),
+                (),
+                piece.where,
+            )
+        )
 
 
 @instruction("V", NUMBERS)
-def CreateVecIndex(dst: LocalTensor, first_value: Scalar, count: Any = None, repeat_time: Scalar = None,
-                   dst_blk_stride: Scalar = None, dst_rep_stride: Scalar = None, *, mask: Any = None) -> None:
+def CreateVecIndex(
+    dst: LocalTensor,
+    first_value: Scalar,
+    count: Any = None,
+    repeat_time: Scalar = None,
+    dst_blk_stride: Scalar = None,
+    dst_rep_stride: Scalar = None,
+    *,
+    mask: Any = None,
+) -> None:
     """dst[i] = first_value + i, counting masked lanes too. Integers wrap. Floats are rounded block by block and then
     repeat by repeat, which shows only where the values are not representable."""
     dtype = checks.supported(in_ub(dst, "dst").dtype, NUMBERS)

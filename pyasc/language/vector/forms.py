@@ -1,4 +1,5 @@
 """The call forms of vector instructions: a count, or a mask with repeats and strides. All become the same pieces."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
@@ -67,8 +68,9 @@ def dense(access: Access, lanes: int) -> Access:
 def strided(access: Access, block_stride: Scalar, repeat_stride: Scalar) -> Access:
     """An operand with strides in 32-byte blocks, which the caller has checked against their fields."""
     group = 0 if same(block_stride, 1) else 8 * BLOCK_BYTES // access.dtype.bits
-    return access._replace(strides=(BLOCK_BYTES * repeat_stride,), group=group,
-                           group_stride=BLOCK_BYTES * block_stride if group else 0)
+    return access._replace(
+        strides=(BLOCK_BYTES * repeat_stride,), group=group, group_stride=BLOCK_BYTES * block_stride if group else 0
+    )
 
 
 def block_pitch(access: Access) -> Scalar:
@@ -88,14 +90,21 @@ def masked(mask: Any, repeats: Any, lanes: int, is_set_mask: bool = True, max_re
     """The mask form, which sets the mask register or else obeys it."""
     if checks.constant(is_set_mask, "is_set_mask"):
         if ops.is_scalar(mask) and state.COUNTER_MODE.get() is not False:
-            emit(Check(ops.not_(state.COUNTER_MODE.get()), "field-overflow",
-                       f"{instruction_name()}: in counter mode this integer mask is taken as the count, but the device "
-                       "would expand it to a bit pattern first: pass [count, 0]", lenient=True))
+            emit(
+                Check(
+                    ops.not_(state.COUNTER_MODE.get()),
+                    "field-overflow",
+                    f"{instruction_name()}: in counter mode this integer mask is taken as the count, but the device "
+                    "would expand it to a bit pattern first: pass [count, 0]",
+                    lenient=True,
+                )
+            )
         state.set_mask(*encode_mask(mask, state.COUNTER_MODE.get()))
     counter, prefix = state.COUNTER_MODE.get(), state.MASK_PREFIX.get()
     low, high = state.MASK_LOW.get(), state.MASK_HIGH.get()
-    repeats = checks.field(ops.select(counter, 0, checks.integer(repeats, "the repeat count")), "the repeat count",
-                           max_repeats)
+    repeats = checks.field(
+        ops.select(counter, 0, checks.integer(repeats, "the repeat count")), "the repeat count", max_repeats
+    )
     total = checks.field(ops.select(counter, low, 0), "the mask's count")
     if (prefix >= 0) is True:
         return Selection(lanes, counter, total, repeats, ops.minimum(prefix, lanes))
@@ -116,11 +125,16 @@ def encode_mask(mask: Any, counter: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     if ops.is_scalar(mask):
         length = checks.field(mask, "mask")
         prefix = ops.clamp(length, 0, state.ALL_LANES)
-        return (ops.select(counter, length, _low_bits(prefix)), ops.select(counter, 0, _low_bits(prefix - 64)),
-                ops.select(counter, -1, prefix))
+        return (
+            ops.select(counter, length, _low_bits(prefix)),
+            ops.select(counter, 0, _low_bits(prefix - 64)),
+            ops.select(counter, -1, prefix),
+        )
     if not hasattr(mask, "__len__") or len(mask) not in (1, 2):
-        raise CompileError(f"{instruction_name()}: mask must be a number of lanes or a list of two 64-bit words, "
-                           f"not {checks.describe(mask)}")
+        raise CompileError(
+            f"{instruction_name()}: mask must be a number of lanes or a list of two 64-bit words, "
+            f"not {checks.describe(mask)}"
+        )
     words = [checks.integer(word, "mask") for word in mask]
     low, high, *_ = [wrap(word) if ops.is_plain(word) else word for word in (*words, 0)]
     return low, high, -1
@@ -133,8 +147,11 @@ def _low_bits(count: Scalar) -> Scalar:
 
 def _lane_bit(low: Scalar, high: Scalar, lanes: int) -> Expr:
     lane = ops.position()
-    words = [ops.splat(ops.cast(ops.cast(word, uint64) >> shift, uint32), uint32)
-             for word in (low, high) for shift in (0, 32)]
+    words = [
+        ops.splat(ops.cast(ops.cast(word, uint64) >> shift, uint32), uint32)
+        for word in (low, high)
+        for shift in (0, 32)
+    ]
     word = words[0]
     for index in range(1, min(4, lanes // 32)):
         word = ops.select(lane >= 32 * index, words[index], word)
@@ -145,8 +162,9 @@ def rectangles(selection: Selection, accesses: Sequence[Access]) -> Iterator[Rec
     """Splits a call into its equal repeats, and the partial one that ends a count."""
     lanes, counted_ = selection.lanes, selection.counted
     repeats = ops.select(counted_, selection.total // lanes, selection.repeats)
-    yield Rectangle(0, repeats, ops.select(counted_, lanes, selection.count), ops.or_(counted_, selection.where),
-                    list(accesses))
+    yield Rectangle(
+        0, repeats, ops.select(counted_, lanes, selection.count), ops.or_(counted_, selection.where), list(accesses)
+    )
     if not same(rest := ops.select(counted_, selection.total % lanes, 0), 0):
         yield Rectangle(repeats, 1, rest, True, [shifted(access, repeats * access.strides[0]) for access in accesses])
 
@@ -154,8 +172,11 @@ def rectangles(selection: Selection, accesses: Sequence[Access]) -> Iterator[Rec
 def pieces(selection: Selection, accesses: Sequence[Access]) -> Iterator[Piece]:
     """Splits a call into rectangles, or into one row when its lanes are contiguous in every operand."""
     position, count = ops.position(), ops.select(selection.counted, selection.lanes, selection.count)
-    if ops.or_(selection.counted, selection.where) is True and ops.is_plain(count) and all(
-            not access.group and same(8 * access.strides[0], count * access.dtype.bits) for access in accesses):
+    if (
+        ops.or_(selection.counted, selection.where) is True
+        and ops.is_plain(count)
+        and all(not access.group and same(8 * access.strides[0], count * access.dtype.bits) for access in accesses)
+    ):
         total = ops.select(selection.counted, selection.total, selection.repeats * count)
         yield Piece((total,), _one_row(accesses), True, lambda: position // count, lambda: position % count)
         return

@@ -1,4 +1,5 @@
 """Instructions that read at offsets which another tensor holds."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -44,13 +45,26 @@ def _element(dtype: DType, further: Scalar = None) -> Expr:
 
 def _require_whole_blocks(offsets: Access, shape: tuple[Scalar, ...]) -> None:
     excess = ops.widen(reduce("max", shape, ops.operand(0, uint32) & BLOCK_BYTES - 1, offsets))
-    require(excess == 0, "ub-misaligned",
-            f"{instruction_name()}: {offsets.name} holds a byte offset that is {{}} past a multiple of 32", excess)
+    require(
+        excess == 0,
+        "ub-misaligned",
+        f"{instruction_name()}: {offsets.name} holds a byte offset that is {{}} past a multiple of 32",
+        excess,
+    )
 
 
 @instruction("V", MOVABLE)
-def Gather(dst: LocalTensor, src: LocalTensor, src_offset: LocalTensor, src_base: Scalar, count: Any = None,
-           repeat_times: Scalar = None, dst_rep_stride: Scalar = None, *, mask: Any = None) -> None:
+def Gather(
+    dst: LocalTensor,
+    src: LocalTensor,
+    src_offset: LocalTensor,
+    src_base: Scalar,
+    count: Any = None,
+    repeat_times: Scalar = None,
+    dst_rep_stride: Scalar = None,
+    *,
+    mask: Any = None,
+) -> None:
     """dst[i] = the element `src_base + src_offset[i]` bytes into src. Offsets are uint32 multiples of the element
     size. They may reach past src, but not past UB."""
     (target, source), offsets = operands(MOVABLE, dst=dst, src=src), _offsets(src_offset, "src_offset")
@@ -65,16 +79,24 @@ def Gather(dst: LocalTensor, src: LocalTensor, src_offset: LocalTensor, src_base
 
 
 @instruction("V", (uint16, uint32))
-def Gatherb(dst: LocalTensor, src0: LocalTensor, offset: LocalTensor, repeat_times: Scalar,
-            repeat_params: GatherRepeatParams) -> None:
+def Gatherb(
+    dst: LocalTensor, src0: LocalTensor, offset: LocalTensor, repeat_times: Scalar, repeat_params: GatherRepeatParams
+) -> None:
     """Each repeat takes the next eight uint32 byte offsets, multiples of 32, and copies the blocks of src0 there."""
     (target, source), offsets = operands((uint16, uint32), dst=dst, src0=src0), _offsets(offset, "offset")
     target = block_rows(target, checks.expect(repeat_params, GatherRepeatParams, "repeat_params"), 255)
     repeats = checks.field(repeat_times, "repeat_times", MAX_REPEATS)
     state.set_mask()
     _require_whole_blocks(offsets, (8 * repeats,))
-    emit(Map((repeats, 8, 8), target._replace(dtype=uint32), _element(uint32, 4 * ops.position()),
-             (broadcast(offsets, 32, 4),), tables=(unbounded(source)._replace(dtype=uint32),)))
+    emit(
+        Map(
+            (repeats, 8, 8),
+            target._replace(dtype=uint32),
+            _element(uint32, 4 * ops.position()),
+            (broadcast(offsets, 32, 4),),
+            tables=(unbounded(source)._replace(dtype=uint32),),
+        )
+    )
 
 
 def _per_block(access: Access, step: Scalar, block_step: Scalar) -> Access:
@@ -89,8 +111,17 @@ def _selected_by_block(selection: Selection) -> Expr:
 
 
 @inline
-def _interpolate(selection: Selection, dst: Access, table: Access, offsets: Access, weights: Access,
-                 own_weights: Scalar, h_repeat: Scalar, v_repeat: Scalar, v_r_offset: Scalar) -> None:
+def _interpolate(
+    selection: Selection,
+    dst: Access,
+    table: Access,
+    offsets: Access,
+    weights: Access,
+    own_weights: Scalar,
+    h_repeat: Scalar,
+    v_repeat: Scalar,
+    v_r_offset: Scalar,
+) -> None:
     blocks, total = (selection.count + 15) // 16, private(VALUES, float16, BLOCK_BYTES)
     where = _selected_by_block(selection)
     product = _element(float16, 2 * ops.position()) * ops.operand(1, float16)
@@ -98,20 +129,40 @@ def _interpolate(selection: Selection, dst: Access, table: Access, offsets: Acce
         for h in range(h_repeat):
             term = v * h_repeat + h
             _require_whole_blocks(shifted(offsets, 32 * term), (blocks,))
-            sources = (_per_block(offsets, 32 * term, 4),
-                       _per_block(weights, ops.select(own_weights, 16, 2) * term, ops.select(own_weights, 2, 0)))
+            sources = (
+                _per_block(offsets, 32 * term, 4),
+                _per_block(weights, ops.select(own_weights, 16, 2) * term, ops.select(own_weights, 2, 0)),
+            )
             if h == 0:
                 emit(Map((blocks, 16), total, float_steps(product), sources, where, (table,)))
             else:
-                emit(Map((blocks, 16), total, float_steps(ops.operand(2, float16) + product), (*sources, total), where,
-                         (table,)))
+                emit(
+                    Map(
+                        (blocks, 16),
+                        total,
+                        float_steps(ops.operand(2, float16) + product),
+                        (*sources, total),
+                        where,
+                        (table,),
+                    )
+                )
         emit(Map((blocks, 16), shifted(dst, 2 * v * v_r_offset), ops.operand(0, float16), (total,), where))
 
 
 @instruction("V", (float16,))
-def BilinearInterpolation(dst: LocalTensor, src0: LocalTensor, src0_offset: LocalTensor, src1: LocalTensor, mask: Any,
-                          h_repeat: Scalar, repeat_mode: Scalar, dst_blk_stride: Scalar, v_r_offset: Scalar,
-                          v_repeat: Scalar, shared_tmp_buffer: LocalTensor) -> None:
+def BilinearInterpolation(
+    dst: LocalTensor,
+    src0: LocalTensor,
+    src0_offset: LocalTensor,
+    src1: LocalTensor,
+    mask: Any,
+    h_repeat: Scalar,
+    repeat_mode: Scalar,
+    dst_blk_stride: Scalar,
+    v_r_offset: Scalar,
+    v_repeat: Scalar,
+    shared_tmp_buffer: LocalTensor,
+) -> None:
     """Each of `v_repeat` outputs, `v_r_offset` elements apart, is the sum of `h_repeat` terms. A term is eight blocks
     of src0, at the next eight byte offsets, times the next weight of src1, or with `repeat_mode` a weight each."""
     target, source, weights = operands((float16,), dst=dst, src0=src0, src1=src1)
@@ -121,9 +172,21 @@ def BilinearInterpolation(dst: LocalTensor, src0: LocalTensor, src0_offset: Loca
     checks.field(h_repeat * v_repeat, "h_repeat * v_repeat", MAX_REPEATS)
     v_r_offset = checks.field(v_r_offset, "v_r_offset", 65534, low=128)
     require(v_r_offset % 16 == 0, "ub-misaligned", "v_r_offset is {}, but must be a multiple of 16", v_r_offset)
-    require(ops.not_(state.COUNTER_MODE.get()), "field-overflow",
-            "BilinearInterpolation does not work in counter mode: call SetMaskNorm first")
+    require(
+        ops.not_(state.COUNTER_MODE.get()),
+        "field-overflow",
+        "BilinearInterpolation does not work in counter mode: call SetMaskNorm first",
+    )
     selection, block_stride = masked(mask, 1, 128), checks.field(dst_blk_stride, "dst_blk_stride", 65535)
     require_distinct_blocks(selection, target, block_stride)
-    _interpolate(selection, target._replace(strides=(BLOCK_BYTES * block_stride,)), unbounded(source), offsets, weights,
-                 ops.truth(checks.scalar(repeat_mode, "repeat_mode")), h_repeat, v_repeat, v_r_offset)
+    _interpolate(
+        selection,
+        target._replace(strides=(BLOCK_BYTES * block_stride,)),
+        unbounded(source),
+        offsets,
+        weights,
+        ops.truth(checks.scalar(repeat_mode, "repeat_mode")),
+        h_repeat,
+        v_repeat,
+        v_r_offset,
+    )

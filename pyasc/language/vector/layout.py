@@ -1,4 +1,5 @@
 """Transposes."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -48,8 +49,13 @@ class TransDataTo5HDParams(Struct):
 def transpose_dense(dst: Access, src: Access, matrices: Scalar, rows: Scalar, columns: Scalar) -> None:
     """Transposes matrices that follow each other with no gaps."""
     size = src.dtype.itemsize
-    emit(reordering.Transpose((matrices, rows, columns), dst._replace(strides=(rows * columns * size, rows * size)),
-                              src._replace(strides=(rows * columns * size, columns * size))))
+    emit(
+        reordering.Transpose(
+            (matrices, rows, columns),
+            dst._replace(strides=(rows * columns * size, rows * size)),
+            src._replace(strides=(rows * columns * size, columns * size)),
+        )
+    )
 
 
 def _transpose_4d(kind: Any, dst: LocalTensor, src: LocalTensor, params: TransposeParamsExt) -> None:
@@ -62,22 +68,31 @@ def _transpose_4d(kind: Any, dst: LocalTensor, src: LocalTensor, params: Transpo
         Transpose(dst, src)
         return
     if kind not in (TransposeType.TRANSPOSE_NCHW2NHWC, TransposeType.TRANSPOSE_NHWC2NCHW):
-        raise CompileError(f"Transpose does not support {kind.name}: it does TRANSPOSE_ND2ND_B16, TRANSPOSE_NCHW2NHWC "
-                           "and TRANSPOSE_NHWC2NCHW")
+        raise CompileError(
+            f"Transpose does not support {kind.name}: it does TRANSPOSE_ND2ND_B16, TRANSPOSE_NCHW2NHWC "
+            "and TRANSPOSE_NHWC2NCHW"
+        )
     target, source = operands(_DTYPES, dst=dst, src=src)
     n, h, w = (checks.field(getattr(params, name), name, 65535) for name in ("n_size", "h_size", "w_size"))
     channels, pixels = checks.field(params.c_size, "c_size", 4095), checks.field(h * w, "h_size * w_size", 4095)
     per_block = BLOCK_BYTES // src.dtype.itemsize
-    require(ops.any_of(pixels % per_block == 0, n == 0, channels == 0), "ub-misaligned",
-            f"Transpose: h_size * w_size is {{}}, but must fill whole 32-byte blocks: pad it to a multiple of "
-            f"{per_block}", pixels)
+    require(
+        ops.any_of(pixels % per_block == 0, n == 0, channels == 0),
+        "ub-misaligned",
+        f"Transpose: h_size * w_size is {{}}, but must fill whole 32-byte blocks: pad it to a multiple of {per_block}",
+        pixels,
+    )
     shape = (channels, pixels) if kind is TransposeType.TRANSPOSE_NCHW2NHWC else (pixels, channels)
     transpose_dense(target, source, n, *shape)
 
 
 @instruction("V", _DTYPES)
-def Transpose(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor | None = None,
-              params: TransposeParamsExt | None = None) -> None:
+def Transpose(
+    dst: LocalTensor,
+    src: LocalTensor,
+    shared_tmp_buffer: LocalTensor | None = None,
+    params: TransposeParamsExt | None = None,
+) -> None:
     """Transposes one 16 x 16 matrix of 16-bit elements, in place if need be. With a scratch tensor and `params` it
     also turns dense NCHW into NHWC or back, where H * W fills whole blocks and dst does not overlap src."""
     if shared_tmp_buffer is None and params is None:
@@ -95,8 +110,10 @@ def _entries(given: Any, name: str) -> list[Any]:
         operands((uint64,), **{name: given})
         return [given.GetValue(index) for index in range(TILE)]
     if not hasattr(given, "__len__") or len(given) != TILE:
-        raise CompileError(f"TransDataTo5HD: {name} must be a list of {TILE} tensors or addresses, or a uint64 tensor "
-                           "that holds the addresses")
+        raise CompileError(
+            f"TransDataTo5HD: {name} must be a list of {TILE} tensors or addresses, or a uint64 tensor "
+            "that holds the addresses"
+        )
     return list(given)
 
 
@@ -111,8 +128,12 @@ def _transpose_blocks(dtype: DType, dsts: list[Any], srcs: list[Any], params: Tr
         start = ops.select(repeats == 1, stride, 0)  # a lone repeat counts as the second
         if dtype.bits == 8:
             start += ops.select(checks.scalar(getattr(params, f"{side}_high_half"), f"{side}_high_half"), TILE, 0)
-        blocks = [in_ub(entry, f"{side}_list[{index}]") if isinstance(entry, LocalTensor) else
-                  at_address(entry, dtype, f"{side}_list[{index}]") for index, entry in enumerate(entries)]
+        blocks = [
+            in_ub(entry, f"{side}_list[{index}]")
+            if isinstance(entry, LocalTensor)
+            else at_address(entry, dtype, f"{side}_list[{index}]")
+            for index, entry in enumerate(entries)
+        ]
         return tuple(shifted(block, start)._replace(dtype=dtype, strides=(stride,)) for block in blocks)
 
     emit(reordering.TransposeRows((repeats, tile_columns(dtype.bits)), rows(dsts, "dst"), rows(srcs, "src")))

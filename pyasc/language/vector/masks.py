@@ -1,4 +1,5 @@
 """The mask mode and the mask register, which calls with `is_set_mask=False` obey."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -33,8 +34,14 @@ def ResetMask() -> None:
 
 
 @instruction()
-def SetVectorMask(mask_high: Scalar = None, mask_low: Scalar = None, *, length: Scalar = None, dtype: Any = None,
-                  mode: MaskMode = MaskMode.NORMAL) -> None:
+def SetVectorMask(
+    mask_high: Scalar = None,
+    mask_low: Scalar = None,
+    *,
+    length: Scalar = None,
+    dtype: Any = None,
+    mode: MaskMode = MaskMode.NORMAL,
+) -> None:
     """Sets the mask register to two 64-bit words, high first, or to one `length`: that many lanes, or with
     `mode=MaskMode.COUNTER` that count. `mode` does not switch the core's mode."""
     counter = checks.member(mode, MaskMode, "mode") is MaskMode.COUNTER

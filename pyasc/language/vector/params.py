@@ -1,4 +1,5 @@
 """The strides of the mask form, and the trailing arguments that choose between the two forms."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -40,17 +41,28 @@ class BinaryRepeatParams(Struct):
 
 def strides_of(params: Any, sources: int) -> Strides:
     """The checked block and repeat strides of the destination and of one or two sources."""
-    kind, names, limit = ((UnaryRepeatParams, ("dst", "src"), 65535) if sources == 1 else
-                          (BinaryRepeatParams, ("dst", "src0", "src1"), 255))
+    kind, names, limit = (
+        (UnaryRepeatParams, ("dst", "src"), 65535)
+        if sources == 1
+        else (BinaryRepeatParams, ("dst", "src0", "src1"), 255)
+    )
     checks.expect(params, kind, "repeat_params")
-    return [(checks.field(getattr(params, f"{name}_blk_stride"), f"{name}_blk_stride", limit),
-             checks.field(getattr(params, f"{name}_rep_stride"), f"{name}_rep_stride", 255)) for name in names]
+    return [
+        (
+            checks.field(getattr(params, f"{name}_blk_stride"), f"{name}_blk_stride", limit),
+            checks.field(getattr(params, f"{name}_rep_stride"), f"{name}_rep_stride", 255),
+        )
+        for name in names
+    ]
 
 
 def require_distinct_blocks(selection: Selection, dst: Access, block_stride: Scalar) -> None:
     one_block = ops.select(selection.counted, selection.total, selection.count) * dst.dtype.bits <= 256
-    require(ops.or_(block_stride != 0, one_block), "field-overflow",
-            f"{instruction_name()}: a destination block stride of 0 would write every block to one place")
+    require(
+        ops.or_(block_stride != 0, one_block),
+        "field-overflow",
+        f"{instruction_name()}: a destination block stride of 0 would write every block to one place",
+    )
 
 
 class Tail(NamedTuple):

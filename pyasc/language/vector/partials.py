@@ -1,4 +1,5 @@
 """Reductions with a result for each repeat, each block or each pair of lanes."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -42,8 +43,10 @@ class _Call(NamedTuple):
 
     def resolve(self, output_bytes: int) -> tuple[Selection, Access, Access]:
         """The lanes, dst and src, where a repeat's output has this size."""
-        dst_stride, *src_strides = (checks.field(getattr(self, name), name, 65535)
-                                    for name in ("dst_rep_stride", "src_blk_stride", "src_rep_stride"))
+        dst_stride, *src_strides = (
+            checks.field(getattr(self, name), name, 65535)
+            for name in ("dst_rep_stride", "src_blk_stride", "src_rep_stride")
+        )
         dst = in_ub(self.dst, "dst", min(output_bytes, BLOCK_BYTES))._replace(strides=(output_bytes * dst_stride,))
         src = strided(in_ub(self.src, "src"), *src_strides)
         return masked(self.mask, self.repeats, lanes_per_repeat(src.dtype), self.is_set_mask), dst, src
@@ -57,8 +60,14 @@ def _by_repeat(op: str, call: _Call, order: Any = ReduceOrder.ORDER_ONLY_VALUE) 
     keeps_result = op != "sum" and current().has(READS_RESULTS)
     if order is ReduceOrder.ORDER_ONLY_VALUE and not keeps_result:
         for part in rectangles(selection, [dst, src]):
-            reduce(op, (part.rows, part.count), ops.operand(0, dtype), part.accesses[1], dst=part.accesses[0],
-                   where=part.where)
+            reduce(
+                op,
+                (part.rows, part.count),
+                ops.operand(0, dtype),
+                part.accesses[1],
+                dst=part.accesses[0],
+                where=part.where,
+            )
         return
     values, indices = private(VALUES, dtype, dtype.itemsize), private(INDICES, int32, int32.itemsize)
     rows = sum(_extremes(op, part) for part in rectangles(selection, [src, values, indices]))
@@ -77,8 +86,15 @@ def _extremes(op: str, part: Rectangle) -> Scalar:
     (src, values, indices), shape = part.accesses, (part.rows, part.count)
     element, extreme = ops.operand(0, src.dtype), ops.operand(1, src.dtype)
     reduce(op, shape, element, src, dst=values, where=part.where)
-    reduce("min", shape, index_if(element, extreme, ops.position()), src, broadcast(values, *values.strides),
-           dst=indices, where=part.where)
+    reduce(
+        "min",
+        shape,
+        index_if(element, extreme, ops.position()),
+        src,
+        broadcast(values, *values.strides),
+        dst=indices,
+        where=part.where,
+    )
     return ops.select(part.count > 0, part.rows, 0)
 
 
@@ -108,10 +124,14 @@ def _by_block(op: str, call: _Call) -> None:
     selection, dst, src = call.resolve(8 * dtype.itemsize)
     for part in rectangles(selection, [dst, src]):
         target, source = part.accesses
-        reduce(op, (part.rows, -(-part.count // per_block), per_block), ops.operand(0, dtype),
-               source._replace(strides=(*src.strides, block_pitch(src)), group=0, group_stride=0),
-               dst=target._replace(strides=(*dst.strides, dtype.itemsize)),
-               where=_is_active(part, ops.position(-2) * per_block + ops.position(), per_block))
+        reduce(
+            op,
+            (part.rows, -(-part.count // per_block), per_block),
+            ops.operand(0, dtype),
+            source._replace(strides=(*src.strides, block_pitch(src)), group=0, group_stride=0),
+            dst=target._replace(strides=(*dst.strides, dtype.itemsize)),
+            where=_is_active(part, ops.position(-2) * per_block + ops.position(), per_block),
+        )
 
 
 def _add_pairs(call: _Call) -> None:
@@ -123,8 +143,15 @@ def _add_pairs(call: _Call) -> None:
     for part in rectangles(selection, [dst, src._replace(dtype=pair, group=src.group // 2)]):
         active = [_is_active(part, 2 * ops.position() + place, 2) for place in (0, 1)]
         first, second = (ops.select(flag, half, 0) for flag, half in zip(active, halves, strict=True))
-        emit(Map((part.rows, (part.count + 1) // 2), part.accesses[0], float_steps(first + second),
-                 (part.accesses[1],), ops.or_(*active)))
+        emit(
+            Map(
+                (part.rows, (part.count + 1) // 2),
+                part.accesses[0],
+                float_steps(first + second),
+                (part.accesses[1],),
+                ops.or_(*active),
+            )
+        )
 
 
 def _op(reduce_type: Any) -> str:
@@ -132,37 +159,81 @@ def _op(reduce_type: Any) -> str:
 
 
 @instruction("V", FLOATS)
-def WholeReduceSum(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
-                   src_blk_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True) -> None:
+def WholeReduceSum(
+    dst: LocalTensor,
+    src: LocalTensor,
+    mask: Any,
+    repeat_time: Scalar,
+    dst_rep_stride: Scalar,
+    src_blk_stride: Scalar,
+    src_rep_stride: Scalar,
+    is_set_mask: bool = True,
+) -> None:
     """dst[r * dst_rep_stride] = the sum of repeat r, as a tree over adjacent lanes that rounds at every node."""
     _by_repeat("sum", _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask))
 
 
 @instruction("V", FLOATS)
-def RepeatReduceSum(dst: LocalTensor, src: LocalTensor, repeat_time: Scalar, mask: Any, dst_blk_stride: Scalar,
-                    src_blk_stride: Scalar, dst_rep_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True
-                    ) -> None:
+def RepeatReduceSum(
+    dst: LocalTensor,
+    src: LocalTensor,
+    repeat_time: Scalar,
+    mask: Any,
+    dst_blk_stride: Scalar,
+    src_blk_stride: Scalar,
+    dst_rep_stride: Scalar,
+    src_rep_stride: Scalar,
+    is_set_mask: bool = True,
+) -> None:
     """`WholeReduceSum` with its arguments in another order. `dst_blk_stride` is unused."""
     WholeReduceSum(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
 
 
 def _whole_extreme(name: str, op: str, adjective: str) -> Callable[..., None]:
-    def body(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
-             src_blk_stride: Scalar, src_rep_stride: Scalar, order: ReduceOrder = ReduceOrder.ORDER_VALUE_INDEX,
-             is_set_mask: bool = True) -> None:
+    def body(
+        dst: LocalTensor,
+        src: LocalTensor,
+        mask: Any,
+        repeat_time: Scalar,
+        dst_rep_stride: Scalar,
+        src_blk_stride: Scalar,
+        src_rep_stride: Scalar,
+        order: ReduceOrder = ReduceOrder.ORDER_VALUE_INDEX,
+        is_set_mask: bool = True,
+    ) -> None:
         call = _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
         _by_repeat(op, call, order)
-    return define(body, name, FLOATS, (
-        f"For each repeat, its {adjective} element and that element's first lane, as `order` says. A lane is raw "
-        "unsigned bits in an element's slot, or a uint32 when alone. `dst_rep_stride` counts one repeat's outputs."))
+
+    return define(
+        body,
+        name,
+        FLOATS,
+        (
+            f"For each repeat, its {adjective} element and that element's first lane, as `order` says. A lane is raw "
+            "unsigned bits in an element's slot, or a uint32 when alone. `dst_rep_stride` counts one repeat's outputs."
+        ),
+    )
 
 
 def _block_reduce(name: str, op: str, result: str) -> Callable[..., None]:
-    def body(dst: LocalTensor, src: LocalTensor, repeat: Scalar, mask: Any, dst_rep_stride: Scalar,
-             src_blk_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True) -> None:
+    def body(
+        dst: LocalTensor,
+        src: LocalTensor,
+        repeat: Scalar,
+        mask: Any,
+        dst_rep_stride: Scalar,
+        src_blk_stride: Scalar,
+        src_rep_stride: Scalar,
+        is_set_mask: bool = True,
+    ) -> None:
         _by_block(op, _Call(dst, src, mask, repeat, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask))
-    return define(body, name, FLOATS, (
-        f"dst[8 * r * dst_rep_stride + b] = the {result} of block b of repeat r, if the block has an active lane."))
+
+    return define(
+        body,
+        name,
+        FLOATS,
+        (f"dst[8 * r * dst_rep_stride + b] = the {result} of block b of repeat r, if the block has an active lane."),
+    )
 
 
 WholeReduceMax = _whole_extreme("WholeReduceMax", "max", "greatest")
@@ -173,34 +244,70 @@ BlockReduceMin = _block_reduce("BlockReduceMin", "min", "minimum")
 
 
 @instruction("V", FLOATS)
-def PairReduceSum(dst: LocalTensor, src: LocalTensor, repeat_time: Scalar, mask: Any, dst_rep_stride: Scalar,
-                  src_blk_stride: Scalar, src_rep_stride: Scalar, is_set_mask: bool = True) -> None:
+def PairReduceSum(
+    dst: LocalTensor,
+    src: LocalTensor,
+    repeat_time: Scalar,
+    mask: Any,
+    dst_rep_stride: Scalar,
+    src_blk_stride: Scalar,
+    src_rep_stride: Scalar,
+    is_set_mask: bool = True,
+) -> None:
     """Adds each pair of adjacent lanes that has an active one. `dst_rep_stride` counts half repeats."""
     _add_pairs(_Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask))
 
 
 @instruction("V", FLOATS)
-def ReduceRepeat(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
-                 src_blk_stride: Scalar, src_rep_stride: Scalar, order: ReduceOrder = ReduceOrder.ORDER_VALUE_INDEX, *,
-                 reduce_type: ReduceType, is_set_mask: bool = True) -> None:
+def ReduceRepeat(
+    dst: LocalTensor,
+    src: LocalTensor,
+    mask: Any,
+    repeat_time: Scalar,
+    dst_rep_stride: Scalar,
+    src_blk_stride: Scalar,
+    src_rep_stride: Scalar,
+    order: ReduceOrder = ReduceOrder.ORDER_VALUE_INDEX,
+    *,
+    reduce_type: ReduceType,
+    is_set_mask: bool = True,
+) -> None:
     """The newer name of `WholeReduceSum`, `WholeReduceMax` and `WholeReduceMin`. A sum ignores `order`."""
     call = _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
     _by_repeat(_op(reduce_type), call, order)
 
 
 @instruction("V", FLOATS)
-def ReduceDataBlock(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
-                    src_blk_stride: Scalar, src_rep_stride: Scalar, *, reduce_type: ReduceType,
-                    is_set_mask: bool = True) -> None:
+def ReduceDataBlock(
+    dst: LocalTensor,
+    src: LocalTensor,
+    mask: Any,
+    repeat_time: Scalar,
+    dst_rep_stride: Scalar,
+    src_blk_stride: Scalar,
+    src_rep_stride: Scalar,
+    *,
+    reduce_type: ReduceType,
+    is_set_mask: bool = True,
+) -> None:
     """The newer name of `BlockReduceSum`, `BlockReduceMax` and `BlockReduceMin`, with the mask first."""
     call = _Call(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
     _by_block(_op(reduce_type), call)
 
 
 @instruction("V", FLOATS)
-def ReducePairElem(dst: LocalTensor, src: LocalTensor, mask: Any, repeat_time: Scalar, dst_rep_stride: Scalar,
-                   src_blk_stride: Scalar, src_rep_stride: Scalar, *, reduce_type: ReduceType = ReduceType.SUM,
-                   is_set_mask: bool = True) -> None:
+def ReducePairElem(
+    dst: LocalTensor,
+    src: LocalTensor,
+    mask: Any,
+    repeat_time: Scalar,
+    dst_rep_stride: Scalar,
+    src_blk_stride: Scalar,
+    src_rep_stride: Scalar,
+    *,
+    reduce_type: ReduceType = ReduceType.SUM,
+    is_set_mask: bool = True,
+) -> None:
     """The newer name of `PairReduceSum`, with the mask first."""
     if _op(reduce_type) != "sum":
         raise CompileError("ReducePairElem has only SUM: split the pairs with GatherMask, then use Max or Min")

@@ -1,4 +1,5 @@
 """Conversions under each rounding mode, as expressions of lanes or of scalars."""
+
 from __future__ import annotations
 
 import math
@@ -17,8 +18,12 @@ def _ties_away(x: Expr) -> Scalar:
 
 
 _INTEGRAL: dict[RoundMode, Callable[[Expr], Scalar]] = {
-    RoundMode.CAST_NONE: ops.rint, RoundMode.CAST_RINT: ops.rint, RoundMode.CAST_FLOOR: ops.floor,
-    RoundMode.CAST_CEIL: ops.ceil, RoundMode.CAST_ROUND: _ties_away, RoundMode.CAST_TRUNC: ops.trunc,
+    RoundMode.CAST_NONE: ops.rint,
+    RoundMode.CAST_RINT: ops.rint,
+    RoundMode.CAST_FLOOR: ops.floor,
+    RoundMode.CAST_CEIL: ops.ceil,
+    RoundMode.CAST_ROUND: _ties_away,
+    RoundMode.CAST_TRUNC: ops.trunc,
 }
 
 

@@ -1,4 +1,5 @@
 """The saturation switches, and the operations that obey them. Left alone, they cost nothing."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -66,6 +67,7 @@ def _arithmetic(operation: Callable[[Scalar, Scalar], Scalar]) -> Callable[[Expr
             return operation(a, b)
         exact = operation(*[ops.cast(x, integer(2 * a.dtype.bits)) for x in (a, b)])
         return ops.select(_INT.get(), _clamped(exact, a.dtype), operation(a, b))
+
     return apply
 
 

@@ -1,4 +1,5 @@
 """Memory that instructions use besides their operands' buffers."""
+
 from __future__ import annotations
 
 from typing import Any
@@ -41,8 +42,16 @@ def unbounded(access: Access) -> Access:
 def at_address(address: Any, dtype: DType, name: str, alignment: int = 32) -> Access:
     """An operand given as a byte address in UB."""
     address = checks.integer(address, name)
-    require(ops.within(address, 0, UB_BYTES), "ub-out-of-bounds",
-            f"{instruction_name()}: {name} is byte address {{}}, outside UB's {UB_BYTES} bytes", address)
-    require(address % alignment == 0, "ub-misaligned",
-            f"{instruction_name()}: {name} is byte address {{}}, which is no multiple of {alignment}", address)
+    require(
+        ops.within(address, 0, UB_BYTES),
+        "ub-out-of-bounds",
+        f"{instruction_name()}: {name} is byte address {{}}, outside UB's {UB_BYTES} bytes",
+        address,
+    )
+    require(
+        address % alignment == 0,
+        "ub-misaligned",
+        f"{instruction_name()}: {name} is byte address {{}}, which is no multiple of {alignment}",
+        address,
+    )
     return unbounded(Access(whole(UB).moved(ops.clamp(address, 0, UB_BYTES)), dtype, name=name))

@@ -1,4 +1,5 @@
 """Sorts. They work on 8-byte records: a half or float32 score in the first four bytes, and a uint32 index after it."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -64,8 +65,14 @@ def score_of(record: Expr, dtype: DType) -> Scalar:
 def _sort(dst: Any, scores: dict[str, Any], indices: dict[str, Any], repeat_time: Any, is_full: bool) -> None:
     (target, source), (index,) = operands(FLOATS, dst=dst, **scores), operands((uint32,), **indices)
     groups, dtype = checks.field(repeat_time, "repeat_time", MAX_REPEATS), target.dtype
-    emit(Map((_GROUP * groups,), private(RECORDS, uint64), record(ops.operand(0, dtype), ops.operand(1, uint32)),
-             (source, index)))
+    emit(
+        Map(
+            (_GROUP * groups,),
+            private(RECORDS, uint64),
+            record(ops.operand(0, dtype), ops.operand(1, uint32)),
+            (source, index),
+        )
+    )
     shape, pitch = (ops.select(is_full, 1, groups), ops.select(is_full, _GROUP * groups, _GROUP)), _GROUP * RECORD_BYTES
     target = target._replace(dtype=uint64, strides=(pitch,))
     emit(reordering.Sort(shape, target, private(RECORDS, uint64, pitch), dtype))
@@ -79,8 +86,14 @@ def Sort32(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, repeat_time: 
 
 
 @instruction("V", FLOATS)
-def Sort(dst: LocalTensor, concat: LocalTensor, index: LocalTensor, tmp: LocalTensor, repeat_time: Scalar,
-         is_full_sort: bool = False) -> None:
+def Sort(
+    dst: LocalTensor,
+    concat: LocalTensor,
+    index: LocalTensor,
+    tmp: LocalTensor,
+    repeat_time: Scalar,
+    is_full_sort: bool = False,
+) -> None:
     """`Sort32`, or with `is_full_sort` one sorted run of all `32 * repeat_time` records."""
     checks.expect(tmp, LocalTensor, "tmp")
     _sort(dst, {"concat": concat}, {"index": index}, repeat_time, checks.scalar(is_full_sort, "is_full_sort"))
@@ -129,9 +142,15 @@ def _outranks(a: Scalar, b: Scalar) -> Scalar:
 
 def _until_exhausted(lists: list[Access], lengths: list[Scalar], valid: list[Scalar], dtype: DType) -> list[Scalar]:
     """How many records of each list come no later than the first record that ends its list."""
-    scores = [reduce("max", (ops.minimum(length, 1),), ops.operand(0, dtype),  # a load that an empty list skips
-                     shifted(records, RECORD_BYTES * (length - 1))._replace(dtype=dtype))
-              for records, length in zip(lists, lengths, strict=True)]
+    scores = [
+        reduce(
+            "max",
+            (ops.minimum(length, 1),),
+            ops.operand(0, dtype),  # a load that an empty list skips
+            shifted(records, RECORD_BYTES * (length - 1))._replace(dtype=dtype),
+        )
+        for records, length in zip(lists, lengths, strict=True)
+    ]
     last, ending = scores[0], 0
     for number, candidate in enumerate(scores[1:], 1):
         ends_first = ops.and_(valid[number], _outranks(candidate, last))
@@ -162,8 +181,12 @@ def _merge_once(dst: Access, lists: Sequence[Access], counts: Sequence[Scalar], 
 def _lists(dst: Any, sort_list: Any, valid_bit: Scalar) -> tuple[list[Access], list[Scalar]]:
     """The lists that may take part, and whether each does."""
     checks.expect(sort_list, MrgSortSrcList, "sort_list")
-    require(ops.any_of(*[valid_bit == bits for bits in (3, 7, 15)]), "field-overflow",
-            "MrgSort: valid_bit is {}, but must be 3, 7 or 15, for two, three or four lists", valid_bit)
+    require(
+        ops.any_of(*[valid_bit == bits for bits in (3, 7, 15)]),
+        "field-overflow",
+        "MrgSort: valid_bit is {}, but must be 3, 7 or 15, for two, three or four lists",
+        valid_bit,
+    )
     lists, valid = [], []
     for number in range(_LISTS):
         name, used = f"src{number + 1}", (valid_bit >> number) & 1 != 0
@@ -193,28 +216,45 @@ def _fill(target: Any, values: tuple[Scalar, ...]) -> None:
 
 
 @instruction("V", FLOATS)
-def MrgSort(dst: LocalTensor, sort_list: MrgSortSrcList, params: Any = None, sorted_num: Any = None,
-            valid_bit: Scalar = None, repeat_time: Scalar = None, is_exhausted_suspension: bool = False, *,
-            element_count_list: Any = None) -> None:
+def MrgSort(
+    dst: LocalTensor,
+    sort_list: MrgSortSrcList,
+    params: Any = None,
+    sorted_num: Any = None,
+    valid_bit: Scalar = None,
+    repeat_time: Scalar = None,
+    is_exhausted_suspension: bool = False,
+    *,
+    element_count_list: Any = None,
+) -> None:
     """Merges two to four sorted runs of records, ties going to the earlier one. It takes a `MrgSort4Info`, or
     `element_count_list, sorted_num, valid_bit, repeat_time`; a list or array `sorted_num` gets the records taken from
     each run. With suspension it stops when one run is used up. Several repeats need four equal runs, back to back."""
     target, info = operands(FLOATS, dst=dst)[0], params
     if not isinstance(params, MrgSort4Info):
-        info = MrgSort4Info(element_count_list if params is None else params, is_exhausted_suspension, valid_bit,
-                            repeat_time)
+        info = MrgSort4Info(
+            element_count_list if params is None else params, is_exhausted_suspension, valid_bit, repeat_time
+        )
     if not hasattr(info.element_lengths, "__len__") or len(info.element_lengths) != _LISTS:
         raise CompileError("MrgSort needs a MrgSort4Info or an element_count_list, with the lengths of four lists")
     lists, valid = _lists(dst, sort_list, checks.integer(info.valid_bit, "valid_bit"))
-    lengths = tuple(checks.field(ops.select(used, checks.integer(length, "a length"), 0), "a length", _MAX_LENGTH)
-                    for used, length in zip(valid, info.element_lengths, strict=False))
+    lengths = tuple(
+        checks.field(ops.select(used, checks.integer(length, "a length"), 0), "a length", _MAX_LENGTH)
+        for used, length in zip(valid, info.element_lengths, strict=False)
+    )
     repeats = checks.field(info.repeat_times, "the repeat count", MAX_REPEATS)
     suspends = ops.truth(checks.scalar(info.if_exhausted_suspension, "the suspension flag"))
     start = lists[0].span.address
-    in_a_row = [ops.and_(length == lengths[0], records.span.address == start + RECORD_BYTES * i * length)
-                for i, (records, length) in enumerate(zip(lists, lengths, strict=True))]
-    require(ops.or_(repeats <= 1, ops.all_of(info.valid_bit == 15, ops.not_(suspends), *in_a_row)), "field-overflow",
-            "MrgSort: {} repeats need four lists of one length, stored back to back, and no suspension", repeats)
+    in_a_row = [
+        ops.and_(length == lengths[0], records.span.address == start + RECORD_BYTES * i * length)
+        for i, (records, length) in enumerate(zip(lists, lengths, strict=True))
+    ]
+    require(
+        ops.or_(repeats <= 1, ops.all_of(info.valid_bit == 15, ops.not_(suspends), *in_a_row)),
+        "field-overflow",
+        "MrgSort: {} repeats need four lists of one length, stored back to back, and no suspension",
+        repeats,
+    )
     counts = _counts(suspends, tuple(lists), lengths, tuple(valid), dst.dtype)
     _merge(target._replace(dtype=uint64), tuple(lists), counts, repeats, dst.dtype)
     taken = (*[ops.select(repeats > 0, count, 0) for count in counts], *[0] * (_LISTS - len(counts)))

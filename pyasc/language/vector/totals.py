@@ -1,4 +1,5 @@
 """Reductions of a whole tensor to one element, and the registers that keep such results."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -42,11 +43,13 @@ class _Source:
         """`value` takes each element and its offset in src."""
         element, position = ops.operand(0, self.dtype), ops.position()
         if self.is_one_row:
-            return reduce(op, (self.selection.total,), value(element, position), self.access,
-                          where=self.selection.where)
+            return reduce(
+                op, (self.selection.total,), value(element, position), self.access, where=self.selection.where
+            )
         pitch = self.access.strides[0] // self.dtype.itemsize
-        return reduce_repeats(op, self.selection, self.access, dtype,
-                              lambda repeat: value(element, repeat * pitch + position))
+        return reduce_repeats(
+            op, self.selection, self.access, dtype, lambda repeat: value(element, repeat * pitch + position)
+        )
 
     @property
     def has_elements(self) -> Scalar:
@@ -55,8 +58,12 @@ class _Source:
 
 
 def _one_row(selection: Selection) -> Selection:
-    return Selection(selection.lanes, True, ops.select(selection.counted, selection.total, selection.count),
-                     where=ops.or_(selection.counted, selection.where))
+    return Selection(
+        selection.lanes,
+        True,
+        ops.select(selection.counted, selection.total, selection.count),
+        where=ops.or_(selection.counted, selection.where),
+    )
 
 
 @inline
@@ -66,9 +73,17 @@ def _store_if(condition: Scalar, dst: Access, index: int, value: Expr) -> None:
 
 
 @instruction("V", FLOATS)
-def ReduceSum(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor, count: Any = None,
-              repeat_time: Scalar = None, src_rep_stride: Scalar = None, is_set_mask: bool = True, *, mask: Any = None
-              ) -> None:
+def ReduceSum(
+    dst: LocalTensor,
+    src: LocalTensor,
+    shared_tmp_buffer: LocalTensor,
+    count: Any = None,
+    repeat_time: Scalar = None,
+    src_rep_stride: Scalar = None,
+    is_set_mask: bool = True,
+    *,
+    mask: Any = None,
+) -> None:
     """dst[0] = the sum of src. Each repeat is added as a tree over adjacent lanes, rounding at every node. The count
     form then adds the repeats in order, and the mask form goes on with the tree. In float32 the count form adds the
     repeats first, lane by lane, so its last bits may differ from the device's."""
@@ -81,9 +96,17 @@ def ReduceSum(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor
 
 
 def _extreme(name: str, op: str, doc: str) -> Callable[..., None]:
-    def body(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor, count: Any = None,
-             repeat_time: Scalar = None, src_rep_stride: Scalar = None, cal_index: bool = False, *, mask: Any = None
-             ) -> None:
+    def body(
+        dst: LocalTensor,
+        src: LocalTensor,
+        shared_tmp_buffer: LocalTensor,
+        count: Any = None,
+        repeat_time: Scalar = None,
+        src_rep_stride: Scalar = None,
+        cal_index: bool = False,
+        *,
+        mask: Any = None,
+    ) -> None:
         if mask is None and src_rep_stride is None and repeat_time is not None:  # cal_index, after a count
             cal_index, repeat_time = repeat_time, None
         source = _Source(dst, src, shared_tmp_buffer, Tail(count, mask, repeat_time, src_rep_stride, True))
@@ -97,6 +120,7 @@ def _extreme(name: str, op: str, doc: str) -> Callable[..., None]:
         _store_if(source.has_elements, target, 0, best)
         if current().has(READS_RESULTS):
             LAST_EXTREME.set(ops.widen(best))
+
     return define(body, name, FLOATS, doc)  # type: ignore[no-any-return]
 
 

@@ -2,6 +2,7 @@
 
 It never explains a mismatch. Whatever no plan accepts goes to the Python binder, which has the error messages.
 """
+
 from __future__ import annotations
 
 import ctypes
@@ -120,8 +121,9 @@ def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
         Fetch.ENTRY: lambda: fn.call(PTR, "PyDict_GetItemWithError", step.holder, step.key),
         Fetch.ELEMENT: lambda: hold(fn, call, fn.call(PTR, "PySequence_GetItem", word(found, step.parent, PTR), key)),
         Fetch.FIELD: lambda: hold(fn, call, fn.call(PTR, "PyObject_GetAttr", word(found, step.parent, PTR), step.key)),
-        Fetch.RESULT: lambda: hold(fn, call, fn.call(
-            PTR, "PyObject_VectorcallDict", step.holder, found + 8 * step.parent, key, null(fn))),
+        Fetch.RESULT: lambda: hold(
+            fn, call, fn.call(PTR, "PyObject_VectorcallDict", step.holder, found + 8 * step.parent, key, null(fn))
+        ),
     }
     for way, get in ways.items():
         with fn.if_(step.fetch.eq(way)):
@@ -227,8 +229,11 @@ def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords
         call.code, call.word_count, call.nbytes, call.object_count = plan.code, 0, 0, 0
         hold(fn, call, keep(plan.owner))
         hold(fn, call, keep(entry))  # another thread may drop it from the list
-        with (fn.if_(equal(fn, keywords, plan.keywords)), fn.if_(follow(fn, call, plan, arguments + 8)),
-              fn.if_(configure(fn, call, plan, word(arguments, 0, PTR)))):
+        with (
+            fn.if_(equal(fn, keywords, plan.keywords)),
+            fn.if_(follow(fn, call, plan, arguments + 8)),
+            fn.if_(configure(fn, call, plan, word(arguments, 0, PTR))),
+        ):
             with fn.if_(index.get() > 1):
                 promote(fn, plans, index.get() - 1)
             result = launch(fn, call)

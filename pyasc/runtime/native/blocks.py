@@ -1,4 +1,5 @@
 """Running blocks on one thread: its core, its memory and its floating-point mode."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -74,9 +75,19 @@ def poll(fn: Function, core: Value) -> None:
 def prepare_core(fn: Function, core: Value, job: Ref, memory: Value) -> None:
     streaming = fn.cast("zext", job.nbytes > the_settings(fn).cache_bytes, I64)
     fields: dict[int, Operand] = {
-        Core.ARGUMENTS: job.words, Core.BLOCKS: job.blocks, Core.MEMORY: memory, Core.SHARED: 0,
-        Core.LIMIT: job.at("limit"), Core.STREAMING: streaming, Core.LOG: log_record.address(fn), Core.RESUME: 0,
-        Core.POLL: poll.address(fn), Core.STOP: 0, JOB: job, STATUS: Status.WAITING}
+        Core.ARGUMENTS: job.words,
+        Core.BLOCKS: job.blocks,
+        Core.MEMORY: memory,
+        Core.SHARED: 0,
+        Core.LIMIT: job.at("limit"),
+        Core.STREAMING: streaming,
+        Core.LOG: log_record.address(fn),
+        Core.RESUME: 0,
+        Core.POLL: poll.address(fn),
+        Core.STOP: 0,
+        JOB: job,
+        STATUS: Status.WAITING,
+    }
     for index, value in fields.items():
         set_word(core, index, value)
 

@@ -1,4 +1,5 @@
 """Shorthand for writing the launcher: routines, structures, atomics and a few calls into C."""
+
 from __future__ import annotations
 
 import ctypes
@@ -83,8 +84,13 @@ class Routine:
             if function.name == self.name:
                 return function
         fn = module.function(self.name, self._result, self._types, exported, self._attributes)
-        self._body(fn, *(value if isinstance(kind, str) else Ref(kind, value)
-                         for kind, value in zip(self._parameters, fn.arguments, strict=True)))
+        self._body(
+            fn,
+            *(
+                value if isinstance(kind, str) else Ref(kind, value)
+                for kind, value in zip(self._parameters, fn.arguments, strict=True)
+            ),
+        )
         return fn
 
     def address(self, fn: Function) -> Value:

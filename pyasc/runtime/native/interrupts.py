@@ -3,6 +3,7 @@
 Only the main thread can run Python's signal handlers, and it may be deep in a kernel's loop. So its loops poll the
 pool's alarm, which a ticker thread rings now and then. The ticker ends when nobody has answered for a while.
 """
+
 from __future__ import annotations
 
 from ...jit.llvm.builder import I32, PTR, VOID, Function, Value

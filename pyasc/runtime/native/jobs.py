@@ -1,4 +1,5 @@
 """Running one launch from start to end, without the GIL."""
+
 from __future__ import annotations
 
 from ...jit.abi import SHARED_BYTES, Core
@@ -121,8 +122,14 @@ def free_scratch(scratch: Ref) -> None:
 def begin_job(fn: Function, job: Ref, code: Ref, blocks: Value, words: Value, nbytes: Value) -> None:
     """Fills in a job and counts it. The GIL is held."""
     job.clear()
-    fields: dict[str, Operand] = {"code": code, "words": words, "blocks": blocks, "nbytes": nbytes, "limit": NO_LIMIT,
-                                  "instances": blocks * code.instances_per_block}
+    fields: dict[str, Operand] = {
+        "code": code,
+        "words": words,
+        "blocks": blocks,
+        "nbytes": nbytes,
+        "limit": NO_LIMIT,
+        "instances": blocks * code.instances_per_block,
+    }
     for name, value in fields.items():
         setattr(job, name, value)
     set_word(code.launches, 0, fn.load(I64, code.launches, 8) + 1)

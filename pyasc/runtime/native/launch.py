@@ -1,4 +1,5 @@
 """Starting a launch whose arguments are bound. The GIL is held on entry and on return."""
+
 from __future__ import annotations
 
 import ctypes
@@ -29,9 +30,14 @@ class Call(ctypes.Structure):
     """The first of `objects` owns the code, and the others own the arrays."""
 
     _fields_ = [
-        ("code", ctypes.POINTER(Code)), ("blocks", ctypes.c_int64), ("queue", ctypes.POINTER(Queue)),
-        ("words", ctypes.c_void_p), ("word_count", ctypes.c_int64), ("nbytes", ctypes.c_int64),
-        ("objects", ctypes.c_void_p), ("object_count", ctypes.c_int64),
+        ("code", ctypes.POINTER(Code)),
+        ("blocks", ctypes.c_int64),
+        ("queue", ctypes.POINTER(Queue)),
+        ("words", ctypes.c_void_p),
+        ("word_count", ctypes.c_int64),
+        ("nbytes", ctypes.c_int64),
+        ("objects", ctypes.c_void_p),
+        ("object_count", ctypes.c_int64),
     ]
 
 
@@ -84,8 +90,17 @@ def launch(fn: Function, call: Ref) -> None:
 
 
 @routine(PTR, Code, I64, Queue, PTR, I64, I64, PTR, PTR)
-def submit(fn: Function, code: Ref, blocks: Value, queue: Ref, words: Value, word_count: Value, nbytes: Value,
-           owner: Value, arrays: Value) -> None:
+def submit(
+    fn: Function,
+    code: Ref,
+    blocks: Value,
+    queue: Ref,
+    words: Value,
+    word_count: Value,
+    nbytes: Value,
+    owner: Value,
+    arrays: Value,
+) -> None:
     """The entry for the Python binder."""
     call, objects = local(fn, Call), fn.alloca("[2 x ptr]")
     set_word(objects, 0, owner)

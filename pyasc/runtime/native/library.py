@@ -1,4 +1,5 @@
 """The launcher as Python calls it."""
+
 from __future__ import annotations
 
 import ctypes
@@ -53,6 +54,7 @@ def new_bell() -> int:
 
 def _compile() -> bytes:
     from .module import object_code
+
     return object_code()
 
 

@@ -3,6 +3,7 @@
 What is kept does not depend on timing. A block's output ends at its first record past the cap, and a block is dropped
 when the blocks below it have filled the launch's cap.
 """
+
 from __future__ import annotations
 
 import ctypes

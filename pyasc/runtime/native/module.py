@@ -1,4 +1,5 @@
 """Compiles the launcher."""
+
 from __future__ import annotations
 
 from ...jit.llvm import compiler, target

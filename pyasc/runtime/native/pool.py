@@ -8,6 +8,7 @@ PyTorch's OpenMP threads spin for milliseconds after each call, and would starve
 thread seats them in place of our workers. OpenMP does wait for every thread, so when that keeps stalling on a busy
 machine, we go back to our own for a while.
 """
+
 from __future__ import annotations
 
 import ctypes

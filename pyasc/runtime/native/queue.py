@@ -3,6 +3,7 @@
 The thread starts with the first task and holds a reference to the stream. It takes the GIL only to pass on news, and
 to end, which it does when it has been idle for a moment. Finished tasks are freed by whoever holds the GIL next.
 """
+
 from __future__ import annotations
 
 import ctypes

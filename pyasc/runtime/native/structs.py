@@ -1,4 +1,5 @@
 """The memory that Python and the launcher share. Every field is 64 bits wide."""
+
 from __future__ import annotations
 
 from ctypes import POINTER, Structure, c_double, c_int64, c_void_p
@@ -30,11 +31,11 @@ class Code(Structure):
 
     _fields_ = [
         ("entry", c_void_p),
-        ("memory_bytes", c_int64),        # a multiple of the page size
+        ("memory_bytes", c_int64),  # a multiple of the page size
         ("instances_per_block", c_int64),
         ("waits", c_int64),
-        ("launches", c_void_p),           # the kernel's counter
-        ("cost", c_double),               # nanoseconds per byte of the arguments, as recently measured
+        ("launches", c_void_p),  # the kernel's counter
+        ("cost", c_double),  # nanoseconds per byte of the arguments, as recently measured
     ]
 
 
@@ -52,20 +53,20 @@ class Job(Structure):
         ("words", c_void_p),
         ("blocks", c_int64),
         ("instances", c_int64),
-        ("nbytes", c_int64),              # of all its arrays
-        ("limit", c_int64),               # instances above it stop, or never start
-        ("thread_state", c_void_p),       # of the main thread, if that is the caller: it runs the signal handlers
-        ("lock", c_int64),                # guards the fault and the log
+        ("nbytes", c_int64),  # of all its arrays
+        ("limit", c_int64),  # instances above it stop, or never start
+        ("thread_state", c_void_p),  # of the main thread, if that is the caller: it runs the signal handlers
+        ("lock", c_int64),  # guards the fault and the log
         ("outcome", c_int64),
         ("fault_block", c_int64),
         ("fault_code", c_int64),
         ("fault_values", c_int64 * FAULT_VALUES),
         ("warnings", Buffer),
-        ("outputs", POINTER(Buffer)),     # one per instance, from the first record on
+        ("outputs", POINTER(Buffer)),  # one per instance, from the first record on
         ("output_bytes", c_int64),
-        ("dropped_outputs", c_int64),     # how many of the last instances had their output dropped
-        ("cores", c_void_p),              # one per instance, if blocks wait for each other
-        ("progressed", c_int64),          # whether some block got further in this round
+        ("dropped_outputs", c_int64),  # how many of the last instances had their output dropped
+        ("cores", c_void_p),  # one per instance, if blocks wait for each other
+        ("progressed", c_int64),  # whether some block got further in this round
     ]
 
 
@@ -77,12 +78,12 @@ class Seat(Structure):
     """A thread's place in the pool, on cache lines of its own. Seat 0 is the caller's."""
 
     _fields_ = [
-        ("next", c_int64),                # the unclaimed instances of its share
+        ("next", c_int64),  # the unclaimed instances of its share
         ("stop", c_int64),
         ("parked", c_int64),
-        ("bell", c_void_p),               # a lock that the parked worker waits on
+        ("bell", c_void_p),  # a lock that the parked worker waits on
         ("scratch", Scratch),
-        ("guest_scratch", Scratch),       # of an OpenMP thread, since the worker may turn up for the same job
+        ("guest_scratch", Scratch),  # of an OpenMP thread, since the worker may turn up for the same job
         ("_padding", c_int64 * 6),
     ]
 
@@ -104,7 +105,7 @@ class Settings(Structure):
         ("main_thread", c_int64),
         ("clock", c_int64),
         ("simulations", c_void_p),
-        ("omp_parallel", c_void_p),       # null unless OpenMP's threads are borrowed
+        ("omp_parallel", c_void_p),  # null unless OpenMP's threads are borrowed
         ("omp_thread_number", c_void_p),
         ("omp_max_threads", c_void_p),
     ]
@@ -115,19 +116,19 @@ class Pool(Structure):
 
     _fields_ = [
         ("alarm", c_int64),
-        ("idle_scratch", c_void_p),       # guarded by the GIL
-        ("last_busy", c_int64),           # when a job that was worth sharing last ended
+        ("idle_scratch", c_void_p),  # guarded by the GIL
+        ("last_busy", c_int64),  # when a job that was worth sharing last ended
         ("owned", c_int64),
         ("workers", c_int64),
-        ("all_left", c_void_p),           # a lock that the caller waits on
+        ("all_left", c_void_p),  # a lock that the caller waits on
         ("avoid_openmp_until", c_int64),
         ("_padding", c_int64 * 9),
-        ("generation", c_int64),          # counts the jobs; spinning workers watch it
-        ("gate", c_int64),                # how many workers are in the job, and the flags of `pool.py`
+        ("generation", c_int64),  # counts the jobs; spinning workers watch it
+        ("gate", c_int64),  # how many workers are in the job, and the flags of `pool.py`
         ("job", POINTER(Job)),
-        ("team", c_int64),                # the seats that have a share
-        ("chunk", c_int64),               # instances claimed at a time
-        ("linger", c_int64),              # whether workers should expect another job at once
+        ("team", c_int64),  # the seats that have a share
+        ("chunk", c_int64),  # instances claimed at a time
+        ("linger", c_int64),  # whether workers should expect another job at once
         ("_more_padding", c_int64 * 10),
         ("seats", Seat * MAX_THREADS),
     ]
@@ -137,11 +138,11 @@ class Marker(Structure):
     """A point in a stream."""
 
     _fields_ = [
-        ("ticket", c_int64),              # its task is complete when this many are
-        ("reached", c_int64),             # set just before that
+        ("ticket", c_int64),  # its task is complete when this many are
+        ("reached", c_int64),  # set just before that
         ("failed", c_int64),
         ("time", c_int64),
-        ("turnstile", c_void_p),          # a lock that is held until it is reached
+        ("turnstile", c_void_p),  # a lock that is held until it is reached
     ]
 
 
@@ -159,7 +160,7 @@ class Task(Structure):
         ("next", c_void_p),
         ("action", c_int64),
         ("marker", POINTER(Marker)),
-        ("held", c_int64),                # how many objects; the first is its owner
+        ("held", c_int64),  # how many objects; the first is its owner
         ("job", Job),
     ]
 
@@ -168,17 +169,17 @@ class Queue(Structure):
     """A stream. Threads that hold the GIL add and free tasks, and the stream's own thread runs them."""
 
     _fields_ = [
-        ("stream", c_void_p),             # the Python object
-        ("oldest", POINTER(Task)),        # the first task that has not been freed
+        ("stream", c_void_p),  # the Python object
+        ("oldest", POINTER(Task)),  # the first task that has not been freed
         ("newest", POINTER(Task)),
         ("queued", c_int64),
         ("freed", c_int64),
-        ("thread", c_int64),              # 0 while it has none
+        ("thread", c_int64),  # 0 while it has none
         ("_padding", c_int64 * 10),
-        ("current", POINTER(Task)),       # the task that runs next
+        ("current", POINTER(Task)),  # the task that runs next
         ("completed", c_int64),
-        ("failed", c_int64),              # launches are dropped while this is set
-        ("retiring", c_int64),            # the thread should end as soon as it is idle
+        ("failed", c_int64),  # launches are dropped while this is set
+        ("retiring", c_int64),  # the thread should end as soon as it is idle
         ("seat", Seat),
     ]
 
@@ -186,32 +187,38 @@ class Queue(Structure):
 class Fetch(IntEnum):
     """Where a step of a plan finds its object."""
 
-    ARGUMENT = 0      # number `key` of the call
-    OBJECT = auto()   # `holder` itself
-    ITEM = auto()     # number `key` of the tuple that step `parent` found
+    ARGUMENT = 0  # number `key` of the call
+    OBJECT = auto()  # `holder` itself
+    ITEM = auto()  # number `key` of the tuple that step `parent` found
     ELEMENT = auto()  # likewise of a list
-    FIELD = auto()    # the attribute `key` of what step `parent` found
-    ENTRY = auto()    # the entry `key` of the dict `holder`, or null
-    RESULT = auto()   # of calling `holder`; if `key` is 1, on what step `parent` found
+    FIELD = auto()  # the attribute `key` of what step `parent` found
+    ENTRY = auto()  # the entry `key` of the dict `holder`, or null
+    RESULT = auto()  # of calling `holder`; if `key` is 1, on what step `parent` found
 
 
 class Expect(IntEnum):
     """What the object must be. All but SAME first compare its type."""
 
-    SAME = 0          # as `value`
-    EQUAL = auto()    # to `value`
+    SAME = 0  # as `value`
+    EQUAL = auto()  # to `value`
     INSTANCE = auto()
-    SIZED = auto()    # of length `number`
+    SIZED = auto()  # of length `number`
     INTEGER = auto()  # which is an array's size if `number` is 1
     FLOAT = auto()
-    NUMPY = auto()    # an array of dtype `value`, with the flags in `number`, whose upper half is the item size
-    TORCH = auto()    # a tensor with the TorchLayout `value` and the DLPack dtype `number`
+    NUMPY = auto()  # an array of dtype `value`, with the flags in `number`, whose upper half is the item size
+    TORCH = auto()  # a tensor with the TorchLayout `value` and the DLPack dtype `number`
 
 
 class Step(Structure):
     _fields_ = [
-        ("fetch", c_int64), ("parent", c_int64), ("holder", c_void_p), ("key", c_void_p),
-        ("expect", c_int64), ("cls", c_void_p), ("value", c_void_p), ("number", c_int64),
+        ("fetch", c_int64),
+        ("parent", c_int64),
+        ("holder", c_void_p),
+        ("key", c_void_p),
+        ("expect", c_int64),
+        ("cls", c_void_p),
+        ("value", c_void_p),
+        ("number", c_int64),
     ]
 
 
@@ -223,11 +230,11 @@ class Plan(Structure):
 
     _fields_ = [
         ("positional", c_int64),
-        ("keywords", c_void_p),           # a tuple of names, or null
+        ("keywords", c_void_p),  # a tuple of names, or null
         ("steps", c_int64),
         ("code", POINTER(Code)),
         ("owner", c_void_p),
-        ("stream_class", c_void_p),       # null if the kernel's launches are never queued
+        ("stream_class", c_void_p),  # null if the kernel's launches are never queued
     ]
 
 
@@ -235,8 +242,15 @@ class NumpyArray(Structure):
     """The start of NumPy's PyArrayObject. `dimensions` and `flags` are 32 bits wide."""
 
     _fields_ = [
-        ("references", c_int64), ("cls", c_void_p), ("data", c_void_p), ("dimensions", c_int64), ("shape", c_void_p),
-        ("strides", c_void_p), ("base", c_void_p), ("dtype", c_void_p), ("flags", c_int64),
+        ("references", c_int64),
+        ("cls", c_void_p),
+        ("data", c_void_p),
+        ("dimensions", c_int64),
+        ("shape", c_void_p),
+        ("strides", c_void_p),
+        ("base", c_void_p),
+        ("dtype", c_void_p),
+        ("flags", c_int64),
     ]
 
 
@@ -244,7 +258,11 @@ class DLTensor(Structure):
     """DLPack's. `device` is a 32-bit type and a 32-bit number; `form` is the 32-bit rank and then the dtype."""
 
     _fields_ = [
-        ("data", c_void_p), ("device", c_int64), ("form", c_int64), ("shape", c_void_p), ("strides", c_void_p),
+        ("data", c_void_p),
+        ("device", c_int64),
+        ("form", c_int64),
+        ("shape", c_void_p),
+        ("strides", c_void_p),
         ("byte_offset", c_int64),
     ]
 
@@ -257,10 +275,10 @@ class TorchLayout(Structure):
 
     _fields_ = [
         ("describe", c_void_p),
-        ("core", c_int64),                # in the Python object: the TensorImpl
-        ("flags", c_int64),               # in that: its dispatch keys, and the StorageImpl
+        ("core", c_int64),  # in the Python object: the TensorImpl
+        ("flags", c_int64),  # in that: its dispatch keys, and the StorageImpl
         ("storage", c_int64),
-        ("start", c_int64),               # in the StorageImpl
+        ("start", c_int64),  # in the StorageImpl
         ("nbytes", c_int64),
-        ("negated", c_int64),             # the dispatch key of lazy negation
+        ("negated", c_int64),  # the dispatch key of lazy negation
     ]

@@ -1,4 +1,5 @@
 """The map of one core's UB."""
+
 from __future__ import annotations
 
 import linecache
@@ -47,8 +48,11 @@ class BufferMap:
         if buffer not in self.buffers:
             self.buffers.append(buffer)
         self.peak = max(self.peak, buffer.end)
-        self._freed = {(lower, upper): site for (lower, upper), site in self._freed.items()
-                       if upper <= buffer.start or buffer.end <= lower}
+        self._freed = {
+            (lower, upper): site
+            for (lower, upper), site in self._freed.items()
+            if upper <= buffer.start or buffer.end <= lower
+        }
 
     def touched(self, end: int) -> None:
         """Tensors at fixed addresses are only known by their use."""

@@ -1,4 +1,5 @@
 """Vector clocks: which operations are known to finish before which others start."""
+
 from __future__ import annotations
 
 from typing import NamedTuple
@@ -63,7 +64,7 @@ class Clocks:
     def snapshot(self, pipe: int) -> Clock:
         """What a flag set on this pipe now would stand for."""
         done = self.done[pipe]
-        return (*done[:pipe], self.issued[pipe], *done[pipe + 1:])
+        return (*done[:pipe], self.issued[pipe], *done[pipe + 1 :])
 
     def release(self, pipe: int) -> Clock:
         self.close(pipe)

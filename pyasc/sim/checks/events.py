@@ -1,4 +1,5 @@
 """Flags, queue events and the pool of event ids."""
+
 from __future__ import annotations
 
 import functools
@@ -42,17 +43,26 @@ class Events:
         if not 0 <= flag < EVENT_IDS and flag not in self._held[event]:
             self._report("event-exhausted", f"{event} has the ids 0 to {EVENT_IDS - 1}, but this is id {flag}.", site)
         if (event, flag) in self._raised:
-            self._report("flag-unpaired", f"Flag {flag} of {event} is set again before anything has waited for it, "
-                         f"which can hang the core. Put WaitFlag(HardEvent.{event}, {flag}) between the two, or give "
-                         "them different ids.", self._raised[event, flag][1], site)
+            self._report(
+                "flag-unpaired",
+                f"Flag {flag} of {event} is set again before anything has waited for it, "
+                f"which can hang the core. Put WaitFlag(HardEvent.{event}, {flag}) between the two, or give "
+                "them different ids.",
+                self._raised[event, flag][1],
+                site,
+            )
         self._set(event, flag, site)
 
     def wait_flag(self, site: Site, event: str, flag: int) -> None:
         if (event, flag) not in self._raised:
             raised = [f"flag {other} of {name}" for name, other in self._raised if isinstance(other, int)]
-            self._report("flag-unpaired", f"Nothing has set flag {flag} of {event}, so the device would hang here. Put "
-                         f"SetFlag(HardEvent.{event}, {flag}) before this wait"
-                         + (f" (set so far: {', '.join(raised)})." if raised else "."), site)
+            self._report(
+                "flag-unpaired",
+                f"Nothing has set flag {flag} of {event}, so the device would hang here. Put "
+                f"SetFlag(HardEvent.{event}, {flag}) before this wait"
+                + (f" (set so far: {', '.join(raised)})." if raised else "."),
+                site,
+            )
             self._set(event, flag, site)  # as if it were fixed, so that no race follows from the same mistake
         self._wait(event, flag)
 
@@ -61,9 +71,13 @@ class Events:
         held.add(holder)
         if len(held) > EVENT_IDS:
             reserved = sum(isinstance(other, int) for other in held)
-            self._report("event-exhausted", f"This needs a ninth id of {event}, which has {EVENT_IDS}: AllocEventID "
-                         f"holds {reserved} and queue buffers {len(held) - reserved}. Call ReleaseEventID or "
-                         "FreeAllEvent when done with one, or give the queues fewer buffers.", site)
+            self._report(
+                "event-exhausted",
+                f"This needs a ninth id of {event}, which has {EVENT_IDS}: AllocEventID "
+                f"holds {reserved} and queue buffers {len(held) - reserved}. Call ReleaseEventID or "
+                "FreeAllEvent when done with one, or give the queues fewer buffers.",
+                site,
+            )
 
     def release(self, event: str, holder: Hashable) -> None:
         self._held[event].discard(holder)
@@ -85,8 +99,13 @@ class Events:
         if queued is None:
             return
         if queued != event:
-            self._report("flag-unpaired", f"EnQue set {queued}, but DeQue waits for {event}, so the device would hang. "
-                         "Give both calls the same positions.", site, self._raised[queued, ("queue", buffer)][1])
+            self._report(
+                "flag-unpaired",
+                f"EnQue set {queued}, but DeQue waits for {event}, so the device would hang. "
+                "Give both calls the same positions.",
+                site,
+                self._raised[queued, ("queue", buffer)][1],
+            )
         self._take_over(queued, buffer)
 
     def free(self, site: Site, event: str, buffer: int) -> None:
@@ -106,5 +125,9 @@ class Events:
     def finish(self) -> None:
         for (event, flag), (_, site) in self._raised.items():
             if isinstance(flag, int):
-                self._report("flag-unpaired", f"Flag {flag} of {event} is still set when the kernel ends, and would "
-                             f"let a later kernel's wait through early. Add WaitFlag(HardEvent.{event}, {flag}).", site)
+                self._report(
+                    "flag-unpaired",
+                    f"Flag {flag} of {event} is still set when the kernel ends, and would "
+                    f"let a later kernel's wait through early. Add WaitFlag(HardEvent.{event}, {flag}).",
+                    site,
+                )

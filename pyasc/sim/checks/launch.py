@@ -1,4 +1,5 @@
 """What the checks know about a whole launch, and what they can only say at its end."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -92,9 +93,14 @@ class LaunchChecks:
         if blame not in self._blamed:
             self._blamed.add(blame)
             reader, what = self._first_readers[blame - 1]
-            self.report("uninit-read", f"{subject(reader)} reads {what} that nothing has written, and {effect}. Fill "
-                        "the buffer first (Duplicate), or make the counts cover only what was loaded.", block, reader,
-                        site)
+            self.report(
+                "uninit-read",
+                f"{subject(reader)} reads {what} that nothing has written, and {effect}. Fill "
+                "the buffer first (Duplicate), or make the counts cover only what was loaded.",
+                block,
+                reader,
+                site,
+            )
 
     def stored_unwritten(self, allocation: Allocation, region: Region, record: Record) -> None:
         if len(allocation.suspects) < _MAX_SUSPECT_STORES and region.unwritten().any():
@@ -104,8 +110,12 @@ class LaunchChecks:
         for allocation in self._allocations.values():
             for region, blame, record in allocation.suspects:
                 if region.unwritten().any():
-                    self.unwritten_matters(blame, f"they reach the output '{region.memory.name}' through "
-                                           f"{subject(record.site)}", record.block, record.site)
+                    self.unwritten_matters(
+                        blame,
+                        f"they reach the output '{region.memory.name}' through {subject(record.site)}",
+                        record.block,
+                        record.site,
+                    )
         for argument in self._arguments:
             self._check_coverage(argument, self.allocation(argument))
 
@@ -117,14 +127,21 @@ class LaunchChecks:
             gap = written if gap is None and begin > base + written else gap
             written += end - begin
         if 0 < written < size:
-            self.report("output-unwritten", (
-                f"'{argument.name}' is never read, and {size - written} of its {size} bytes are never written, "
-                f"starting at byte {written if gap is None else gap}. Check the block count and the last tile's "
-                "length."), allocation.first_write.block, allocation.first_write.site)
+            self.report(
+                "output-unwritten",
+                (
+                    f"'{argument.name}' is never read, and {size - written} of its {size} bytes are never written, "
+                    f"starting at byte {written if gap is None else gap}. Check the block count and the last tile's "
+                    "length."
+                ),
+                allocation.first_write.block,
+                allocation.first_write.site,
+            )
 
 
 def subject(site: Site) -> str:
     """The instruction and its line, as in "Add (line 12)"."""
     name = {"__getitem__": "a scalar read", "__setitem__": "a scalar write", "": "scalar code"}.get(
-        site.instruction, site.instruction)
+        site.instruction, site.instruction
+    )
     return f"{name} (line {site.frames[-1].line})" if site.frames else name

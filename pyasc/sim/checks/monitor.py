@@ -1,4 +1,5 @@
 """Watches one core: the machine tells it about every instruction, access, note and signal."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
@@ -50,8 +51,11 @@ class Monitor:
         """Called before every statement. An instruction that moves on to another pipe keeps its frames."""
         if site is self._issued:
             return
-        if site.frames is not self._issued.frames or site.instruction != self._issued.instruction or (
-                site.pipe == self._issued.pipe):
+        if (
+            site.frames is not self._issued.frames
+            or site.instruction != self._issued.instruction
+            or (site.pipe == self._issued.pipe)
+        ):
             self._races.commit()
             self._signalling_pipe = S
         if self._pipe == M:
@@ -66,8 +70,11 @@ class Monitor:
 
     def accessed(self, statement: Statement, regions: list[Region]) -> None:
         pipe, site, races = self._pipe, self._site, self._races
-        touches = [races.touch(region, Record(self._block, pipe, 0, _kind(region), site)) for region in regions
-                   if isinstance(region.memory, Argument) or (region.memory.space is UB and self._is_live(region))]
+        touches = [
+            races.touch(region, Record(self._block, pipe, 0, _kind(region), site))
+            for region in regions
+            if isinstance(region.memory, Argument) or (region.memory.space is UB and self._is_live(region))
+        ]
         races.check(touches)  # auto-sync may add waits, so only then is the operation started and numbered
         self._recording.work(pipe, self._clocks.start(pipe), site, statement, regions)
         for region, shadow, runs, unnumbered in touches:
@@ -77,10 +84,15 @@ class Monitor:
                 self._touched_argument(region.memory, region, record)
         if pipe == V and (broken := forbidden_overlap(statement, regions)):
             dst, src, rule = broken
-            places = [f"{region.access.name} ({self._buffers.describe(region, region.begin, region.end)})"
-                      for region in (dst, src)]
-            self._report("operand-overlap", f"In {site.instruction}, {places[0]} overlaps {places[1]}, but {rule}. Use "
-                         "a separate destination.", site)
+            places = [
+                f"{region.access.name} ({self._buffers.describe(region, region.begin, region.end)})"
+                for region in (dst, src)
+            ]
+            self._report(
+                "operand-overlap",
+                f"In {site.instruction}, {places[0]} overlaps {places[1]}, but {rule}. Use a separate destination.",
+                site,
+            )
 
     def passes_scalar(self, memory: Memory, span: Span, begin: int, end: int, written: bool) -> bool:
         """Does the work of `accessed` for one element, unless there may be something to report or to wait for."""
@@ -106,17 +118,26 @@ class Monitor:
             self._buffers.touched(region.end)
         freed = self._buffers.freed_at(region.access.span)
         if freed:
-            self._report("use-after-free", f"{subject(self._site)} uses "
-                         f"{self._buffers.describe(region, region.begin, region.end)} after {subject(freed)}, so the "
-                         "buffer's next user may overwrite it meanwhile. Free the tensor after its last use.",
-                         self._site, freed)
+            self._report(
+                "use-after-free",
+                f"{subject(self._site)} uses "
+                f"{self._buffers.describe(region, region.begin, region.end)} after {subject(freed)}, so the "
+                "buffer's next user may overwrite it meanwhile. Free the tensor after its last use.",
+                self._site,
+                freed,
+            )
         return not freed
 
     def _reached_reserved(self, end: int) -> None:
-        self._report("ub-reserved", (
-            f"Buffers reach byte {end}, in the top 8 KiB of UB. That is harmless, unless the kernel is to run on a "
-            "device and calls Select, AddDeqRelu or a high-level instruction that takes its scratch from there. Then "
-            "pass reserved=8192 to the tiling, or make the buffers smaller."), self._site)
+        self._report(
+            "ub-reserved",
+            (
+                f"Buffers reach byte {end}, in the top 8 KiB of UB. That is harmless, unless the kernel is to run on a "
+                "device and calls Select, AddDeqRelu or a high-level instruction that takes its scratch from there. "
+                "Then pass reserved=8192 to the tiling, or make the buffers smaller."
+            ),
+            self._site,
+        )
 
     def _touched_argument(self, argument: Argument, region: Region, record: Record) -> None:
         allocation = self._launch.allocation(argument)
@@ -128,15 +149,22 @@ class Monitor:
             self._launch.stored_unwritten(allocation, region, record)
         last = min(region.end, argument.data.size) - 1
         if last >= min(2**32, _NEAR * region.dtype.itemsize):
-            self._report("index-overflow", (
-                f"{subject(record.site)} reaches element {last // region.dtype.itemsize} of '{argument.name}', at byte "
-                f"{last}. In C++, such an offset needs 64-bit variables throughout."), record.site)
+            self._report(
+                "index-overflow",
+                (
+                    f"{subject(record.site)} reaches element {last // region.dtype.itemsize} of '{argument.name}', at "
+                    f"byte {last}. In C++, such an offset needs 64-bit variables throughout."
+                ),
+                record.site,
+            )
 
     def first_reader(self, region: Region) -> int:
         """The blame for the present instruction, which is the first to read these unwritten bytes."""
+
         def what() -> str:
             offsets = region.begin + (region.bit_offsets[region.unwritten() != 0] >> 3)
             return self._buffers.describe(region, int(np.min(offsets)), int(np.max(offsets)) + region.dtype.itemsize)
+
         return self._launch.blame(self._site, what)
 
     def decided(self, blame: int, site: Site) -> None:
@@ -226,5 +254,9 @@ class Monitor:
         self._events.finish()
         for mode, site in self._modes.items():
             if mode != "the vector mask" or "counter mode" not in self._modes:  # together they are one mistake
-                self._report("state-leak", f"The kernel ends with {mode} still set, and the core's next kernel would "
-                             f"inherit it. Call {_TURN_OFF.get(mode, 'InitSocState()')} after the last use.", site)
+                self._report(
+                    "state-leak",
+                    f"The kernel ends with {mode} still set, and the core's next kernel would "
+                    f"inherit it. Call {_TURN_OFF.get(mode, 'InitSocState()')} after the last use.",
+                    site,
+                )

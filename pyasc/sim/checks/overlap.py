@@ -1,4 +1,5 @@
 """The vector unit's rules for a destination that overlaps a source."""
+
 from __future__ import annotations
 
 import numpy as np

@@ -1,4 +1,5 @@
 """Conflicting accesses that nothing orders, within a core and between cores."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -83,6 +84,7 @@ class Races:
     def check(self, touches: list[Touch]) -> None:
         """One missing call often leaves several conflicts. Those that auto-sync resolves go first, and then the one
         with the pipe that has itself waited for most, since its remedy is the likeliest to cover the rest."""
+
         def rank(conflict: Conflict) -> tuple[bool, int]:
             region, _, _, old, new = conflict
             covered = later(self._clocks.done[new.pipe], self._clocks.snapshot(old.pipe))
@@ -122,8 +124,12 @@ class Races:
             return False
         excused = not self._launch.checks_pipes or self._is_automatic(region, old, new)
         if not excused:
-            self._report("same-pipe-race" if old.pipe == new.pipe else "cross-pipe-race",
-                         self._between_pipes(self._bytes(region, begin, end), old, new), old, new)
+            self._report(
+                "same-pipe-race" if old.pipe == new.pipe else "cross-pipe-race",
+                self._between_pipes(self._bytes(region, begin, end), old, new),
+                old,
+                new,
+            )
         # A reported race goes on as if fixed, so that the same missing call is not reported again for other operands.
         self._clocks.order(old.pipe, new.pipe)
         return excused
@@ -144,11 +150,17 @@ class Races:
                 if old.block == new.block and not self._launch.checks_pipes:
                     continue
                 line = begin // CACHE_LINE * CACHE_LINE
-                self._report("scalar-cache-line", (
-                    f"{subject(new.site)} in block {new.block} and {subject(old.site)} in block {old.block} write into "
-                    f"one {CACHE_LINE}-byte cache line, {self._bytes(region, line, line + CACHE_LINE)}. A scalar write "
-                    "stores the whole line back, so the other write can vanish. Keep the two a line apart, or build "
-                    "the values in UB and store them with DataCopyPad."), old, new)
+                self._report(
+                    "scalar-cache-line",
+                    (
+                        f"{subject(new.site)} in block {new.block} and {subject(old.site)} in block {old.block} write "
+                        f"into one {CACHE_LINE}-byte cache line, {self._bytes(region, line, line + CACHE_LINE)}. A "
+                        "scalar write stores the whole line back, so the other write can vanish. Keep the two a line "
+                        "apart, or build the values in UB and store them with DataCopyPad."
+                    ),
+                    old,
+                    new,
+                )
                 return
 
     def _bytes(self, region: Region, begin: int, end: int) -> str:
@@ -160,20 +172,30 @@ class Races:
 
     @staticmethod
     def _between_cores(where: str, old: Record, new: Record) -> str:
-        remedy = ("Put SyncAll() between the two" if old.kind != new.kind else
-                  "Give each block its own range (DataCopyPad stores an exact length), or use atomics or SyncAll()")
-        return (f"{subject(new.site)} in block {new.block} {_VERBS[new.kind]} {where}, which {subject(old.site)} in "
-                f"block {old.block} {_VERBS[old.kind]}, and nothing orders the two cores. {remedy}.")
+        remedy = (
+            "Put SyncAll() between the two"
+            if old.kind != new.kind
+            else "Give each block its own range (DataCopyPad stores an exact length), or use atomics or SyncAll()"
+        )
+        return (
+            f"{subject(new.site)} in block {new.block} {_VERBS[new.kind]} {where}, which {subject(old.site)} in "
+            f"block {old.block} {_VERBS[old.kind]}, and nothing orders the two cores. {remedy}."
+        )
 
     @staticmethod
     def _between_pipes(where: str, old: Record, new: Record) -> str:
         first, then = PIPES[old.pipe], PIPES[new.pipe]
         if new.site.instruction.startswith("asc_"):
             pair = f"PIPE_{first}, PIPE_{then}, id"
-            remedy = (f"asc_sync_pipe(PIPE_{first})" if first == then else
-                      f"asc_sync_notify({pair}) and asc_sync_wait({pair})") + ", or asc_sync(),"
+            remedy = (
+                f"asc_sync_pipe(PIPE_{first})"
+                if first == then
+                else f"asc_sync_notify({pair}) and asc_sync_wait({pair})"
+            ) + ", or asc_sync(),"
         else:
             event = f"HardEvent.{first}_{then}, id"
             remedy = f"PipeBarrier(PIPE_{first})" if first == then else f"SetFlag({event}) and WaitFlag({event})"
-        return (f"{subject(new.site)} on {then} {_VERBS[new.kind]} {where}, which {subject(old.site)} on {first} "
-                f"{_VERBS[old.kind]}, and may start before that has finished. Put {remedy} between the two.")
+        return (
+            f"{subject(new.site)} on {then} {_VERBS[new.kind]} {where}, which {subject(old.site)} on {first} "
+            f"{_VERBS[old.kind]}, and may start before that has finished. Put {remedy} between the two."
+        )

@@ -1,4 +1,5 @@
 """Who last touched each byte. Bytes with the same history share one interval, so memory follows the accesses made."""
+
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right

@@ -1,4 +1,5 @@
 """`Copy`."""
+
 from __future__ import annotations
 
 import numpy as np

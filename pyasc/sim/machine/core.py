@@ -1,4 +1,5 @@
 """One core of the machine: its memories, the checks of every access, and the table of what each statement does."""
+
 from __future__ import annotations
 
 import functools
@@ -97,13 +98,16 @@ class Core:
             self.launch.journal.save(memory, begin, end)
         return Region(memory, access, shape, written, begin, end)
 
-    def check_bounds(self, statement: Statement, check: int, span: Span, begin: int, end: int, regular: bool = True
-                     ) -> None:
+    def check_bounds(
+        self, statement: Statement, check: int, span: Span, begin: int, end: int, regular: bool = True
+    ) -> None:
         if regular and span.lower <= begin and end <= span.upper + (GM_PADDING_BYTES if span.space is GM else 0):
             return
         reachable = span.space is GM or (regular and begin >= 0 and end <= span.space.nbytes)
-        self.fault(Fault(statement, check, (begin, end, span.lower, span.upper, span.argument)),
-                   goes_on=reachable and not self.launch.options.strict)
+        self.fault(
+            Fault(statement, check, (begin, end, span.lower, span.upper, span.argument)),
+            goes_on=reachable and not self.launch.options.strict,
+        )
 
     def fault(self, fault: Fault, goes_on: bool = False) -> None:
         launch = self.launch
@@ -117,8 +121,11 @@ class Core:
         """The NumPy value of a number or an expression. `known` gives its lanes, and gains every node."""
         expr, known = ops.lift(value), {} if known is None else known
         if self.variables:  # one that is only set on another path may be copied along, but its value never matters
-            known.update((node, self.variables.get(node, node.dtype.dtype.type(0)))
-                         for node in nodes_of(expr) if node.op == "var")
+            known.update(
+                (node, self.variables.get(node, node.dtype.dtype.type(0)))
+                for node in nodes_of(expr)
+                if node.op == "var"
+            )
         return evaluate(expr, known, lookup)
 
     def peek(self, access: Access, count: int | None) -> Array:
@@ -128,8 +135,9 @@ class Core:
         count = room if count is None else max(0, min(count, room))
         if not count:
             return np.empty(0, access.dtype.dtype)
-        return Region(self.memory(span), access, (count,), False, span.address,
-                      span.address + access.nbytes(count)).read()
+        return Region(
+            self.memory(span), access, (count,), False, span.address, span.address + access.nbytes(count)
+        ).read()
 
 
 @functools.singledispatch

@@ -3,6 +3,7 @@
 It is for an element that is in bounds and written, and about which the checks have nothing to say. Any other access is
 left untouched, for the general way in `scalars.py`.
 """
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING

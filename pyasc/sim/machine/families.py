@@ -1,4 +1,5 @@
 """Imports every module of the machine, each of which registers its statements with `core.execute`."""
+
 import importlib
 import os
 import pkgutil

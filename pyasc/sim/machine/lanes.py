@@ -1,4 +1,5 @@
 """Evaluates a primitive's expressions over its lanes."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
@@ -28,8 +29,9 @@ def disturbs(dst: Region, sources: Sequence[Region]) -> bool:
     return dst.revisits() or any(dst.overlaps(source) and not dst.coincides(source) for source in sources)
 
 
-def scattered(core: Core, statement: Primitive, number: int, table: Access, offsets: Array, where: Array,
-              written: bool = False) -> Region:
+def scattered(
+    core: Core, statement: Primitive, number: int, table: Access, offsets: Array, where: Array, written: bool = False
+) -> Region:
     """The elements of table `number` at byte offsets. The first selected lane with a bad offset faults."""
     span, size = table.span, table.dtype.itemsize
     offsets = np.asarray(offsets, np.int64)
@@ -46,8 +48,15 @@ def scattered(core: Core, statement: Primitive, number: int, table: Access, offs
 class Lanes:
     """The lanes that `key` picks from a primitive's shape. `where` flags the selected ones, or is None for all."""
 
-    def __init__(self, core: Core, statement: Primitive, sources: Sequence[Region], where: Scalar, key: Key = ...,
-                 tables: Sequence[Access] = ()) -> None:
+    def __init__(
+        self,
+        core: Core,
+        statement: Primitive,
+        sources: Sequence[Region],
+        where: Scalar,
+        key: Key = ...,
+        tables: Sequence[Access] = (),
+    ) -> None:
         self._core, self._statement, self._sources, self._key, self._tables = core, statement, sources, key, tables
         self._values: dict[Expr, Array] = {}
         self._masks: dict[Expr, Array] = {}
@@ -77,8 +86,9 @@ class Lanes:
 
     def _lookup(self, node: Expr, offsets: Array) -> Array:
         offsets = np.broadcast_to(offsets, self.shape)
-        return self._read(node, scattered(self._core, self._statement, node.attr, self._tables[node.attr], offsets,
-                                          self.where), ...)
+        return self._read(
+            node, scattered(self._core, self._statement, node.attr, self._tables[node.attr], offsets, self.where), ...
+        )
 
     def unwritten(self, expr: Scalar) -> tuple[Array, int]:
         """Each lane's unwritten bits in a value just computed, or None, and who is to blame for them."""

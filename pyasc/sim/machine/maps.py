@@ -1,4 +1,5 @@
 """`Map`."""
+
 from __future__ import annotations
 
 import numpy as np
@@ -14,8 +15,10 @@ from .unwritten import tracks_unwritten
 @tracks_unwritten
 def _map(statement: Map, core: Core, *regions: Region) -> None:
     *sources, dst = regions
-    in_a_table = any(table.span.space is dst.memory.space and table.span.lower < dst.end and
-                     dst.begin < table.span.upper for table in statement.tables)
+    in_a_table = any(
+        table.span.space is dst.memory.space and table.span.lower < dst.end and dst.begin < table.span.upper
+        for table in statement.tables
+    )
     ordered = not statement.filler and (in_a_table or disturbs(dst, sources))
     selected = None if statement.where is True else np.zeros(statement.shape, bool)
     for key in in_order(statement.shape, statement.repeat_lanes) if ordered else [...]:

@@ -1,4 +1,5 @@
 """The bytes of the machine, and which of their bits nothing has written."""
+
 from __future__ import annotations
 
 import functools
@@ -68,8 +69,8 @@ class Journal:
     def save(self, memory: Memory, begin: int, end: int) -> None:
         for start in range(max(begin, 0) // _PAGE * _PAGE, min(end, memory.data.size), _PAGE):
             if (memory, start) not in self._pages:
-                self._pages[memory, start] = memory.data[start:start + _PAGE].copy()
+                self._pages[memory, start] = memory.data[start : start + _PAGE].copy()
 
     def undo(self) -> None:
         for (memory, start), page in reversed(self._pages.items()):
-            memory.data[start:start + _PAGE] = page
+            memory.data[start : start + _PAGE] = page

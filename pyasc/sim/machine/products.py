@@ -1,4 +1,5 @@
 """`Multiply`, with the very roundings of a CPU that has fused multiply-adds."""
+
 from __future__ import annotations
 
 import numpy as np
@@ -32,7 +33,7 @@ def _multiply(statement: Multiply, core: Core, a: Region, b: Region, before: Reg
         left, right = left.astype(wide), right.astype(wide, order="C")
         rows = max(1, _STRIP // total.shape[1])
         for top in range(0, len(total), rows):
-            _accumulate(total[top:top + rows], left[top:top + rows], right)
+            _accumulate(total[top : top + rows], left[top : top + rows], right)
     after.write(total)
     mask = None
     if culprit:

@@ -1,4 +1,5 @@
 """`Reduce`."""
+
 from __future__ import annotations
 
 import numpy as np
@@ -41,7 +42,7 @@ def _reduce_rows(op: str, dtype: DType, values: Array, where: Array) -> Array:
     if op == "sum" and dtype not in HALVES:
         return np.add.accumulate(np.concatenate([total, tree], -1), -1, total.dtype)[..., -1:]
     for repeat in range(tree.shape[-1]):
-        total = evaluate(combined, {left: total, right: tree[..., repeat:repeat + 1]})
+        total = evaluate(combined, {left: total, right: tree[..., repeat : repeat + 1]})
     return total
 
 
@@ -54,8 +55,9 @@ def _reduce(statement: Reduce, core: Core, *regions: Region) -> Array:
     selected = None if statement.where is True else np.zeros(shape, bool)
     for key in in_order(shape, shape[-1]) if ordered else [...]:
         lanes = Lanes(core, statement, sources, statement.where, key)
-        total = _reduce_rows(statement.op, dtype, np.broadcast_to(lanes.value(statement.value), lanes.shape),
-                             lanes.where)
+        total = _reduce_rows(
+            statement.op, dtype, np.broadcast_to(lanes.value(statement.value), lanes.shape), lanes.where
+        )
         mask, culprit = lanes.unwritten(statement.value)
         if mask is not None:
             flags = np.broadcast_to(mask != 0, lanes.shape)

@@ -1,4 +1,5 @@
 """An operand's elements in memory, as NumPy arrays of the primitive's shape."""
+
 from __future__ import annotations
 
 import functools
@@ -31,23 +32,29 @@ class Region:
     unchanged = False  # whether a write stored the very bytes that were there
     changed: Array = None  # if it did not and anyone cares, where in the memory the changed elements start, in order
 
-    def __init__(self, memory: Memory, access: Access, shape: tuple[int, ...], written: bool, begin: int, end: int
-                 ) -> None:
+    def __init__(
+        self, memory: Memory, access: Access, shape: tuple[int, ...], written: bool, begin: int, end: int
+    ) -> None:
         self.memory, self.access, self.shape, self.written = memory, access, shape, written
         self.begin, self.end = begin, end
         self.dtype = access.dtype
         self._storage = _UNSIGNED[access.dtype.itemsize]
         self._inside = begin >= 0 and end <= memory.data.size
         self._is_strided = access.group <= 1 and access.dtype.bits >= 8  # so a NumPy view can stand for it
-        self._strides = tuple(min(max(stride, 0), MAX_STRIDE) if length > 1 else 0
-                              for length, stride in zip(shape, access.strides, strict=False))
+        self._strides = tuple(
+            min(max(stride, 0), MAX_STRIDE) if length > 1 else 0
+            for length, stride in zip(shape, access.strides, strict=False)
+        )
 
     @functools.cached_property
     def bit_offsets(self) -> Array:
         """Where each element starts, in bits from `begin`."""
         lanes, group = np.arange(self.shape[-1], dtype=np.int64), self.access.group
-        offsets = lanes * self.dtype.bits if not group else (
-            lanes // group * 8 * min(self.access.group_stride, MAX_STRIDE) + lanes % group * self.dtype.bits)
+        offsets = (
+            lanes * self.dtype.bits
+            if not group
+            else (lanes // group * 8 * min(self.access.group_stride, MAX_STRIDE) + lanes % group * self.dtype.bits)
+        )
         return offsets + 8 * self._row_offsets()[..., None]
 
     def _row_offsets(self) -> Array:
@@ -117,7 +124,7 @@ class Region:
 
     def has_unwritten(self) -> bool:
         """A quick test, which also counts the gaps between elements."""
-        return self.memory.may_be_unwritten and bool(self.memory.unwritten[max(self.begin, 0):max(self.end, 0)].any())
+        return self.memory.may_be_unwritten and bool(self.memory.unwritten[max(self.begin, 0) : max(self.end, 0)].any())
 
     def unwritten(self, key: Key = ...) -> Array:
         """For each element, a mask of its unwritten bits."""
@@ -189,7 +196,13 @@ class Scattered(Region):
         chosen = offsets if where is None else offsets[np.broadcast_to(where, offsets.shape)]
         low, high = (int(chosen.min()), int(chosen.max())) if chosen.size else (0, -access.dtype.itemsize)
         address = access.span.address
-        super().__init__(memory, access._replace(strides=(), group=1), offsets.shape, written, address + low,
-                         address + high + access.dtype.itemsize)
+        super().__init__(
+            memory,
+            access._replace(strides=(), group=1),
+            offsets.shape,
+            written,
+            address + low,
+            address + high + access.dtype.itemsize,
+        )
         self._inside, self._is_strided = self._inside and bool(chosen.size), False
         self.where, self.bit_offsets = where, 8 * (np.clip(offsets, low, max(low, high)) - low)

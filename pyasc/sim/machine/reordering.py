@@ -1,4 +1,5 @@
 """Transposes, compaction and sorting."""
+
 from __future__ import annotations
 
 import numpy as np

@@ -1,4 +1,5 @@
 """The statements of the scalar unit: checks, single elements, output, notes, and signals between cores."""
+
 from __future__ import annotations
 
 import numpy as np
@@ -59,8 +60,9 @@ def _note(statement: Note, core: Core) -> None:
 
 @execute.register
 def _print(statement: Print, core: Core) -> None:
-    core.launch.output.add(core.index, 8 * len(statement.values),
-                           lambda: format_print(statement.template, statement.values))
+    core.launch.output.add(
+        core.index, 8 * len(statement.values), lambda: format_print(statement.template, statement.values)
+    )
 
 
 @execute.register
@@ -68,8 +70,11 @@ def _print(statement: Print, core: Core) -> None:
 def _dump(statement: Dump, core: Core, src: Region) -> None:
     core.touched.clear()  # looking at a tensor is no hazard
     nbytes = 8 * (2 + len(statement.layout)) + min(src.end - src.begin, UB_BYTES)
-    core.launch.output.add(core.index, nbytes, lambda: format_dump(
-        statement, statement.label, statement.src.span.address, statement.layout, src.read()))
+    core.launch.output.add(
+        core.index,
+        nbytes,
+        lambda: format_dump(statement, statement.label, statement.src.span.address, statement.layout, src.read()),
+    )
 
 
 @execute.register

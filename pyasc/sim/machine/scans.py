@@ -1,4 +1,5 @@
 """`Scan`."""
+
 from __future__ import annotations
 
 import numpy as np

@@ -1,4 +1,5 @@
 """Follows unwritten bits through arithmetic. Carrying them is normal; only what they come to affect matters."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
@@ -35,8 +36,11 @@ def through(nodes: Sequence[Expr], values: dict[Expr, Array], masks: dict[Expr, 
     """The unwritten bits of the last node, or None. `masks` has those of the leaves that have any."""
     for node in nodes:
         if any(arg in masks for arg in node.args):
-            found = _step(node, [values[arg] for arg in node.args],
-                          [masks.get(arg, spread(False, arg.dtype.itemsize)) for arg in node.args])
+            found = _step(
+                node,
+                [values[arg] for arg in node.args],
+                [masks.get(arg, spread(False, arg.dtype.itemsize)) for arg in node.args],
+            )
             masks[node] = found | masks[node] if node in masks else found
     return masks.get(nodes[-1])
 
@@ -80,13 +84,14 @@ def by_experiment(run: Callable[[], Array], core: Core, regions: Sequence[Region
     return result
 
 
-def _with_inverted(run: Callable[[], Array], core: Core, sources: list[Region], targets: list[Region]
-                   ) -> tuple[Array, list[Array]] | None:
+def _with_inverted(
+    run: Callable[[], Array], core: Core, sources: list[Region], targets: list[Region]
+) -> tuple[Array, list[Array]] | None:
     extents = [(region.memory, slice(max(region.begin, 0), max(region.end, 0))) for region in (*sources, *targets)]
     saved = [memory.data[extent].copy() for memory, extent in extents]
     touched = list(core.touched)
     try:
-        for (memory, extent), original in zip(extents[:len(sources)], saved, strict=False):
+        for (memory, extent), original in zip(extents[: len(sources)], saved, strict=False):
             memory.data[extent] = original ^ memory.unwritten[extent]
         return run(), [unsigned(target.read()) for target in targets]
     except KernelError:  # the fault is the experiment's, not the kernel's

@@ -1,4 +1,5 @@
 """What operations cost on an Atlas A2, from Huawei's published figures. docs/simulator.md says where each is from."""
+
 from __future__ import annotations
 
 import functools
@@ -26,11 +27,37 @@ GM_RATE = 1490.0  # shared by all cores, through a cold L2
 _BANK_PERIOD = 512
 _CUBE_PRODUCTS_PER_CYCLE = {4: 16 * 16 * 64, 8: 16 * 16 * 32, 16: 16 * 16 * 16, 32: 16 * 16 * 4}  # by bits
 _CUBE_RATE = 151.0  # bytes per nanosecond
-_ELEMENTS_PER_CYCLE = {"Exp": 32, "Ln": 32, "Sqrt": 32, "Div": 32, "Gather": 5, "Scatter": 5, "Sort32": 2, "Sort": 2,
-                       "MrgSort": 2, "MrgSort4": 2}
-_CYCLES_PER_REPEAT = {"MulAddDst": 2, "GatherMask": 2, **dict.fromkeys(
-    ("Cast", "Compare", "CompareScalar", "Select", "Relu", "Reciprocal", "Rsqrt", "Axpy", "CreateVecIndex",
-     "PairReduceSum"), 1)}
+_ELEMENTS_PER_CYCLE = {
+    "Exp": 32,
+    "Ln": 32,
+    "Sqrt": 32,
+    "Div": 32,
+    "Gather": 5,
+    "Scatter": 5,
+    "Sort32": 2,
+    "Sort": 2,
+    "MrgSort": 2,
+    "MrgSort4": 2,
+}
+_CYCLES_PER_REPEAT = {
+    "MulAddDst": 2,
+    "GatherMask": 2,
+    **dict.fromkeys(
+        (
+            "Cast",
+            "Compare",
+            "CompareScalar",
+            "Select",
+            "Relu",
+            "Reciprocal",
+            "Rsqrt",
+            "Axpy",
+            "CreateVecIndex",
+            "PairReduceSum",
+        ),
+        1,
+    ),
+}
 _REDUCE_CYCLES_PER_REPEAT = 7
 _ARITHMETIC = frozenset({"add", "sub", "mul", "fma", "min", "max", "abs", "neg", "select", "floor", "ceil", "rint"})
 _SLOW = frozenset({"div", "sqrt", "call"})
@@ -67,11 +94,16 @@ def vector_time(statement: Statement, regions: Sequence[Region]) -> float:
 def cube_time(statement: Statement, regions: Sequence[Region]) -> float:
     """The cube loads its next operands while it multiplies. Its traffic mostly hits L2, so it is not GM traffic."""
     products = math.prod(statement.shape) if isinstance(statement, Multiply) else 0
-    return max(products / _CUBE_PRODUCTS_PER_CYCLE[regions[0].dtype.bits] * CYCLE if products else 0.0,
-               gm_bytes(regions) / _CUBE_RATE)
+    return max(
+        products / _CUBE_PRODUCTS_PER_CYCLE[regions[0].dtype.bits] * CYCLE if products else 0.0,
+        gm_bytes(regions) / _CUBE_RATE,
+    )
 
 
 def gm_bytes(regions: Sequence[Region]) -> int:
     """The traffic of a statement. Each burst moves whole blocks."""
-    return sum(math.prod(region.shape[:-1]) * BLOCK_BYTES * -(-region.access.nbytes(region.shape[-1]) // BLOCK_BYTES)
-               for region in regions if region.memory.space is GM)
+    return sum(
+        math.prod(region.shape[:-1]) * BLOCK_BYTES * -(-region.access.nbytes(region.shape[-1]) // BLOCK_BYTES)
+        for region in regions
+        if region.memory.space is GM
+    )

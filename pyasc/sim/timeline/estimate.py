@@ -1,4 +1,5 @@
 """The timeline that users see: totals, a summary, a Perfetto trace and a picture."""
+
 from __future__ import annotations
 
 import json
@@ -58,8 +59,9 @@ class Timeline:
             self._runs.append(Run(recording, self.microseconds, schedule.now / 1000, schedule.slices))
             self.microseconds = self._runs[-1].end
         self.busy = _busy(self._runs)
-        self.ub_peak = max((block.buffers.peak for recording in recordings for block in recording.blocks.values()),
-                           default=0)
+        self.ub_peak = max(
+            (block.buffers.peak for recording in recordings for block in recording.blocks.values()), default=0
+        )
 
     def __repr__(self) -> str:
         return f"<Timeline: an estimated {self.microseconds:.1f} us in {plural(len(self._runs), 'launch')}>"
@@ -69,25 +71,42 @@ class Timeline:
         kernels: dict[str, list[Run]] = {}
         for run in self._runs:
             kernels.setdefault(run.recording.kernel, []).append(run)
-        return {"estimate": True, "microseconds": self.microseconds, "busy": self.busy, "ub_peak": self.ub_peak,
-                "kernels": [_summarize(name, runs) for name, runs in kernels.items()]}
+        return {
+            "estimate": True,
+            "microseconds": self.microseconds,
+            "busy": self.busy,
+            "ub_peak": self.ub_peak,
+            "kernels": [_summarize(name, runs) for name, runs in kernels.items()],
+        }
 
     def summary(self, *, color: bool = False) -> str:
         """For each kernel: what bounds it, the pipes, load balance, the hottest lines and the UB map."""
         kernels = [_format(kernel, color) for kernel in self.to_dict()["kernels"]]
-        return "\n\n".join([*kernels, f"Estimated device time: {self.microseconds:.1f} us in "
-                            f"{plural(len(self._runs), 'launch')}. This is a model, not a measurement."])
+        return "\n\n".join(
+            [
+                *kernels,
+                f"Estimated device time: {self.microseconds:.1f} us in "
+                f"{plural(len(self._runs), 'launch')}. This is a model, not a measurement.",
+            ]
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a trace for https://ui.perfetto.dev, or a picture if the name ends in .png, .svg or .pdf. Pictures
         need matplotlib."""
         if os.fspath(path).lower().endswith((".png", ".svg", ".pdf")):
             from .picture import draw
+
             draw(self._runs, self.busy, path)
             return
         with open(path, "w", encoding="utf-8") as file:
-            json.dump({"displayTimeUnit": "ns", "otherData": {"note": "an estimate, not a measurement"},
-                       "traceEvents": _trace_events(self._runs)}, file)
+            json.dump(
+                {
+                    "displayTimeUnit": "ns",
+                    "otherData": {"note": "an estimate, not a measurement"},
+                    "traceEvents": _trace_events(self._runs),
+                },
+                file,
+            )
 
 
 def _innermost(site: Site) -> Frame:
@@ -100,8 +119,15 @@ def _trace_events(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
     def span(name: str, process: int, thread: int, start: float, end: float, **args: Any) -> dict[str, Any]:
         start = round(start, 3)
-        return {"ph": "X", "name": name, "pid": process, "tid": thread, "ts": start,
-                "dur": round(round(end, 3) - start, 3), "args": args}
+        return {
+            "ph": "X",
+            "name": name,
+            "pid": process,
+            "tid": thread,
+            "ts": start,
+            "dur": round(round(end, 3) - start, 3),
+            "args": args,
+        }
 
     events, tracks = [named("process", 0, 0, "launches (estimated times)")], set()
     for run in runs:
@@ -111,10 +137,22 @@ def _trace_events(runs: Sequence[Run]) -> list[dict[str, Any]]:
             thread = len(PIPES) * process + PIPES.index(piece.pipe)
             if thread not in tracks:
                 tracks.add(thread)
-                events += [named("process", process, thread, f"core {piece.core:02}"),
-                           named("thread", process, thread, piece.pipe)]
-            events.append(span("scalar" if piece.pipe == "S" else piece.site.instruction, process, thread, piece.start,
-                               piece.end, line=f"{frame.file}:{frame.line}", block=piece.block, bytes=piece.nbytes))
+                events += [
+                    named("process", process, thread, f"core {piece.core:02}"),
+                    named("thread", process, thread, piece.pipe),
+                ]
+            events.append(
+                span(
+                    "scalar" if piece.pipe == "S" else piece.site.instruction,
+                    process,
+                    thread,
+                    piece.start,
+                    piece.end,
+                    line=f"{frame.file}:{frame.line}",
+                    block=piece.block,
+                    bytes=piece.nbytes,
+                )
+            )
     return events
 
 
@@ -135,16 +173,27 @@ def _summarize(name: str, runs: Sequence[Run]) -> dict[str, Any]:
     gm_share = traffic / (1000 * working * costs.GM_RATE) if traffic else 0.0
     fullest = max((block.buffers for run in runs for block in run.recording.blocks.values()), key=lambda ub: ub.peak)
     return {
-        "kernel": name, "launches": len(runs), "blocks": max(len(run.recording.blocks) for run in runs),
-        "cores": max(run.cores for run in runs), "chip_cores": runs[0].recording.cores, "microseconds": time,
-        "busy": busy, "bounding_pipe": max(busy, key=busy.__getitem__), "gm_bytes": traffic, "gm_share": gm_share,
+        "kernel": name,
+        "launches": len(runs),
+        "blocks": max(len(run.recording.blocks) for run in runs),
+        "cores": max(run.cores for run in runs),
+        "chip_cores": runs[0].recording.cores,
+        "microseconds": time,
+        "busy": busy,
+        "bounding_pipe": max(busy, key=busy.__getitem__),
+        "gm_bytes": traffic,
+        "gm_share": gm_share,
         "launch_share": 1 - working / time,
         "load_balance": sum(ends.values()) / len(ends) / max(ends.values()) if ends else 1.0,
-        "hottest_lines": [{"file": frame.file, "line": frame.line, "pipe": pipe, "microseconds": spent}
-                          for (frame, pipe), spent in lines.most_common(_HOT_LINES)],
+        "hottest_lines": [
+            {"file": frame.file, "line": frame.line, "pipe": pipe, "microseconds": spent}
+            for (frame, pipe), spent in lines.most_common(_HOT_LINES)
+        ],
         "ub_peak": fullest.peak,
-        "ub_map": [{"buffer": buffer.label, "start": buffer.start, "size": buffer.size, "count": buffer.count}
-                   for buffer in fullest.buffers],
+        "ub_map": [
+            {"buffer": buffer.label, "start": buffer.start, "size": buffer.size, "count": buffer.count}
+            for buffer in fullest.buffers
+        ],
     }
 
 
@@ -167,19 +216,27 @@ def _advice(kernel: dict[str, Any]) -> str:
 
 def _format(kernel: dict[str, Any], color: bool) -> str:
     pipe = kernel["bounding_pipe"]
-    text = [paint(f"{kernel['kernel']}: an estimated {kernel['microseconds']:.1f} us", "bold", color) +
-            f" ({plural(kernel['launches'], 'launch')}, {plural(kernel['blocks'], 'block')} on {kernel['cores']} of "
-            f"{kernel['chip_cores']} cores)",
-            f"  Bounding pipe: {pipe} ({ROLES[pipe]}). {_advice(kernel)}"]
+    text = [
+        paint(f"{kernel['kernel']}: an estimated {kernel['microseconds']:.1f} us", "bold", color)
+        + f" ({plural(kernel['launches'], 'launch')}, {plural(kernel['blocks'], 'block')} on {kernel['cores']} of "
+        f"{kernel['chip_cores']} cores)",
+        f"  Bounding pipe: {pipe} ({ROLES[pipe]}). {_advice(kernel)}",
+    ]
     text += [f"    {name:<5}{ROLES[name]:<9}{_bar(share)} {share:4.0%}" for name, share in kernel["busy"].items()]
-    text += [f"    {'GM bandwidth':<14}{_bar(kernel['gm_share'])} {kernel['gm_share']:4.0%}",
-             f"  Load balance: the average core works {kernel['load_balance']:.0%} as long as the slowest",
-             "  Hottest lines, per core:"]
+    text += [
+        f"    {'GM bandwidth':<14}{_bar(kernel['gm_share'])} {kernel['gm_share']:4.0%}",
+        f"  Load balance: the average core works {kernel['load_balance']:.0%} as long as the slowest",
+        "  Hottest lines, per core:",
+    ]
     for hot in kernel["hottest_lines"]:
         if hot["microseconds"] >= 0.01 * kernel["hottest_lines"][0]["microseconds"]:
-            text.append(f"    {hot['microseconds']:9.2f} us  {hot['pipe']:<5}{os.path.basename(hot['file'])}:"
-                        f"{hot['line']:<5}{linecache.getline(hot['file'], hot['line']).strip()[:72]}")
+            text.append(
+                f"    {hot['microseconds']:9.2f} us  {hot['pipe']:<5}{os.path.basename(hot['file'])}:"
+                f"{hot['line']:<5}{linecache.getline(hot['file'], hot['line']).strip()[:72]}"
+            )
     text.append(f"  UB: {kernel['ub_peak']} of {UB_BYTES} bytes ({kernel['ub_peak'] / UB_BYTES:.0%})")
-    text += [f"    {buffer['start']:>9}  {buffer['count']} x {buffer['size']:<7}{buffer['buffer']}"
-             for buffer in kernel["ub_map"]]
+    text += [
+        f"    {buffer['start']:>9}  {buffer['count']} x {buffer['size']:<7}{buffer['buffer']}"
+        for buffer in kernel["ub_map"]
+    ]
     return "\n".join(text)

@@ -1,4 +1,5 @@
 """Draws a timeline: the slowest core's pipes from close up, over all the cores from afar."""
+
 from __future__ import annotations
 
 import os
@@ -47,8 +48,13 @@ def _close_up(axes: Any, run: Run, pipes: list[str]) -> tuple[float, float]:
     end = end if end > start else run.end
     for row, pipe in enumerate(pipes):
         shown = [piece for piece in slices if piece.pipe == pipe and piece.start < end]
-        axes.broken_barh([(piece.start, piece.end - piece.start) for piece in shown], (row - 0.38, 0.76),
-                         facecolor=COLORS[pipe], edgecolor="white", linewidth=0 if pipe == "S" else 0.6)
+        axes.broken_barh(
+            [(piece.start, piece.end - piece.start) for piece in shown],
+            (row - 0.38, 0.76),
+            facecolor=COLORS[pipe],
+            edgecolor="white",
+            linewidth=0 if pipe == "S" else 0.6,
+        )
         for piece in shown if pipe != "S" else ():
             width, name = min(piece.end, end) - piece.start, piece.site.instruction
             if width / (end - start) > 0.0062 * len(name) + 0.004:
@@ -56,8 +62,9 @@ def _close_up(axes: Any, run: Run, pipes: list[str]) -> tuple[float, float]:
     axes.set_yticks(range(len(pipes)), [f"{pipe} ({ROLES[pipe]})" for pipe in pipes])
     axes.set(xlim=(start, end), ylim=(len(pipes) - 0.5, -0.5))
     part = "" if end == run.end else f", first {_CLOSE_UP_OPERATIONS} operations"
-    axes.set_title(f"The slowest core ({core}) of {run.recording.kernel}{part}", loc="left", fontsize=10,
-                   parse_math=False)
+    axes.set_title(
+        f"The slowest core ({core}) of {run.recording.kernel}{part}", loc="left", fontsize=10, parse_math=False
+    )
     return start, end
 
 
@@ -68,8 +75,9 @@ def _coverage(slices: Sequence[Slice], edges: Any) -> Any:
     return np.diff(np.interp(edges, times.ravel(), np.repeat(totals, 2)[1:-1])) / np.diff(edges)
 
 
-def _overview(axes: Any, runs: Sequence[Run], pipes: list[str], busy: dict[str, float], window: tuple[float, float]
-              ) -> None:
+def _overview(
+    axes: Any, runs: Sequence[Run], pipes: list[str], busy: dict[str, float], window: tuple[float, float]
+) -> None:
     from matplotlib.colors import to_rgb
     from matplotlib.patches import Patch
 
@@ -92,5 +100,12 @@ def _overview(axes: Any, runs: Sequence[Run], pipes: list[str], busy: dict[str, 
     axes.set_yticks(range(len(pipes)), [f"{pipe}: {busy[pipe]:.0%} busy" for pipe in pipes])
     axes.set(xlim=(0, edges[-1]), ylim=(len(pipes) - 0.5, -0.5), xlabel="estimated time (µs)")
     axes.set_title(f"All of it, with a line in each band for each of {plural(cores, 'core')}", loc="left", fontsize=10)
-    axes.legend([Patch(fill=False, linestyle="--")], ["shown above"], loc="lower right", bbox_to_anchor=(1, 0.98),
-                frameon=False, fontsize=8, borderaxespad=0)
+    axes.legend(
+        [Patch(fill=False, linestyle="--")],
+        ["shown above"],
+        loc="lower right",
+        bbox_to_anchor=(1, 0.98),
+        frameon=False,
+        fontsize=8,
+        borderaxespad=0,
+    )

@@ -1,4 +1,5 @@
 """What each block asked of its pipes, and what each request had to wait for."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

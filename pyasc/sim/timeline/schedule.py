@@ -1,4 +1,5 @@
 """Plays a recording on the chip's cores, as a discrete-event simulation with one shared GM bandwidth."""
+
 from __future__ import annotations
 
 import heapq
@@ -81,8 +82,17 @@ class Schedule:
     def _finish(self, block: _Block, pipe: int, operation: Operation) -> None:
         start = block.started[pipe] or 0.0
         if self.now > start:
-            self.slices.append(Slice(block.core, PIPES[pipe], start / 1000, self.now / 1000, block.index,
-                                     operation.site, operation.nbytes))
+            self.slices.append(
+                Slice(
+                    block.core,
+                    PIPES[pipe],
+                    start / 1000,
+                    self.now / 1000,
+                    block.index,
+                    operation.site,
+                    operation.nbytes,
+                )
+            )
         block.started[pipe] = None
         block.finished[pipe] += 1
         block.remaining -= 1

@@ -1,4 +1,5 @@
 """Loads and stores for kernels that are about something else."""
+
 import asc
 
 

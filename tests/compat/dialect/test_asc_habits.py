@@ -1,4 +1,5 @@
 """What programs for the device get away with."""
+
 import numpy as np
 import pytest
 from asc_helpers import load, on_gm, store
@@ -21,14 +22,14 @@ def flagged_add(x: asc.GlobalAddress, y: asc.GlobalAddress, z: asc.GlobalAddress
     c = asc.LocalTensor(dtype=z.dtype, pos=asc.TPosition.VECOUT, addr=2 * size, tile_size=2 * tile)
     for i in range(asc.ceildiv(block_length, tile)):
         half = i % 2
-        asc.data_copy(a[half * tile:], x_gm[i * tile:], tile)
-        asc.data_copy(b[half * tile:], y_gm[i * tile:], tile)
+        asc.data_copy(a[half * tile :], x_gm[i * tile :], tile)
+        asc.data_copy(b[half * tile :], y_gm[i * tile :], tile)
         asc.set_flag(asc.HardEvent.MTE2_V, half)
         asc.wait_flag(asc.HardEvent.MTE2_V, half)
-        asc.add(c[half * tile:], a[half * tile:], b[half * tile:], tile)
+        asc.add(c[half * tile :], a[half * tile :], b[half * tile :], tile)
         asc.set_flag(event=asc.HardEvent.V_MTE3, event_id=half)
         asc.wait_flag(event=asc.HardEvent.V_MTE3, event_id=half)
-        asc.data_copy(z_gm[i * tile:], c[half * tile:], tile)
+        asc.data_copy(z_gm[i * tile :], c[half * tile :], tile)
         asc.set_flag(asc.HardEvent.MTE3_MTE2, half)
         asc.wait_flag(asc.HardEvent.MTE3_MTE2, half)
 
@@ -111,13 +112,13 @@ def test_the_pipe_starts_again_in_every_iteration(restart):
             asc.get_tpipe_ptr().init_buffer(scratch, 1, 60000)
             a, b = queue.alloc_tensor(x.dtype), scratch.alloc_tensor(x.dtype)
             _unused = a[3:]
-            asc.data_copy(a, on_gm(x)[i * 64:], count=64)
+            asc.data_copy(a, on_gm(x)[i * 64 :], count=64)
             event = pipe.fetch_event_id(event=asc.HardEvent.MTE2_V)
             asc.set_flag(asc.HardEvent.MTE2_V, event)
             asc.wait_flag(asc.HardEvent.MTE2_V, event)
             asc.muls(b, a, i, count=64)
             asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-            asc.data_copy(on_gm(z)[i * 64:], b, count=64)
+            asc.data_copy(on_gm(z)[i * 64 :], b, count=64)
             asc.pipe_barrier(asc.PipeID.PIPE_ALL)
             queue.free_tensor(a)
             scratch.free_tensor(b)

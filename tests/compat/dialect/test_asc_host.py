@@ -1,4 +1,5 @@
 """Modules, names, options, arguments and the "npu" device."""
+
 import importlib
 import pickle
 import re
@@ -56,19 +57,34 @@ def expanded(text):
     names = []
     for word in text.split():
         match = re.search(r"\{(.*?)\}", word)
-        names += [name for part in match[1].split(",")
-                  for name in expanded(word.replace(match[0], part, 1))] if match else [word]
+        names += (
+            [name for part in match[1].split(",") for name in expanded(word.replace(match[0], part, 1))]
+            if match
+            else [word]
+        )
     return names
 
 
-@pytest.mark.parametrize(("module", "names"), [
-    ("asc", f"jit {NAMES} {PARAMETERS} {REFUSED}"), ("asc.language", NAMES.split("LaunchOptions")[1]),
-    ("asc.adv", ADVANCED), ("asc.language.adv", ADVANCED),
-    ("asc.lib.runtime", "{current,create,destroy}_stream synchronize {set,current}_device device_count "
-                        "is_{available,model} use_{model,npu} get_soc_version current_platform"),
-    ("asc.lib.host", "get_ascendc_platform PlatformAscendC{,Manager} {MatmulApi,MultiCoreMatmul,BatchMatmul}Tiling "
-                     "MatmulConfigParams TPosition CubeFormat MatrixTraverse {Data,MatrixMad,Dequant,Schedule}Type")],
-    ids=lambda text: text[:16])
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("asc", f"jit {NAMES} {PARAMETERS} {REFUSED}"),
+        ("asc.language", NAMES.split("LaunchOptions")[1]),
+        ("asc.adv", ADVANCED),
+        ("asc.language.adv", ADVANCED),
+        (
+            "asc.lib.runtime",
+            "{current,create,destroy}_stream synchronize {set,current}_device device_count "
+            "is_{available,model} use_{model,npu} get_soc_version current_platform",
+        ),
+        (
+            "asc.lib.host",
+            "get_ascendc_platform PlatformAscendC{,Manager} {MatmulApi,MultiCoreMatmul,BatchMatmul}Tiling "
+            "MatmulConfigParams TPosition CubeFormat MatrixTraverse {Data,MatrixMad,Dequant,Schedule}Type",
+        ),
+    ],
+    ids=lambda text: text[:16],
+)
 def test_every_name_is_there(module, names):
     module = importlib.import_module(module)
     assert [name for name in expanded(names) if not hasattr(module, name) or name not in module.__all__] == []
@@ -104,9 +120,10 @@ def test_what_cannot_be_honoured_says_so(name):
 def test_dtypes():
     assert asc.DataType("float16") is asc.half and asc.half != asc.float_ and pickle.loads(pickle.dumps(asc.half))
     assert (str(asc.int_), asc.double.name, asc.uint16.bitwidth, asc.int64.sizeof()) == ("int32", "float64", 16, 8)
-    assert [[dtype.is_int(), dtype.is_float(), dtype.is_signed(), dtype.is_unsigned(), dtype.is_numeric(),
-             dtype.is_void()] for dtype in (asc.int8, asc.uint8, asc.half, asc.void)] == [
-        [1, 0, 1, 0, 1, 0], [1, 0, 0, 1, 1, 0], [0, 1, 0, 0, 1, 0], [0, 0, 0, 0, 0, 1]]
+    assert [
+        [dtype.is_int(), dtype.is_float(), dtype.is_signed(), dtype.is_unsigned(), dtype.is_numeric(), dtype.is_void()]
+        for dtype in (asc.int8, asc.uint8, asc.half, asc.void)
+    ] == [[1, 0, 1, 0, 1, 0], [1, 0, 0, 1, 1, 0], [0, 1, 0, 0, 1, 0], [0, 0, 0, 0, 0, 1]]
     with pytest.raises(ValueError, match="no dtype"):
         asc.DataType("int33")
 
@@ -115,7 +132,10 @@ def test_platforms():
     assert list(config.Backend.__members__) == ["Model", "NPU"] and len(config.Platform) == 12
     config.set_platform("NPU", config.Platform("Ascend910B4-1"), device_id=0)
     assert (rt.get_soc_version(), rt.current_platform(), rt.is_model()) == (
-        config.Platform.Ascend910B4_1, "Ascend910B4-1", False)
+        config.Platform.Ascend910B4_1,
+        "Ascend910B4-1",
+        False,
+    )
     assert asc.lib.host.get_ascendc_platform().get_core_num_aiv() == 40
     config.set_platform(config.Backend.Model)
     assert rt.is_model() and rt.current_platform() == "Ascend910B1"
@@ -132,8 +152,13 @@ def scaled(x, z, scale=2.0, count: asc.ConstExpr[int] = 16):
 
 def test_launches_are_synchronous_and_take_options():
     x, z = np.arange(16, dtype=np.float32), np.zeros(16, np.float32)
-    launches = [scaled[1], scaled[np.int64(1), None], scaled[1, rt.create_stream()], scaled[1, pyasc.Stream()],
-                pickle.loads(pickle.dumps(scaled))[1]]
+    launches = [
+        scaled[1],
+        scaled[np.int64(1), None],
+        scaled[1, rt.create_stream()],
+        scaled[1, pyasc.Stream()],
+        pickle.loads(pickle.dumps(scaled))[1],
+    ]
     for scale, launch in enumerate(launches * 2):
         assert launch(x, z=z, scale=float(scale)) is None and (z == x * scale).all()
     scaled[1](x, z, always_compile=True, count=asc.ConstExpr(8))
@@ -180,8 +205,13 @@ def test_the_npu_device_is_the_cpu():
     assert torch_npu.npu.is_available() and torch.npu.device_count() == 1
     torch.npu.set_device("npu:0")
     x = torch.rand(16, dtype=torch.float32, device="npu")
-    for z in (torch.zeros_like(x), torch.zeros(16).npu(), torch.empty(16).to("npu:0"), x.new_ones(16, device="npu"),
-              torch.randint(0, 9, (16,), device=torch.device("npu", 0)).to(device="npu", dtype=torch.float32)):
+    for z in (
+        torch.zeros_like(x),
+        torch.zeros(16).npu(),
+        torch.empty(16).to("npu:0"),
+        x.new_ones(16, device="npu"),
+        torch.randint(0, 9, (16,), device=torch.device("npu", 0)).to(device="npu", dtype=torch.float32),
+    ):
         scaled[1, torch.npu.current_stream()](x.npu(), z)
         torch.npu.synchronize()
         assert torch.allclose(z.cpu(), 2 * x)

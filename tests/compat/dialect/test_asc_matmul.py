@@ -1,4 +1,5 @@
 """Matmul, as the front end spells it."""
+
 import numpy as np
 import pytest
 from asc_helpers import on_gm, put
@@ -41,12 +42,14 @@ def corner(tiling: asc.adv.TCubeTiling) -> tuple[int]:
 @asc.jit
 def registered(a, b, workspace, tiling, position: asc.ConstExpr):
     row, column = corner(tiling)
-    mm = asc.adv.Matmul(a=asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, a.dtype, False),
-                        b=asc.adv.MatmulType(position=asc.TPosition.GM, format=asc.CubeFormat.ND, dtype=b.dtype),
-                        c=asc.adv.MatmulType(position, asc.CubeFormat.ND, asc.float32),
-                        matmul_config=asc.adv.get_normal_config())
+    mm = asc.adv.Matmul(
+        a=asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, a.dtype, False),
+        b=asc.adv.MatmulType(position=asc.TPosition.GM, format=asc.CubeFormat.ND, dtype=b.dtype),
+        c=asc.adv.MatmulType(position, asc.CubeFormat.ND, asc.float32),
+        matmul_config=asc.adv.get_normal_config(),
+    )
     asc.adv.register_matmul(asc.get_tpipe_ptr(), workspace, mm, tiling)
-    mm.set_tensor_a(on_gm(a)[row * tiling.k_a:], False)
+    mm.set_tensor_a(on_gm(a)[row * tiling.k_a :], False)
     mm.set_tensor_b(on_gm(b + column), transpose=False)
     return mm, row * tiling.n + column
 
@@ -73,8 +76,19 @@ def test_iterate_all_with_twice_the_cores_or_idle_ones(blocks, options):
 def test_a_tiling_made_in_the_kernel():
     @asc.jit
     def kernel(a, b, c, m):
-        tiling = asc.adv.TCubeTiling(used_core_num=2, m=m, n=N, k_a=K, k_b=K, single_core_m=m / 2, single_core_n=N,
-                                     single_core_k=K, base_m=16, base_n=16, base_k=16)
+        tiling = asc.adv.TCubeTiling(
+            used_core_num=2,
+            m=m,
+            n=N,
+            k_a=K,
+            k_b=K,
+            single_core_m=m / 2,
+            single_core_n=N,
+            single_core_k=K,
+            base_m=16,
+            base_n=16,
+            base_k=16,
+        )
         whole(a, b, c, asc.get_sys_workspace(), tiling)
 
     c = guarded((M, N), np.float32)
@@ -97,9 +111,16 @@ def test_with_iterate_is_a_loop():
             queue.enque(tile)
             tile, rounds = queue.deque(c.dtype), tiling.single_core_m // tiling.base_m
             start = count % rounds * tiling.base_m * tiling.n + count / rounds * tiling.base_n
-            asc.data_copy(on_gm(c + offset)[start:], tile, repeat_params=asc.DataCopyParams(
-                tiling.base_m, tiling.base_n * 4 / asc.property(asc.DEFAULT_C0_SIZE), 0,
-                (tiling.n - tiling.base_n) * 4 // 32))
+            asc.data_copy(
+                on_gm(c + offset)[start:],
+                tile,
+                repeat_params=asc.DataCopyParams(
+                    tiling.base_m,
+                    tiling.base_n * 4 / asc.property(asc.DEFAULT_C0_SIZE),
+                    0,
+                    (tiling.n - tiling.base_n) * 4 // 32,
+                ),
+            )
             queue.free_tensor(tile)
         mm.end()
 
@@ -108,14 +129,22 @@ def test_with_iterate_is_a_loop():
     check(c, np.maximum(PRODUCT + BIAS, (PRODUCT + BIAS) / 4), atol=1e-4)
 
 
-@pytest.mark.parametrize(("kind", "expected"), [
-    (None, [[2, 1, 0, 1]] * 2), (KernelType.AIC_ONLY, [[2, 1, 0, 0]] * 2), (KernelType.MIX_AIC_1_1, [[2, 1, 0, 1]] * 2),
-    (KernelType.MIX_AIC_1_2, [[2, 2, 0, 1], [2, 2, 1, 1]] * 2)])
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        (None, [[2, 1, 0, 1]] * 2),
+        (KernelType.AIC_ONLY, [[2, 1, 0, 0]] * 2),
+        (KernelType.MIX_AIC_1_1, [[2, 1, 0, 1]] * 2),
+        (KernelType.MIX_AIC_1_2, [[2, 2, 0, 1], [2, 2, 1, 1]] * 2),
+    ],
+)
 def test_kernel_types(kind, expected):
     @asc.jit(kernel_type=kind)
     def kernel(out):
-        put(out + 8 * asc.get_block_idx(),
-            (asc.get_block_num(), asc.get_task_ratio(), asc.get_sub_block_idx(), asc.ascend_is_aiv()))
+        put(
+            out + 8 * asc.get_block_idx(),
+            (asc.get_block_num(), asc.get_task_ratio(), asc.get_sub_block_idx(), asc.ascend_is_aiv()),
+        )
 
     out = np.zeros((len(expected), 8), np.int64)
     kernel[2](out)

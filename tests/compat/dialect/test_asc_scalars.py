@@ -1,4 +1,5 @@
 """Run-time scalars follow C, and compile-time ones Python."""
+
 import ctypes
 import itertools
 
@@ -24,8 +25,29 @@ def results(kernel, count, *args, dtype=np.float64):
 
 @asc.jit
 def operators(out, a, b):
-    put(out, (a + b, a - b, a * b, a / b, a // b, a % b, a & b, a | b, a ^ b, a << 3, a >> 3, -a, a < b, a >= b,
-              not a, a.ceildiv(b), a / 4, a % 4))
+    put(
+        out,
+        (
+            a + b,
+            a - b,
+            a * b,
+            a / b,
+            a // b,
+            a % b,
+            a & b,
+            a | b,
+            a ^ b,
+            a << 3,
+            a >> 3,
+            -a,
+            a < b,
+            a >= b,
+            not a,
+            a.ceildiv(b),
+            a / 4,
+            a % 4,
+        ),
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.uint16, np.uint32, np.uint64])
@@ -40,20 +62,75 @@ def test_integers_wrap_and_truncate(dtype):
 
     for a, b in itertools.product(map(cut, (0, 7, -7, limits.max, limits.min + 1)), map(cut, (2, -3, limits.max))):
         q = quotient(a, b)
-        expected = [a + b, a - b, a * b, q, q, a - q * b, a & b, a | b, a ^ b, a << 3, a >> 3, -a, a < b, a >= b,
-                    not a, quotient(cut(a + b - 1), b), quotient(a, 4), a - 4 * quotient(a, 4)]
+        expected = [
+            a + b,
+            a - b,
+            a * b,
+            q,
+            q,
+            a - q * b,
+            a & b,
+            a | b,
+            a ^ b,
+            a << 3,
+            a >> 3,
+            -a,
+            a < b,
+            a >= b,
+            not a,
+            quotient(cut(a + b - 1), b),
+            quotient(a, 4),
+            a - 4 * quotient(a, 4),
+        ]
         assert results(operators, 18, dtype(a), dtype(b), dtype=dtype) == list(map(cut, expected)), (a, b)
 
 
 def test_the_leftmost_run_time_operand_gives_the_type():
     @asc.jit
     def kernel(out, i, f, wide, flag):
-        put(out, (i * 0.5, 0.5 * i, i + f, f + i, i + wide, wide + i, f // 2, f / 3, i < 3.5, 7 / 2, flag + 127,
-                  i.cast(asc.float32) / 2, f.cast(asc.int32), i * 2**30, i ** 2, ~i, f % 2))
+        put(
+            out,
+            (
+                i * 0.5,
+                0.5 * i,
+                i + f,
+                f + i,
+                i + wide,
+                wide + i,
+                f // 2,
+                f / 3,
+                i < 3.5,
+                7 / 2,
+                flag + 127,
+                i.cast(asc.float32) / 2,
+                f.cast(asc.int32),
+                i * 2**30,
+                i**2,
+                ~i,
+                f % 2,
+            ),
+        )
         assert i.dtype == asc.int32 and f.dtype == asc.float32 and wide.dtype == asc.int64 and flag.dtype == asc.int8
 
     assert results(kernel, 17, 3, 2.5, np.int64(2**32 + 1), True) == [
-        0, 0, 5, 5.5, 4, 2**32 + 4, 1.25, np.float32(2.5) / np.float32(3), 0, 3.5, -128, 1.5, 2, -2**30, 9, -4, 0.5]
+        0,
+        0,
+        5,
+        5.5,
+        4,
+        2**32 + 4,
+        1.25,
+        np.float32(2.5) / np.float32(3),
+        0,
+        3.5,
+        -128,
+        1.5,
+        2,
+        -(2**30),
+        9,
+        -4,
+        0.5,
+    ]
 
 
 @asc.jit
@@ -78,14 +155,53 @@ def test_constants_become_scalars_in_helpers_loops_and_branches():
         unrolled = 0
         for i in asc.static_range(2):
             unrolled += i / 2
-        put(out, (halved(7), halved(9), halved(value=7.0), halved_at_compile_time(7), total, big, last, unrolled, k / 2,
-                  k.value, WIDTH * 2, WIDTH.value, (2**30 if n else 1) * 4, asc.number(7, asc.int32) / 2,
-                  asc.number(2**40, asc.int64) + n, asc.ceildiv(n, 2), asc.ceildiv(7, 2) / 8,
-                  asc.property(asc.TOTAL_L1_SIZE), asc.property(asc.ONE_BLK_SIZE) * 1024))
+        put(
+            out,
+            (
+                halved(7),
+                halved(9),
+                halved(value=7.0),
+                halved_at_compile_time(7),
+                total,
+                big,
+                last,
+                unrolled,
+                k / 2,
+                k.value,
+                WIDTH * 2,
+                WIDTH.value,
+                (2**30 if n else 1) * 4,
+                asc.number(7, asc.int32) / 2,
+                asc.number(2**40, asc.int64) + n,
+                asc.ceildiv(n, 2),
+                asc.ceildiv(7, 2) / 8,
+                asc.property(asc.TOTAL_L1_SIZE),
+                asc.property(asc.ONE_BLK_SIZE) * 1024,
+            ),
+        )
 
     tenth = np.float32(0.1)
-    assert results(kernel, 19, 3, 5) == [3, 4, 3.5, 3.5, tenth + tenth + tenth, -3 * 2**29, 1, 0.5, 2.5, 5, 14, 7,
-                                         0, 3, 2**40 + 3, 2, 0.5, 524160, -32768]
+    assert results(kernel, 19, 3, 5) == [
+        3,
+        4,
+        3.5,
+        3.5,
+        tenth + tenth + tenth,
+        -3 * 2**29,
+        1,
+        0.5,
+        2.5,
+        5,
+        14,
+        7,
+        0,
+        3,
+        2**40 + 3,
+        2,
+        0.5,
+        524160,
+        -32768,
+    ]
     assert asc.ceildiv(7, 2) == 4 and halved(7) == 3.5
 
 
@@ -96,13 +212,38 @@ def test_elements_and_results_have_types():
         small[1] = small[0] + 1
         listed = asc.array(asc.float32, values=[1, 2.5])
         local = asc.LocalTensor(asc.half, asc.TPosition.VECIN, 64, 48)
-        put(out, (on_gm(x).get_value(offset=0) / 2, on_gm(x)(1) + 100, on_gm(h).get_value(0) + 1, small[1] * 2,
-                  len(small), listed[1] // 2, local.get_size() / 32, asc.get_block_num() / 2,
-                  local[16].get_phy_addr(), local.get_position() == asc.TPosition.VECIN,
-                  asc.scalar_get_sff_value(0, 1), asc.scalar_cast(2.5, asc.int32, asc.RoundMode.CAST_ROUND) / 2))
+        put(
+            out,
+            (
+                on_gm(x).get_value(offset=0) / 2,
+                on_gm(x)(1) + 100,
+                on_gm(h).get_value(0) + 1,
+                small[1] * 2,
+                len(small),
+                listed[1] // 2,
+                local.get_size() / 32,
+                asc.get_block_num() / 2,
+                local[16].get_phy_addr(),
+                local.get_position() == asc.TPosition.VECIN,
+                asc.scalar_get_sff_value(0, 1),
+                asc.scalar_cast(2.5, asc.int32, asc.RoundMode.CAST_ROUND) / 2,
+            ),
+        )
 
     assert results(kernel, 12, np.int8([7, 100]), np.float16([2048])) == [
-        3, -56, 2048, -54, 2, 1.25, 1, 0, 96, 1, -1, 1]
+        3,
+        -56,
+        2048,
+        -54,
+        2,
+        1.25,
+        1,
+        0,
+        96,
+        1,
+        -1,
+        1,
+    ]
 
 
 @asc.jit
@@ -114,8 +255,17 @@ def mark(out, index):
 def test_and_and_or_evaluate_both_sides():
     @asc.jit
     def kernel(out, zero, two):
-        put(out, (zero and mark(out, 6), two or mark(out, 7), two and two, zero != 0 and two / zero > 1,
-                  two.logical_and(zero), two.logical_or(zero)))
+        put(
+            out,
+            (
+                zero and mark(out, 6),
+                two or mark(out, 7),
+                two and two,
+                zero != 0 and two / zero > 1,
+                two.logical_and(zero),
+                two.logical_or(zero),
+            ),
+        )
 
     assert results(kernel, 8, 0, 2) == [0, 1, 1, 0, 0, 1, 1, 1]
     with pytest.raises(KernelError, match="division-by-zero"):
@@ -162,8 +312,18 @@ def test_structs_are_typed_and_private_to_each_core():
             data.small += 30
         made = Outer(wide=7)
         made.inner.scale = 3
-        put(out + 8 * asc.get_block_idx(), (data.small, data.wide + 1, data.mask >> 60, data.inner.scale,
-                                            made.wide / 2, made.inner.scale / 2, made.wide.ceildiv(2)))
+        put(
+            out + 8 * asc.get_block_idx(),
+            (
+                data.small,
+                data.wide + 1,
+                data.mask >> 60,
+                data.inner.scale,
+                made.wide / 2,
+                made.inner.scale / 2,
+                made.wide.ceildiv(2),
+            ),
+        )
 
     data, out = Outer(wide=2**40), np.zeros((2, 8))
     for wide in (2**40, 2**41):
@@ -191,8 +351,9 @@ def test_structs_on_the_host():
         b = Field(asc.int32, 2)
 
     assert Tight().pack() == b"\1\2\0\0\0"
-    assert Outer(wide=-2).pack() == (b"\xc8" + bytes(7) + b"\xfe" + b"\xff" * 15 + bytes(ctypes.c_float(0.1))
-                                     + b"\1\0\0\0")
+    assert Outer(wide=-2).pack() == (
+        b"\xc8" + bytes(7) + b"\xfe" + b"\xff" * 15 + bytes(ctypes.c_float(0.1)) + b"\1\0\0\0"
+    )
     assert len(asc.adv.TCubeTiling(m=3).pack()) == 49 * 4 and isinstance(asc.adv.SoftmaxTiling(), Struct)
     assert Outer(wide=1).inner is not Outer(wide=1).inner
     for fields, message in (({}, "needs a value for 'wide'"), ({"wide": 1, "wode": 2}, "no field 'wode'")):
@@ -205,6 +366,7 @@ def test_structs_on_the_host():
 def plan(length):
     try:
         import math
+
         return math.isqrt(length), sum(i for i in range(length))
     except ValueError:
         return 0, 0
@@ -247,10 +409,16 @@ def tries(n):
         pass
 
 
-@pytest.mark.parametrize(("body", "error", "message"), [
-    (fails_to_compile, CodegenError, "too small"), (asserts, CodegenError, "too small"),
-    (pastes, CodegenError, "not supported"), (misspells, CodegenError, "did you mean 'enque'"),
-    (tries, UnsupportedSyntaxError, "try is not supported")])
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        (fails_to_compile, CodegenError, "too small"),
+        (asserts, CodegenError, "too small"),
+        (pastes, CodegenError, "not supported"),
+        (misspells, CodegenError, "did you mean 'enque'"),
+        (tries, UnsupportedSyntaxError, "try is not supported"),
+    ],
+)
 def test_compile_errors_name_their_line(body, error, message):
     helper = asc.jit(body)
 
