@@ -117,7 +117,8 @@ class _Printer:
         self._line(f"if {show(fused.guard)}:")
         self._indent += "    "
         deferral = "" if fused.defers is False else f", put off if {show(fused.defers)}"
-        self._line(f"fused loop over {show(fused.count)} lanes{deferral}:")
+        once = "" if fused.lasts is False else f", once if {show(fused.lasts)}"
+        self._line(f"fused loop over {show(fused.count)} lanes{deferral}{once}:")
         self._indent += "    "
         for index, access in enumerate(fused.loads):
             self._line(f"src{index} = {show(access)}")

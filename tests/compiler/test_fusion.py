@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 import pyasc
-from benchmarks import kernels, more_kernels
+from benchmarks import asc_kernels, kernels, more_kernels
 from pyasc import CMPMODE, SELMODE, HardEvent, RoundMode, TPosition
 from pyasc.ir.memory import GM
+from pyasc.ir.signature import Options
 from pyasc.ir.statements import Assign, Fused, Map, Primitive, walk
 from pyasc.jit.llvm.target import Target, host
 from pyasc.jit.passes import optimize
+from pyasc.runtime.kernel import Kernel
 from support import check, guarded, random
 
 X = random(4096, np.float32, 1)
@@ -50,7 +52,7 @@ def test_a_full_tile_is_one_loop_from_gm_to_gm(name):
 TARGETS = {
     "avx2": (Target("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma,+f16c,+sse4.1"), r"v(add|mul)ps.*%ymm"),
     "avx512": (
-        Target("x86_64-unknown-linux-gnu", "znver4", "+avx2,+avx512bw,+fma,+f16c,+sse4.1"),
+        Target("x86_64-unknown-linux-gnu", "znver4", "+avx2,+avx512f,+avx512bw,+fma,+f16c,+sse4.1"),
         r"v(add|mul)ps.*%zmm",
     ),
     "sse2": (Target("x86_64-unknown-linux-gnu", "x86-64", ""), r"\t(add|mul)ps.*%xmm"),
@@ -217,3 +219,74 @@ def test_a_mask_known_only_at_run_time_fuses_when_it_is_full(mask):
     assert_one_loop_from_gm_to_gm(rows_by_mask, X, y, 3, mask)
     rows_by_mask[1](X, y, 3, mask)
     check(y, 1 + X[:192].reshape(3, 64) * (np.arange(64) < mask))
+
+
+def halves_in_turn(x, y, length, tile, room):
+    """A ragged last tile is copied in short but stored whole, which shows what an earlier tile left in UB."""
+    a, b = (pyasc.LocalTensor(x.dtype, TPosition.VECCALC, 4 * room * place, room) for place in range(2))
+    pyasc.Duplicate(a, 7.0, room)
+    for index in range((length + tile - 1) // tile):
+        offset, half = index * tile, index % 2 * tile
+        count = tile if offset + tile < length else length - offset
+        pyasc.DataCopy(a[half:], kernels.global_tensor(x)[offset:], count)
+        pyasc.Muls(b[half:], a[half:], 2.0, count)
+        pyasc.DataCopyPad(kernels.global_tensor(y)[offset:], b[half:], pyasc.DataCopyExtParams(1, 4 * count, 0, 0, 0))
+
+
+@pytest.mark.filterwarnings("ignore::pyasc.KernelWarning")
+@pytest.mark.parametrize("c_scalars", [False, True])
+def test_a_lenient_kernel_keeps_nothing_in_ub_unless_a_tile_is_ragged(c_scalars):
+    kernel = Kernel(halves_in_turn, Options(strict=False, c_scalars=c_scalars))
+    (loop,), _ = optimized(kernel, X, X, 1024, 128, 256)
+    assert c_scalars or [access.span.space for access, _ in loop.stores] == [GM]
+    for length in (1024, 1000, 1021, 3):
+        y = guarded(length, np.float32)
+        kernel[1](X, y, length, 128, 256)
+        expected, whole = X[:length].copy(), length // 8 * 8
+        expected[whole:] = X[whole - 256 : length - 256] if whole else 7
+        check(y, 2 * expected)
+
+
+@pytest.mark.parametrize("kernel", [asc_kernels.queued_add_kernel, asc_kernels.flagged_add_kernel])
+def test_asc_kernels_with_a_short_last_tile_go_from_gm_to_gm(kernel):
+    assert_one_loop_from_gm_to_gm(kernel, X, X, X, X.size, 512, 128)
+
+
+@pyasc.kernel
+def weighted(weight, y, spoils: pyasc.ConstExpr[bool]):
+    pipe = pyasc.TPipe()
+    weights, result = (more_kernels.scratch(pipe, y.dtype, 64) for _ in range(2))
+    pyasc.DataCopy(weights, kernels.global_tensor(weight), 64)
+    for _ in range(2):
+        pyasc.Adds(weights if spoils else result, weights, 1.0, 64)
+    pyasc.DataCopy(kernels.global_tensor(y)[64 * pyasc.GetBlockIdx() :], weights if spoils else result, 64)
+
+
+@pytest.mark.parametrize("spoils", [False, True])
+def test_weights_are_copied_in_once_unless_the_kernel_changes_them(spoils):
+    y = guarded((40, 64), np.float32)
+    weighted[40](X, y, spoils)
+    check(y, np.tile(X[:64] + 1 + spoils, (40, 1)))
+    assert ("once if" in weighted.inspect("optimized", X, y, spoils)) is not spoils
+
+
+def test_weights_that_the_output_overlaps_are_copied_in_again():
+    y, threads = np.zeros((40, 64), np.float32), pyasc.get_num_threads()
+    pyasc.set_num_threads(1)
+    try:
+        weighted[40](y[20], y, False)
+    finally:
+        pyasc.set_num_threads(threads)
+    assert y[:, 0].tolist() == [1] * 21 + [2] * 19
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_long_rows_are_right_at_every_alignment(dtype, in_place):
+    for shift in range(33):
+        x, y, z = (random(5033, dtype, seed) for seed in range(3))
+        out, part = x if in_place else z, slice(shift, shift + 4992)
+        expected = out.copy()
+        expected[part] = x[part] + y[part]
+        kernels.add(x[part], y[part], out[part], cores=1)
+        np.testing.assert_array_equal(out, expected)

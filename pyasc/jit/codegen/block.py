@@ -60,6 +60,8 @@ class BlockWriter(Context):
         self._spare = fn.alloca(I64, align=8)  # stands in for an element outside its argument
         defers = any(isinstance(statement, Settle) for statement in walk(program.body))
         self._pending = PendingCopies(self) if defers else None
+        lasting = [loop for loop in walk(program.body) if isinstance(loop, Fused) and loop.lasts is not False]
+        self._resident = {loop: fn.variable(0, I1) for loop in lasting}
         self._block = fn.variable(self.field(Core.BLOCK))
         self.define(program.block_count, self.field(Core.BLOCKS))
         for index, word in enumerate(program.words):
@@ -252,7 +254,11 @@ class BlockWriter(Context):
     @_statement.register
     def _(self, fused: Fused) -> None:
         with self.fn.if_else(self.scalar(fused.guard), likely=True) as otherwise:
-            if fused.stores or fused.reductions:
+            if fused.lasts is not False:
+                with self.if_(~self._resident[fused].get()):
+                    write_fused(self, fused, self._streaming, self._pending)
+                    self._resident[fused].set(self.scalar(fused.lasts))
+            elif fused.stores or fused.reductions:
                 with self.scope():
                     write_fused(self, fused, self._streaming, self._pending)
             otherwise()

@@ -65,11 +65,25 @@ def lower(fn: Function, expr: Expr, args: Sequence[Value]) -> Value:
         return _linear(fn, args, *expr.attr)
     if op == "libm":
         return fn.call(F64, expr.attr, *args)
+    if op == "scale":
+        return _scale(fn, *args)
     if source.kind != "f":
         return _integer(fn, expr, args, "s" if source.kind == "i" else "u")
     if op == "neg":
         return fn.op(first.type, f"fneg {first}")
     return fn.binary(_FLOAT_OPS[op], *args) if op in _FLOAT_OPS else fn.intrinsic(_FLOAT_INTRINSICS[op], *args)
+
+
+def _scale(fn: Function, x: Value, power: Value) -> Value:
+    """x * 2**power with AVX-512's instruction, which takes 16 lanes."""
+    width = split(x.type)[1]
+    parts = []
+    for first in range(0, width, 16):
+        a, b = (fn.shuffle(value, None, [(first + lane) % width for lane in range(16)]) for value in (x, power))
+        all_lanes, current_rounding = fn.value(-1, "i16"), fn.value(4, "i32")
+        parts.append(fn.call(a.type, "llvm.x86.avx512.mask.scalef.ps.512", a, b, a, all_lanes, current_rounding))
+    low, *high = parts  # a loop's vectors are one or two registers
+    return fn.shuffle(low, high[0] if high else None, range(width))
 
 
 def _linear(fn: Function, args: Sequence[Value], factors: Sequence[int], offset: int) -> Value:

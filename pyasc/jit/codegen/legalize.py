@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from ...ir import ops
 from ...ir.dtypes import bfloat16, float16, float32, integer, uint16, uint32
 from ...ir.expr import Expr, Scalar, node, postorder
+from ...language.functions.exponential import times_power_of_two
 from ..llvm.target import Target
 
 
@@ -77,6 +78,8 @@ def legalize(roots: Sequence[Expr], target: Target, lanes: bool, given: dict[Exp
 
 
 def legalize_node(expr: Expr, args: Sequence[Expr], target: Target) -> Expr:
+    if expr.attr is times_power_of_two and target.has("avx512f"):
+        return node("scale", float32, tuple(args[:2]))
     if expr.op == "call":
         parameters, body = expr.attr.expand(tuple(arg.dtype for arg in args))
         return legalize([body], target, True, dict(zip(parameters, args, strict=True)))[0]

@@ -14,9 +14,11 @@ from . import instructions
 from .accumulators import accumulator
 from .context import Context
 from .legalize import legalize
-from .streams import CACHE_LINE, Lanes, Stream, lane_numbers
+from .streams import CACHE_LINE, Lanes, Stream, lane_numbers, prefetch
 
 Lookup = Callable[[Expr, Value, Value | None], Value]  # the node, its offsets, and which lanes count
+
+_ALIGNED_ROW_BYTES = 4096  # from here on, a partial vector at the start costs less than stores that straddle lines
 
 
 def _is_uniform(expr: Expr) -> bool:
@@ -68,6 +70,9 @@ class LaneLoop:
         packs = not reductions and any(dst.dtype.bits == 16 for dst, _ in stores) and float32 in dtypes
         pairs = 2 if packs and not any(access.group for access in accesses) else 1
         self.width *= pairs
+        if not any(access.dtype.bits < 8 for access in accesses):
+            # A narrow load can take its value from the narrow store before it, where a wide one would stall.
+            self.width = min(self.width, 1 << (longest_row - 1).bit_length())
         self.accumulators = [accumulator(context, op, value.dtype, self.width, longest_row) for op, value in reductions]
         values[len(stores) :] = [
             total.lane_value(value, where) for total, (_, value) in zip(self.accumulators, reductions, strict=True)
@@ -136,22 +141,26 @@ class LaneLoop:
         fn.place(done)
         return []
 
-    def _peel(self, count: Value, wanted: Value) -> tuple[Value, Value | None]:
+    def _peel(self, count: Value, may_stream: Value) -> tuple[Value, Value | None]:
         """The lanes before the first output starts a cache line, and whether stores can bypass the cache after them.
         That is no use in place, where each line has just been read."""
         fn, outputs = self.fn, [stream for stream in self._stores if stream.in_gm]
-        if not outputs or not self.context.unit.target.is_x86:
+        if not outputs or not self.context.unit.target.is_x86 or not self._has_whole_steps:
             return fn.value(0), None
-        head, streaming = fn.variable(0), fn.variable(0, I1)
-        with fn.if_(wanted, likely=False):
+        head, streaming, size = fn.variable(0), fn.variable(0, I1), outputs[0].access.dtype.itemsize
+        with fn.if_(may_stream | (count >= _ALIGNED_ROW_BYTES // size)):
             addresses = [fn.cast("ptrtoint", stream.pointer, I64) for stream in outputs]
-            lanes = fn.minimum(((0 - addresses[0]) & CACHE_LINE - 1) // outputs[0].access.dtype.itemsize, count)
-            aligned = fn.value(1, I1)
+            head.set(lanes := fn.minimum(((0 - addresses[0]) & CACHE_LINE - 1) // size, count))
             for stream, address in zip(outputs, addresses, strict=True):
                 nbytes = min(CACHE_LINE, self.width * stream.access.dtype.itemsize)
-                aligned &= ((address + stream.offset(lanes)) & nbytes - 1).eq(0)
-            head.set(fn.select(aligned, lanes, 0))
-            streaming.set(aligned)
+                may_stream &= ((address + stream.offset(lanes)) & nbytes - 1).eq(0)
+            streaming.set(may_stream)
+            with fn.if_(may_stream, likely=False):
+                # The last lanes get ordinary stores, which would wait for their lines.
+                rest = (count - lanes) & self._step - 1
+                for stream in outputs:
+                    with fn.range(stream.offset(count - rest), stream.offset(count), CACHE_LINE) as offset:
+                        prefetch(fn, stream.pointer + offset)
         return head.get(), streaming.get()
 
     def _whole(self, start: Value, stop: Value, streaming: Value | None = None) -> Value:

@@ -36,7 +36,7 @@ def defer_copies(body: Body, program: Program) -> Body:
     if program.waits:
         return body
     read = [
-        _zone(load.span)
+        zone_of(load.span)
         for statement in walk(body)
         if isinstance(statement, Fused)
         for load in statement.loads
@@ -45,15 +45,15 @@ def defer_copies(body: Body, program: Program) -> Body:
     copies = {
         statement: loop
         for statement in _outside_fused(body)
-        if (loop := _as_copy_in(statement, program))
-        and all(any(not are_disjoint(_zone(dst.span), zone) for zone in read) for dst, _ in loop.stores)
+        if (loop := as_copy_in(statement, program))
+        and all(any(not are_disjoint(zone_of(dst.span), zone) for zone in read) for dst, _ in loop.stores)
     }
     repeated = {inner for statement in walk(body) if isinstance(statement, Loop) for inner in walk(statement.body)}
-    zones = [_zone(dst.span) for statement, loop in copies.items() if statement in repeated for dst, _ in loop.stores]
+    zones = [zone_of(dst.span) for statement, loop in copies.items() if statement in repeated for dst, _ in loop.stores]
     return _Rewriter(program, copies, zones).body(body) if zones else body
 
 
-def _zone(span: Span) -> Region:
+def zone_of(span: Span) -> Region:
     return buffer_of(span).in_any_iteration()
 
 
@@ -69,7 +69,7 @@ def _outside_fused(body: Body) -> Body:
     ]
 
 
-def _as_copy_in(statement: Statement, program: Program) -> Fused | None:
+def as_copy_in(statement: Statement, program: Program) -> Fused | None:
     """The statement as a loop that only copies from GM to UB, if that is what it does."""
     if isinstance(statement, Copy) and statement.src.span.space is GM and not obstacle(statement):
         group = Group(program)
@@ -78,13 +78,24 @@ def _as_copy_in(statement: Statement, program: Program) -> Fused | None:
             statement = group.finish([statement], lambda region: True)[0]
         except Refusal:
             return None
-    if not isinstance(statement, Fused) or statement.reductions or not statement.stores:
+    if not isinstance(statement, Fused) or statement.reductions or not statement.stores or statement.lasts is not False:
         return None
     is_plain_copy = all(
         dst.span.space is UB and value.op == "operand" and statement.loads[value.attr].span.space is GM
         for dst, value in statement.stores
     )
     return statement if is_plain_copy else None
+
+
+def is_never_written(source: Access, program: Program) -> Scalar:
+    """Whether no argument that the kernel writes overlaps the source's."""
+    words = program.words
+    apart = [
+        ops.or_(words[read] + words[read + 1] <= words[written], words[written] + words[written + 1] <= words[read])
+        for read in sorted(word for word in source.span.origins if isinstance(word, int))
+        for written in sorted(program.written)
+    ]
+    return ops.all_of(*apart)
 
 
 class _Rewriter:
@@ -95,13 +106,14 @@ class _Rewriter:
         return [new for statement in body for new in self._statement(statement)]
 
     def _may_be_pending(self, span: Span) -> bool:
-        return span.space is UB and any(not are_disjoint(_zone(span), zone) for zone in self._zones)
+        return span.space is UB and any(not are_disjoint(zone_of(span), zone) for zone in self._zones)
 
     def _statement(self, statement: Statement) -> Body:
         loop = self._copies.get(statement)
         if loop and all(self._may_be_pending(dst.span) for dst, _ in loop.stores):
             is_long = loop.stores[0][0].nbytes(loop.count) >= _LEAST_BYTES
-            return [self._fused(altered(loop, defers=ops.all_of(*map(self._is_never_written, loop.loads), is_long)))]
+            unchanging = [is_never_written(load, self._program) for load in loop.loads]
+            return [self._fused(altered(loop, defers=ops.all_of(*unchanging, is_long)))]
         if isinstance(statement, Fused):
             return [self._fused(statement)]
         if isinstance(statement, Discard):
@@ -127,15 +139,3 @@ class _Rewriter:
         if not self._program.options.strict:  # it may reach any buffer
             return [Settle(whole(UB))] * any(access.span.space is UB for access in accesses)
         return [Settle(access.span) for access in accesses if self._may_be_pending(access.span)]
-
-    def _is_never_written(self, source: Access) -> Scalar:
-        words = self._program.words
-        return ops.all_of(
-            *[
-                ops.or_(
-                    words[read] + words[read + 1] <= words[written], words[written] + words[written + 1] <= words[read]
-                )
-                for read in sorted(word for word in source.span.origins if isinstance(word, int))
-                for written in sorted(self._program.written)
-            ]
-        )

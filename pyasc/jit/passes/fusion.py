@@ -13,6 +13,7 @@ from .guesses import only_when_ragged, usually_equal
 from .liveness import Liveness
 
 _MAX_RUN = 2048
+_FEW_LANES = 4
 
 
 def fuse(body: Body, program: Program, liveness: Liveness, report: Report) -> Body:
@@ -44,13 +45,13 @@ def _longest_loop(run: Body, program: Program, liveness: Liveness, report: Repor
         group.assume(liveness.condition)
         try:
             length = _grow(group, run, liveness)
-            if length == len(run) and len(group.members) > 1:
+            if length == len(run) and _is_worth_a_loop(group):
                 loop, kept = group.finish(run, lambda region: liveness.is_read_after(run[-1], region))  # noqa: B023
                 if loop.guard is False:
                     raise Refusal("it is certain to fault", group.members[-1])
                 report.fused(loop, group.members, kept, end.reason, end.statement)
                 return loop
-            if len(group.members) <= 1:
+            if not _is_worth_a_loop(group):
                 report.alone(first, end.reason, end.statement)
                 return None
         except Refusal as refusal:
@@ -64,6 +65,11 @@ def _longest_loop(run: Body, program: Program, liveness: Liveness, report: Repor
         if not run:
             report.alone(first, end.reason)
             return None
+
+
+def _is_worth_a_loop(group: Group) -> bool:
+    """One instruction is, if it has so few lanes that calling it would cost more than running it."""
+    return len(group.members) > 1 or any(ops.lift(member.shape[0]).high <= _FEW_LANES for member in group.members)
 
 
 def _grow(group: Group, run: Body, liveness: Liveness) -> int:

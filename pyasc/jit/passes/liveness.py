@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...ir.expr import Expr, Scalar, same
+from ...ir.expr import Scalar, same
 from ...ir.memory import GM, SHARED, Access
 from ...ir.statements import Block, Body, Discard, If, Label, Leave, Load, Loop, Map, Primitive, Shape, Statement, Store
 from .assumptions import Assumptions
@@ -107,12 +107,7 @@ class Liveness:
         if self._strict or not read.exact or not same(write.known[0][0], read.known[0][0]):
             return False
         shortfall = read.known[0][1] - write.known[0][1]
-        return (
-            isinstance(shortfall, Expr)
-            and self._assumptions.is_fixed(shortfall)
-            and only_when_ragged(shortfall > 0)
-            and self._assumptions.assume(shortfall <= 0)
-        )
+        return only_when_ragged(shortfall > 0) and self._assumptions.assume_no_remainder(shortfall)
 
     def _is_in_bounds(self, access: Access, shape: Shape) -> bool:
         span, at_most = access.span, self._assumptions.assume_at_most

@@ -9,6 +9,7 @@ from ...ir.statements import Body, Fused, Loop, Statement, altered, rewrite
 from .scalar_loops import defined_in
 
 AHEAD_BYTES = 1024
+_LEAST_WORK = 16  # a lighter loop runs far enough ahead by itself, and prefetching only gets in its way
 
 
 def plan_prefetches(body: Body) -> Body:
@@ -16,7 +17,7 @@ def plan_prefetches(body: Body) -> Body:
 
 
 def _planned(statement: Statement) -> Statement:
-    if isinstance(statement, Fused):
+    if isinstance(statement, Fused) and _work(statement) >= _LEAST_WORK:
         return altered(
             statement, upcoming=tuple(load._replace(span=load.span.moved(AHEAD_BYTES)) for load in _from_gm(statement))
         )
@@ -29,12 +30,15 @@ def _from_gm(fused: Fused) -> list[Access]:
 
 
 def _work(fused: Fused) -> int:
-    """Streaming stores compete with prefetches, so a loop that stores to GM comes last."""
+    """Roughly, the operations for each lane."""
     values = [value for *_, value in (*fused.stores, *fused.reductions)]
-    size = sum(
-        20 if expr.op == "call" else 1 for expr in postorder(values, is_leaf=lambda expr: not expr.lanes) if expr.lanes
-    )
-    return size * all(access.span.space is not GM for access, _ in fused.stores)
+    nodes = postorder(values, is_leaf=lambda expr: not expr.lanes)
+    return sum(20 if expr.op == "call" else expr.op not in ("operand", "splat") for expr in nodes if expr.lanes)
+
+
+def _spare_time(fused: Fused) -> int:
+    """Streaming stores compete with prefetches, so a loop that stores to GM comes last."""
+    return (1 + _work(fused)) * all(access.span.space is not GM for access, _ in fused.stores)
 
 
 def _across_passes(loop: Loop) -> Loop:
@@ -42,7 +46,7 @@ def _across_passes(loop: Loop) -> Loop:
     passes = [statement for statement in loop.body if isinstance(statement, Fused)]
     if len(passes) < 2:
         return loop
-    host, local = max(passes, key=_work), defined_in(loop) - {loop.index}
+    host, local = max(passes, key=_spare_time), defined_in(loop) - {loop.index}
     upcoming = []
     for load in [load for fused in passes if same(fused.count, host.count) for load in _from_gm(fused)]:
         if not any(expr in local for expr in postorder([load.span.address, load.span.argument])):

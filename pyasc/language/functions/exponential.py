@@ -33,10 +33,17 @@ def _scaled_exp(x: Scalar, power: int, offset: float) -> Scalar:
 
 
 @LaneFunction
-def exp(x: Expr) -> Scalar:
-    r, word = _reduced(at_most(at_least(x, -104), 89), 2 * _BIAS)
+def times_power_of_two(x: Expr, n: Expr, word: Expr) -> Scalar:
+    """x * 2**n, given a word whose low bits are n + 254. AVX-512 has an instruction with the same results."""
     first = word >> 1 << MANTISSA_BITS  # two factors reach both the subnormals and infinity
-    return polynomial(r, (1, *_EXPM1)) * from_bits(first) * from_bits((word << MANTISSA_BITS) - first)
+    return x * from_bits(first) * from_bits((word << MANTISSA_BITS) - first)
+
+
+@LaneFunction
+def exp(x: Expr) -> Scalar:
+    x = at_most(at_least(x, -104), 89)
+    r, word = _reduced(x, 2 * _BIAS)
+    return times_power_of_two(polynomial(r, (1, *_EXPM1)), _nearest(x, 1 / math.log(2), 2 * _BIAS)[0], word)
 
 
 @LaneFunction
