@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
@@ -32,6 +34,8 @@ PLATFORMS = {
 }
 
 current = PLATFORMS["Ascend910B1"]
+_memos: list[Any] = []
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def get_platform() -> Platform:
@@ -43,6 +47,14 @@ def set_platform(name: str | Platform) -> None:
     """Chooses the chip for the whole process, such as "Ascend910B4"."""
     global current
     current = find_platform(name)
+    for memo in _memos:
+        memo.cache_clear()
+
+
+def memoized(function: _Function) -> _Function:
+    """Remembers a function's results until the platform changes. 8 and 8.0 are different arguments."""
+    _memos.append(functools.lru_cache(maxsize=4096, typed=True)(function))
+    return cast(_Function, _memos[-1])
 
 
 def find_platform(name: str | Platform) -> Platform:

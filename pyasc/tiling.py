@@ -5,7 +5,6 @@ Every result is a named tuple of integers, which a kernel takes as tiling data. 
 
 from __future__ import annotations
 
-import functools
 import numbers
 import operator
 from collections.abc import Sequence
@@ -28,7 +27,7 @@ from .host.matmul_tiling import (
     TPosition,
 )
 from .ir import dtypes
-from .platforms import BLOCK_BYTES, MAX_BLOCKS, Platform
+from .platforms import BLOCK_BYTES, MAX_BLOCKS
 
 if TYPE_CHECKING:
     from .templates import OpTraits
@@ -58,9 +57,6 @@ __dir__ = __all__.copy  # so that completion offers no imported helper
 
 _MIN_ELEMENTS_PER_CORE = 1024
 _ELEWISE_GRAIN = 32  # elements, whatever their size
-
-# Typed, so that a total of 8.0 is refused even after a total of 8 was tiled.
-_memoize = functools.lru_cache(maxsize=4096, typed=True)
 
 
 class EvenTiling(NamedTuple):
@@ -114,25 +110,55 @@ class RowTiling(NamedTuple):
     tile_cols: int
 
 
+@platforms.memoized
 def even(
     total: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
 ) -> EvenTiling:
     """Equal shares of `total` elements, for `buffers` queues of `depth` tiles. `reserved` bytes of UB are left free."""
-    return _even(platforms.current, total, dtype, buffers, depth, cores, reserved)
+    total, grain = _integer("total", total, 0), _elements_per_block(dtype)
+    wanted = _cores_for(total, cores)
+    block_length = _ceildiv(total, wanted * grain) * grain
+    # Rounding the shares up can leave the last cores with nothing, so they are counted again.
+    num_blocks = _ceildiv(total, block_length) if total else 1
+    return EvenTiling(num_blocks, block_length, _blocks_per_tile(buffers, depth, reserved) * grain)
 
 
+@platforms.memoized
 def balanced(
     total: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
 ) -> BalancedTiling:
     """Deals whole 32-byte blocks to big and small cores. The last core may run up to 31 bytes past `total`."""
-    return _balanced(platforms.current, total, dtype, buffers, depth, cores, reserved)
+    grain = _elements_per_block(dtype)
+    blocks = _ceildiv(_integer("total", total, 0), grain)
+    block_dim = max(1, min(_core_count(cores), blocks))
+    share, big_cores = divmod(blocks, block_dim)
+    tile = _blocks_per_tile(buffers, depth, reserved) * grain
+    big, small = (share + 1) * grain, share * grain
+    return BalancedTiling(
+        block_dim,
+        big_cores,
+        tile,
+        big,
+        small,
+        _ceildiv(big, tile),
+        _ceildiv(small, tile),
+        big % tile or tile,
+        small % tile or tile,
+    )
 
 
+@platforms.memoized
 def rows(
     rows: int, cols: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
 ) -> RowTiling:
     """Whole rows of a `rows` x `cols` matrix per block and per tile, each padded to 32 bytes in UB."""
-    return _rows(platforms.current, rows, cols, dtype, buffers, depth, cores, reserved)
+    rows, cols, grain = _integer("rows", rows, 0), _integer("cols", cols, 0), _elements_per_block(dtype)
+    rows_per_block = max(1, _ceildiv(rows, _cores_for(rows * cols, cores)))
+    tile = _blocks_per_tile(buffers, depth, reserved) * grain
+    tile_cols = min(max(1, _ceildiv(cols, grain)) * grain, tile)
+    return RowTiling(
+        max(1, _ceildiv(rows, rows_per_block)), rows_per_block, min(tile // tile_cols, rows_per_block), tile_cols
+    )
 
 
 def elewise(
@@ -152,69 +178,12 @@ def elewise(
     except TypeError:
         raise ValueError("split_data_shape and data_split_factor must be sequences of integers") from None
     return _elewise(
-        platforms.current,
-        total,
-        traits,
-        single_core_base_line,
-        ub_size_limit_threshold,
-        n_buffer_num,
-        shape,
-        factors,
-        rsv_live_cnt,
+        total, traits, single_core_base_line, ub_size_limit_threshold, n_buffer_num, shape, factors, rsv_live_cnt
     )
 
 
-@_memoize
-def _even(
-    platform: Platform, total: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int
-) -> EvenTiling:
-    total, grain = _integer("total", total, 0), _elements_per_block(dtype)
-    wanted = _cores_for(total, platform, cores)
-    block_length = _ceildiv(total, wanted * grain) * grain
-    # Rounding the shares up can leave the last cores with nothing, so they are counted again.
-    num_blocks = _ceildiv(total, block_length) if total else 1
-    return EvenTiling(num_blocks, block_length, _blocks_per_tile(platform, buffers, depth, reserved) * grain)
-
-
-@_memoize
-def _balanced(
-    platform: Platform, total: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int
-) -> BalancedTiling:
-    grain = _elements_per_block(dtype)
-    blocks = _ceildiv(_integer("total", total, 0), grain)
-    block_dim = max(1, min(_core_count(platform, cores), blocks))
-    share, big_cores = divmod(blocks, block_dim)
-    tile = _blocks_per_tile(platform, buffers, depth, reserved) * grain
-    big, small = (share + 1) * grain, share * grain
-    return BalancedTiling(
-        block_dim,
-        big_cores,
-        tile,
-        big,
-        small,
-        _ceildiv(big, tile),
-        _ceildiv(small, tile),
-        big % tile or tile,
-        small % tile or tile,
-    )
-
-
-@_memoize
-def _rows(
-    platform: Platform, rows: int, cols: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int
-) -> RowTiling:
-    rows, cols, grain = _integer("rows", rows, 0), _integer("cols", cols, 0), _elements_per_block(dtype)
-    rows_per_block = max(1, _ceildiv(rows, _cores_for(rows * cols, platform, cores)))
-    tile = _blocks_per_tile(platform, buffers, depth, reserved) * grain
-    tile_cols = min(max(1, _ceildiv(cols, grain)) * grain, tile)
-    return RowTiling(
-        max(1, _ceildiv(rows, rows_per_block)), rows_per_block, min(tile // tile_cols, rows_per_block), tile_cols
-    )
-
-
-@_memoize
+@platforms.memoized
 def _elewise(
-    platform: Platform,
     total: int,
     traits: OpTraits,
     base_line: int,
@@ -240,13 +209,13 @@ def _elewise(
 
     per_element = sum(t.itemsize for t in (*traits.inputs, *traits.outputs)) * copies
     per_element += sum(t.itemsize for t in traits.temps)
-    limit = int(np.float32(platform.ub_size) * np.float32(threshold)) // per_element
+    limit = int(np.float32(platforms.current.ub_size) * np.float32(threshold)) // per_element
     if limit < _ELEWISE_GRAIN:
         raise ValueError(
             f"the operator needs {per_element} bytes of UB per element, so not even a tile of "
             f"{_ELEWISE_GRAIN} fits: use fewer tensors or n_buffer_num=1"
         )
-    block_num = min(platform.aiv_cores, max(1, total // base_line))
+    block_num = min(platforms.current.aiv_cores, max(1, total // base_line))
     average = total // block_num
     factor = factors[sum(average > bound for bound in shape)]
     tile = max(1, min(average // factor, limit) // _ELEWISE_GRAIN) * _ELEWISE_GRAIN
@@ -276,21 +245,21 @@ def _elements_per_block(dtype: Any) -> int:
     return BLOCK_BYTES * 8 // found.bits
 
 
-def _core_count(platform: Platform, cores: int | None) -> int:
-    return platform.aiv_cores if cores is None else _integer("cores", cores, 1, MAX_BLOCKS)
+def _core_count(cores: int | None) -> int:
+    return platforms.current.aiv_cores if cores is None else _integer("cores", cores, 1, MAX_BLOCKS)
 
 
-def _cores_for(total: int, platform: Platform, cores: int | None) -> int:
+def _cores_for(total: int, cores: int | None) -> int:
     """As many cores as have enough elements to be worth starting."""
-    return max(1, min(_core_count(platform, cores), _ceildiv(total, _MIN_ELEMENTS_PER_CORE)))
+    return max(1, min(_core_count(cores), _ceildiv(total, _MIN_ELEMENTS_PER_CORE)))
 
 
-def _blocks_per_tile(platform: Platform, buffers: int, depth: int, reserved: int) -> int:
+def _blocks_per_tile(buffers: int, depth: int, reserved: int) -> int:
     tiles = _integer("buffers", buffers, 1) * _integer("depth", depth, 1)
-    blocks = (platform.ub_size - _integer("reserved", reserved, 0)) // BLOCK_BYTES // tiles
+    blocks = (platforms.current.ub_size - _integer("reserved", reserved, 0)) // BLOCK_BYTES // tiles
     if blocks < 1:
         raise ValueError(
             f"{buffers} buffers of depth {depth} and {reserved} reserved bytes do not fit the "
-            f"{platform.ub_size} bytes of UB"
+            f"{platforms.current.ub_size} bytes of UB"
         )
     return blocks

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,6 @@ from ..runtime.arrays import is_tensor
 from ..runtime.streams import Stream
 from .specs import TensorSpec
 from .status import OperatorError
-
-
-def grad_enabled() -> bool:
-    return sys.modules["torch"].is_grad_enabled()
 
 
 def hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,7 +39,7 @@ def adopt(value: Any, name: str) -> Any:
         torch = sys.modules["torch"]
         if not value.is_cpu or value.layout is not torch.strided:
             raise ValueError(f"{name} is a {value.layout} tensor on {value.device}: pass a dense CPU tensor")
-        if value.requires_grad and grad_enabled():
+        if value.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 f"{name} requires grad, which a direct call would lose: pass {name}.detach(), or call "
                 "the operator through pyasc.torch.register(..., backward=...)"
@@ -103,30 +99,6 @@ def overlaps_any(array: Any, others: Iterable[Any]) -> bool:
     """Whether an array's range of addresses meets that of another. Absent tensors are skipped."""
     view = as_numpy(array)
     return any(other is not None and np.may_share_memory(view, as_numpy(other)) for other in others)
-
-
-def overlap_test(tensors: Sequence[Any], index: int, others: Sequence[int]) -> Callable[[Sequence[Any]], bool]:
-    """The quickest `overlaps_any` for these positions, among packed tensors of the same kinds and sizes as these."""
-    kinds = {is_tensor(tensors[position]) for position in (index, *others)}
-    spans = [(other, -tensors[index].nbytes, tensors[other].nbytes) for other in others]
-
-    def of_tensors(tensors: Sequence[Any]) -> bool:
-        address = tensors[index].data_ptr()
-        for other, low, high in spans:  # noqa: SIM110 (a generator costs more than the test)
-            if low < address - tensors[other].data_ptr() < high:
-                return True
-        return False
-
-    def of_arrays(tensors: Sequence[Any]) -> bool:
-        array = tensors[index]
-        for other in others:  # noqa: SIM110
-            if np.may_share_memory(array, tensors[other]):
-                return True
-        return False
-
-    if len(kinds) == 1:
-        return of_tensors if True in kinds else of_arrays
-    return lambda tensors: overlaps_any(tensors[index], [tensors[other] for other in others])
 
 
 def allocator(spec: TensorSpec, torch_tensor: bool = False) -> Callable[[], Any]:

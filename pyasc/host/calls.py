@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import platforms
+from ..runtime import fingerprints
 from . import arrays
 from .attributes import REQUIRED
 from .prototype import Prototype
@@ -115,15 +116,10 @@ class Call:
         ):
             return None
         # The closures must not refer to `self` or `tensors`, which would keep this call's arrays alive.
-        run, run_any, written, prototype = schedule.run_packed, schedule.run, schedule.written, self.prototype
+        written, prototype = schedule.written, self.prototype
+        run = schedule.run if any(schedule.is_aliased(index, tensors) for index in written) else schedule.run_packed
         makers = [arrays.allocator(spec, self.as_torch) for spec in schedule.specs[len(given) :]]
         numbers = [(index, schedule.specs[index]) for index in self.numbers]
-        present = [index for index, value in enumerate(given) if value is not None and index not in self.numbers]
-        tests = [
-            arrays.overlap_test(tensors, index, [other for other in present if other != index])
-            for index in written
-            if index < len(given)
-        ]
 
         def new_output(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
             out = makers[0]()
@@ -131,9 +127,12 @@ class Call:
             return out
 
         def given_output(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
-            inputs += (out,)
-            (run_any if tests[0](inputs) else run)(inputs, stream)
+            run(inputs + (out,), stream)
             return out
+
+        def in_place(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
+            run(inputs, stream)
+            return inputs[written[0]]
 
         def any_outputs(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
             values = [*inputs] if out is None else [*inputs, out]
@@ -141,15 +140,12 @@ class Call:
                 values[index] = number_as_tensor(values[index], spec, prototype)
             for make in makers:
                 values.append(make())
-            overlaps = False
-            for test in tests:
-                overlaps |= test(values)
-            (run_any if overlaps else run)(tuple(values), stream)
+            run(tuple(values), stream)
             return values[written[0]] if len(written) == 1 else tuple([values[index] for index in written])
 
-        if numbers or written != [len(self.inputs)]:
+        if numbers or len(written) != 1:
             return any_outputs
-        return new_output if out is None else given_output
+        return in_place if written[0] < len(self.inputs) else new_output if out is None else given_output
 
 
 # Python has no cheaper way to bind arguments and build a key than a function written for the one signature. Only
@@ -157,7 +153,7 @@ class Call:
 _ENTRY = """\
 def entry({parameters}*, out=None, stream=None):
     try:
-        _key = {key}
+        _key = {key}, _platforms.current.name
         _shortcut = _shortcuts[_key]
     except _KeyError:
         pass
@@ -167,11 +163,6 @@ def entry({parameters}*, out=None, stream=None):
         return _shortcut(({inputs}), out, stream)
     return _first_call(_key, ({inputs}), ({attrs}), out, stream)
 """
-_TENSOR_KEY = (
-    "({0}.shape, {0}.dtype, {0}.strides) if _type({0}) is _ndarray else {otherwise}"
-    "({0}.shape, {0}.dtype, {0}.is_contiguous(), {0}.requires_grad and _grad_enabled())"
-)
-_BARE = {type(None), bool, int, float, *np.sctypeDict.values()}  # what may stand in for a tensor
 # The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart.
 _ATTR_KEY = "_type({0}), _tuple({0}) if _type({0}) is _list else {0} or _repr({0})"
 
@@ -185,35 +176,29 @@ def entry_point(op: Operator) -> Callable[..., Any]:
     def first_call(key: Any, inputs: tuple[Any, ...], attrs: tuple[Any, ...], out: Any, stream: Any) -> Any:
         call = Call(op, inputs, attrs)
         results = call.run(out, stream)
-        shortcut = key and call.shortcut(out)
+        shortcut = key and key[0] and call.shortcut(out)
         if shortcut:
             remember(shortcuts, key, shortcut)
         return results
 
-    def tensor_key(name: str, may_be_bare: bool) -> str:
-        return _TENSOR_KEY.format(name, otherwise=f"_type({name}) if _type({name}) in _bare else " * may_be_bare)
-
-    keys = [tensor_key(port.name, port.optional or port.scalar) for port in prototype.inputs]
-    keys += [_ATTR_KEY.format(attr.name) for attr in prototype.attrs]
-    keys += [f"None if out is None else {tensor_key('out', False)}", "_platforms.current.name"]
+    inputs = "".join(f"{port.name}, " for port in prototype.inputs)
+    keys = [f"_fingerprints.of({inputs}out)", *[_ATTR_KEY.format(attr.name) for attr in prototype.attrs]]
     scope: dict[str, Any] = {
         "_shortcuts": shortcuts,
         "_first_call": first_call,
         "_platforms": platforms,
-        "_ndarray": np.ndarray,
-        "_bare": _BARE,
+        "_fingerprints": fingerprints,
         "_type": type,
         "_tuple": tuple,
         "_list": list,
         "_repr": repr,
         "_KeyError": KeyError,
         "_Exception": Exception,
-        "_grad_enabled": arrays.grad_enabled,
     }
     source = _ENTRY.format(
         parameters="".join(f"{name}, " for name in prototype.parameters),
         key=", ".join(keys),
-        inputs="".join(f"{port.name}, " for port in prototype.inputs),
+        inputs=inputs,
         attrs="".join(f"{attr.name}, " for attr in prototype.attrs),
     )
     exec(compile(source, f"<operator {prototype.name}>", "exec"), scope)

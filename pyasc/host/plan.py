@@ -190,7 +190,7 @@ class Schedule:
             return
         packed = list(tensors)
         for index, tensor in enumerate(tensors):
-            if tensor is not None and (not arrays.is_packed(tensor) or self._is_aliased(index, tensors)):
+            if tensor is not None and (not arrays.is_packed(tensor) or self.is_aliased(index, tensors)):
                 packed[index] = arrays.allocator(self.specs[index])()
                 if index < self.input_count:
                     arrays.copy(packed[index], tensor, stream)
@@ -199,5 +199,5 @@ class Schedule:
             if packed[index] is not tensors[index]:
                 arrays.copy(tensors[index], packed[index], stream)
 
-    def _is_aliased(self, index: int, tensors: Sequence[Any]) -> bool:
+    def is_aliased(self, index: int, tensors: Sequence[Any]) -> bool:
         return index in self.written and arrays.overlaps_any(tensors[index], [*tensors[:index], *tensors[index + 1 :]])

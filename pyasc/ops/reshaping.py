@@ -13,30 +13,32 @@ from pyasc.templates.reduce import Reducer, ReduceTiling, normalize_axes, plan_r
 from pyasc.templates.stages import Stage, copy_stage
 
 from .casting import cast_stage
-from .tiles import HALVES
+from .tiles import FLOATS, HALVES
 
 Stages = tuple[DType, Stage | None, Stage]  # the dtype to work in, and the stages before and after
 
-_SUM_STAGES = {
-    float32: (float32, None, copy_stage(float32)),
-    **{half: (float32, cast_stage(half, float32), cast_stage(float32, half)) for half in HALVES},
-    int32: (int32, None, copy_stage(int32)),
-}
-# Broadcasting only moves bits, so the size of an element is all that matters.
-_COPY_STAGES = {bits.itemsize: (bits, None, copy_stage(bits)) for bits in (pyasc.int8, pyasc.int16, int32, pyasc.int64)}
+
+def _sum_stages(dtype: DType) -> Stages:
+    if dtype in HALVES:
+        return float32, cast_stage(dtype, float32), cast_stage(float32, dtype)
+    return dtype, None, copy_stage(dtype)
+
+
+def _copy_stages(dtype: DType) -> Stages:
+    """Broadcasting only moves bits, so the size of an element is all that matters."""
+    bits = {1: pyasc.int8, 2: pyasc.int16, 4: int32, 8: pyasc.int64}[dtype.itemsize]
+    return bits, None, copy_stage(bits)
 
 
 @pyasc.kernel
-def reduce_sum_kernel(
-    x: GlobalAddress, y: GlobalAddress, workspace: GlobalAddress, tiling: ReduceTiling, stages: Stages
-) -> None:
-    dtype, pre, post = stages
+def reduce_sum_kernel(x: GlobalAddress, y: GlobalAddress, workspace: GlobalAddress, tiling: ReduceTiling) -> None:
+    dtype, pre, post = _sum_stages(x.dtype)
     Reducer(tiling, SUM, dtype, pre, post, (x,), (y,), (), workspace).run()
 
 
 @pyasc.kernel
-def broadcast_to_kernel(x: GlobalAddress, y: GlobalAddress, grid: Grid, stages: Stages) -> None:
-    bits, pre, post = stages
+def broadcast_to_kernel(x: GlobalAddress, y: GlobalAddress, grid: Grid) -> None:
+    bits, pre, post = _copy_stages(x.dtype)
     broadcast(grid, bits, pre, post, (x.astype(bits),), (y.astype(bits),), ())
 
 
@@ -49,10 +51,10 @@ def _infer_sum(x: TensorSpec, axis: tuple[int, ...] | None, keepdims: bool) -> t
 
 
 def _tile_sum(plan: Any, x: TensorSpec, y: TensorSpec, axis: tuple[int, ...] | None, keepdims: bool) -> None:
-    launches, nbytes = plan_reduce(x.shape, _axes(x, axis), *_SUM_STAGES[x.dtype])
+    launches, nbytes = plan_reduce(x.shape, _axes(x, axis), *_sum_stages(x.dtype))
     workspace = plan.workspace(nbytes) if nbytes else None
     for blocks, tiling in launches:
-        plan.launch(reduce_sum_kernel, blocks, x, y, workspace, tiling, _SUM_STAGES[x.dtype])
+        plan.launch(reduce_sum_kernel, blocks, x, y, workspace, tiling)
 
 
 def _infer_broadcast(x: TensorSpec, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -61,14 +63,13 @@ def _infer_broadcast(x: TensorSpec, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _tile_broadcast(plan: Any, x: TensorSpec, y: TensorSpec, shape: tuple[int, ...]) -> None:
-    stages = _COPY_STAGES[x.dtype.itemsize]
-    grid = plan_broadcast(x.shape, shape, *stages)
-    plan.launch(broadcast_to_kernel, grid.num_blocks, x, y, grid, stages)
+    grid = plan_broadcast(x.shape, shape, *_copy_stages(x.dtype))
+    plan.launch(broadcast_to_kernel, grid.num_blocks, x, y, grid)
 
 
 reduce_sum = Operator(
     "ReduceSum",
-    inputs=[Input("x", list(_SUM_STAGES))],
+    inputs=[Input("x", [*FLOATS, int32])],
     outputs=[Output("y")],
     attrs=[Attr("axis", list[int], None), Attr("keepdims", bool, False)],
     infer=_infer_sum,

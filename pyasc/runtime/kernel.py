@@ -20,7 +20,7 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
-from . import rehearsal
+from . import fingerprints, rehearsal
 from .arguments import Binding, Parameters
 from .compiled import Compiled
 from .native.library import launcher
@@ -205,6 +205,7 @@ class Kernel:
         binding.check_writable(compiled.written)
         native = launcher()
         native.share_threads_with_torch()
+        fingerprints.go_native()
         self._plan(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
         native.submit(
@@ -230,7 +231,7 @@ class Kernel:
             for old in self._plans[MAX_PLANS:]:
                 old.compiled.planned.discard(old.shape)
             del self._plans[MAX_PLANS:]
-            self._launch = launcher().dispatcher(self._plans, self)
+            self._launch = launcher().function("dispatch", (self._plans, self))
 
     def _trace_for_simulator(self, binding: Binding) -> Program:
         with cache.lock:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from .arrays import capsule_address
-from .native.structs import NumpyArray, TorchLayout
+from .native.structs import ALIGNED, C_CONTIGUOUS, WRITEABLE, NumpyArray, TorchLayout
 
-C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
 _MOST_WORDS = 24
 
 
@@ -50,7 +50,8 @@ def arrays_are_as_expected() -> bool:
         np.ndarray.__basicsize__ >= ctypes.sizeof(NumpyArray)
         and seen.data == probe.ctypes.data
         and seen.dimensions & 0xFFFF_FFFF == 2
-        and seen.dtype == id(probe.dtype)
+        and ctypes.addressof(seen.dtype.contents) == id(probe.dtype)
+        and seen.dtype.contents.identity >> 32 == probe.dtype.num
         and seen.flags & 0xFFFF == probe.flags.num & 0xFFFF
         and seen.flags & wanted == wanted
         and [_word(seen.shape, 0), _word(seen.shape, 1)] == [3, 5]
@@ -63,6 +64,15 @@ def _find(addresses: list[int], values: list[int]) -> int:
         if [_word(address, index) for address in addresses] == values:
             return index
     raise ValueError("no such word")
+
+
+def slot_of(holder: Any, name: str, value: Any) -> int | None:
+    """The word of a function or a cell in which it keeps this attribute, which is much quicker to read there."""
+    if (type(holder), name) not in ((FunctionType, "__code__"), (CellType, "cell_contents")):
+        return None
+    words = [_word(id(holder), index) for index in range(type(holder).__basicsize__ // 8)]
+    address = id(value)
+    return words.index(address, 2) if words[2:].count(address) == 1 else None
 
 
 @functools.cache

@@ -133,7 +133,7 @@ class _Writer:
     def _array(self, place: _Place, value: Any, dtype: DType, is_written: bool) -> None:
         cls, torch = type(value), sys.modules.get("torch")
         if isinstance(value, np.ndarray) and layouts.arrays_are_as_expected():
-            flags = layouts.C_CONTIGUOUS | layouts.ALIGNED | (layouts.WRITEABLE if is_written else 0)
+            flags = structs.C_CONTIGUOUS | structs.ALIGNED | (structs.WRITEABLE if is_written else 0)
             self._step(place, Expect.NUMPY, cls, self.address(value.dtype), dtype.itemsize << 32 | flags)
         elif torch and cls in (torch.Tensor, torch.nn.Parameter) and (layout := layouts.torch_layout(torch)):
             code = _DLPACK_BFLOAT if dtype.name == "bfloat16" else _DLPACK_CODES[dtype.kind]
@@ -162,7 +162,9 @@ class _Writer:
             else:
                 rest.items.append((mapping, key, value))
         for holder, name, value in watch.attributes:
-            if value is not MISSING and has_room():
+            if has_room() and (slot := layouts.slot_of(holder, name, value)):
+                self._same(_Place(Fetch.SLOT, holder=self.address(holder), key=slot), value)
+            elif value is not MISSING and has_room():
                 self._same(self._field(self._same(self.fixed(holder), holder), name), value)
             else:
                 rest.attributes.append((holder, name, value))

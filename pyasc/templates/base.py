@@ -13,6 +13,7 @@ from pyasc import DType, LaunchError
 
 from .. import platforms
 from ..ir import dtypes
+from ..runtime import fingerprints
 from .stages import Stage
 from .traits import OpTraits
 
@@ -114,16 +115,13 @@ class Template(ABC):
 
     def _plan_for(self, operands: Sequence[Any], options: dict[str, Any]) -> Plan:
         tensors = operands[: len(self._dtypes)]
-        try:
-            key = (platforms.current, repr(options) if options else "", *[(x.shape, x.dtype) for x in tensors])
-            return self._plans[key]
-        except AttributeError:
-            return self._checked_plan([self._as_array(index, x) for index, x in enumerate(tensors)], options)
-        except KeyError:
-            pass
-        if len(self._plans) >= _MAX_PLANS:
-            self._plans.clear()
-        plan = self._plans[key] = self._checked_plan(tensors, options)
+        key = (fingerprints.of(*tensors), platforms.current.name, repr(options) if options else "")
+        if (plan := self._plans.get(key)) is None:
+            plan = self._checked_plan([self._as_array(index, x) for index, x in enumerate(tensors)], options)
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            if key[0] is not None:
+                self._plans[key] = plan
         return plan
 
     def _checked_plan(self, tensors: Sequence[Any], options: dict[str, Any]) -> Plan:

@@ -11,8 +11,11 @@ from ...jit.llvm.builder import F64, I1, I32, I64, PTR, VOID, Function, Value
 from ...platforms import MAX_BLOCKS
 from .emit import (
     Ref,
+    class_of,
     drop_all,
     interned,
+    is_a,
+    item,
     keep,
     local,
     null,
@@ -24,29 +27,17 @@ from .emit import (
     word,
 )
 from .launch import Call, launch
-from .structs import DLPACK_CPU, MAX_STEPS, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout
+from .structs import MAX_STEPS, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout
+from .tensors import describe_torch
 
 _PY_EQ = 2
-
-
-def _class_of(value: Value) -> Value:
-    return word(value, 1, PTR)
-
-
-def _is_a(value: Value, builtin: str) -> Value:
-    value.fn.module.define(builtin, "external global i8")
-    return _class_of(value).eq(value.fn.symbol(builtin))
-
-
-def _item(sequence: Value, index: Value | int) -> Value:
-    return sequence.fn.call(PTR, "PyTuple_GetItem", sequence, index)
 
 
 def _low_half(value: Value) -> Value:
     return value & 0xFFFF_FFFF
 
 
-@routine(I1, PTR, PTR)
+@routine(I1, PTR, PTR, hot=True)
 def equal(fn: Function, a: Value, b: Value) -> None:
     return_if(a.eq(b), 1)
     return_if(a.eq(0) | b.eq(0), 0)
@@ -59,7 +50,7 @@ def add_word(fn: Function, call: Ref, value: Value) -> None:
     call.word_count += 1
 
 
-@routine(PTR, Call, PTR)
+@routine(PTR, Call, PTR, hot=True)
 def hold(fn: Function, call: Ref, value: Value) -> None:
     """Takes over a new reference, which may be null."""
     set_word(call.objects, call.object_count, value)
@@ -67,7 +58,7 @@ def hold(fn: Function, call: Ref, value: Value) -> None:
     fn.ret(value)
 
 
-@routine(VOID, Call, PTR, PTR, I64)
+@routine(VOID, Call, PTR, PTR, I64, hot=True)
 def add_array(fn: Function, call: Ref, array: Value, data: Value, nbytes: Value) -> None:
     address, earlier = fn.cast("ptrtoint", data, I64), call.word_count
     hold(fn, call, keep(array))
@@ -78,7 +69,7 @@ def add_array(fn: Function, call: Ref, array: Value, data: Value, nbytes: Value)
     call.nbytes += nbytes
 
 
-@routine(I1, Call, Step, NumpyArray)
+@routine(I1, Call, Step, NumpyArray, hot=True)
 def bind_numpy(fn: Function, call: Ref, step: Ref, array: Ref) -> None:
     flags, nbytes = _low_half(step.number), fn.variable(step.number >> 32)
     return_if((array.flags & flags).ne(flags), 0)
@@ -91,24 +82,11 @@ def bind_numpy(fn: Function, call: Ref, step: Ref, array: Ref) -> None:
 
 @routine(I1, Call, Step, PTR)
 def bind_torch(fn: Function, call: Ref, step: Ref, value: Value) -> None:
-    layout, tensor, count = Ref(TorchLayout, step.value), local(fn, DLTensor), fn.variable(1)
-    return_if(fn.call(I32, layout.describe, value, tensor).ne(0), 0)
-    return_if(_low_half(tensor.device).ne(DLPACK_CPU) | (tensor.form >> 32).ne(step.number), 0)
-    rank = _low_half(tensor.form)
-    with fn.range(0, rank) as i:
-        length = word(tensor.shape, rank - 1 - i)
-        with fn.if_(length.ne(1) & tensor.strides.ne(0)):
-            return_if(word(tensor.strides, rank - 1 - i).ne(count.get()), 0)
-        count.set(count.get() * length)
-    data, itemsize = tensor.data + tensor.byte_offset, (step.number >> 11) & 31
-    address, nbytes = fn.cast("ptrtoint", data, I64), count.get() * itemsize
-    core = word(value, layout.core, PTR)
-    storage = word(core, layout.storage, PTR)
-    return_if(storage.eq(0) | (word(core, layout.flags) & layout.negated).ne(0) | (address & (itemsize - 1)).ne(0), 0)
-    # A storage can be shrunk or freed under its tensors.
-    start = word(storage, layout.start)
-    return_if(start.eq(0) | (address < start) | (address + nbytes > start + word(storage, layout.nbytes)), 0)
-    add_array(fn, call, value, data, nbytes)
+    tensor = local(fn, DLTensor)
+    nbytes = describe_torch(fn, Ref(TorchLayout, step.value), value, tensor)
+    return_if(nbytes < 0, 0)
+    return_if((tensor.form >> 32).ne(step.number), 0)
+    add_array(fn, call, value, tensor.data, nbytes)
     fn.ret(1)
 
 
@@ -117,7 +95,8 @@ def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
     result, end, key = fn.variable(step.holder), fn.label(), fn.cast("ptrtoint", step.key, I64)
     ways = {
         Fetch.ARGUMENT: lambda: word(arguments, key, PTR),
-        Fetch.ITEM: lambda: _item(word(found, step.parent, PTR), key),
+        Fetch.ITEM: lambda: item(word(found, step.parent, PTR), key),
+        Fetch.SLOT: lambda: word(step.holder, key, PTR),
         Fetch.ENTRY: lambda: fn.call(PTR, "PyDict_GetItemWithError", step.holder, step.key),
         Fetch.ELEMENT: lambda: hold(fn, call, fn.call(PTR, "PySequence_GetItem", word(found, step.parent, PTR), key)),
         Fetch.FIELD: lambda: hold(fn, call, fn.call(PTR, "PyObject_GetAttr", word(found, step.parent, PTR), step.key)),
@@ -137,7 +116,7 @@ def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
 def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     expect = step.expect
     return_if(value.eq(0), 0)
-    return_if(_class_of(value).ne(step.cls), 0)
+    return_if(class_of(value).ne(step.cls), 0)
     with fn.if_(expect.eq(Expect.INTEGER)):
         number = fn.call(I64, "PyLong_AsLongLong", value)
         add_word(fn, call, number)
@@ -178,18 +157,18 @@ def configure(fn: Function, call: Ref, plan: Ref, subscript: Value) -> None:
     """Reads `blocks`, `blocks, stream` or `blocks, None, stream`."""
     none, blocks = singleton(fn, "None"), fn.variable(subscript)
     call.queue = 0
-    with fn.if_(_is_a(subscript, "PyTuple_Type")):
+    with fn.if_(is_a(subscript, "PyTuple_Type")):
         length = fn.call(I64, "PyTuple_Size", subscript)
         return_if(~(length - 2).below(2), 0)
-        return_if(length.eq(3) & _item(subscript, 1).ne(none), 0)
-        blocks.set(_item(subscript, 0))
-        stream = _item(subscript, length - 1)
+        return_if(length.eq(3) & item(subscript, 1).ne(none), 0)
+        blocks.set(item(subscript, 0))
+        stream = item(subscript, length - 1)
         with fn.if_(stream.ne(none)):
-            return_if(_class_of(stream).ne(plan.stream_class), 0)
+            return_if(class_of(stream).ne(plan.stream_class), 0)
             address = hold(fn, call, fn.call(PTR, "PyObject_GetAttr", stream, interned(fn, "_address")))
             return_if(address.eq(0), 0)
             call.queue = fn.call(PTR, "PyLong_AsVoidPtr", address)
-    return_if(_is_a(blocks.get(), "PyBool_Type"), 0)
+    return_if(is_a(blocks.get(), "PyBool_Type"), 0)
     call.blocks = fn.call(I64, "PyLong_AsLongLong", blocks.get())
     fn.ret((call.blocks - 1).below(MAX_BLOCKS))
 
@@ -218,13 +197,13 @@ def fall_back(fn: Function, kernel: Value, arguments: Value, count: Value, keywo
 @routine(PTR, PTR, PTR, I64, PTR)
 def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords: Value) -> None:
     """A Python function. `self` is a list of plans and the kernel; the first argument is the kernel's subscript."""
-    plans, call, index = _item(self, 0), local(fn, Call), fn.variable(0)
+    plans, call, index = item(self, 0), local(fn, Call), fn.variable(0)
     call.words, call.objects = (fn.alloca(f"[{2 * MAX_STEPS + 3} x i64]") for _ in range(2))
     with fn.if_(word(the_settings(fn).simulations, 0).eq(0)), fn.loop() as (again, end):
         fn.jump_if(index.get() >= fn.call(I64, "PyList_Size", plans), end)
         entry = fn.call(PTR, "PyList_GetItem", plans, index.get())
         index.set(index.get() + 1)
-        plan = Ref(Plan, fn.call(PTR, "PyBytes_AsString", _item(entry, 0)))
+        plan = Ref(Plan, fn.call(PTR, "PyBytes_AsString", item(entry, 0)))
         fn.jump_if(plan.positional.ne(count - 1), again)
         call.code, call.word_count, call.nbytes, call.object_count = plan.code, 0, 0, 0
         hold(fn, call, keep(plan.owner))
@@ -247,4 +226,4 @@ def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords
                 fn.ret(0)
             fn.call(VOID, "PyErr_Clear")
         drop_all(fn, call.objects, call.object_count)
-    fn.ret(fall_back(fn, _item(self, 1), arguments, count, keywords))
+    fn.ret(fall_back(fn, item(self, 1), arguments, count, keywords))

@@ -211,6 +211,19 @@ def without_gil(fn: Function) -> Iterator[Value]:
     fn.call(VOID, "PyEval_RestoreThread", state)
 
 
+def class_of(value: Value) -> Value:
+    return word(value, 1, PTR)
+
+
+def is_a(value: Value, builtin: str) -> Value:
+    value.fn.module.define(builtin, "external global i8")
+    return class_of(value).eq(value.fn.symbol(builtin))
+
+
+def item(sequence: Value, index: Value | int) -> Value:
+    return sequence.fn.call(PTR, "PyTuple_GetItem", sequence, index)
+
+
 def keep(value: Value) -> Value:
     value.fn.call(VOID, "Py_IncRef", value)
     return value

@@ -17,7 +17,8 @@ from ...jit import cache
 from .. import system, threads
 from .structs import Alarm, Pool, Settings
 
-_METH_FASTCALL_WITH_KEYWORDS = 0x82
+_METH_FASTCALL, _METH_KEYWORDS = 0x80, 0x2
+_PYTHON_FUNCTIONS = {"dispatch": _METH_FASTCALL | _METH_KEYWORDS, "fingerprint": _METH_FASTCALL}
 _OMP_PAUSE_SOFT = 1
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "submit": (py_object, c_void_p, c_int64, c_void_p, c_char_p, c_int64, c_int64, py_object, py_object),
@@ -70,18 +71,21 @@ class Launcher:
     retire: Callable[[int], None]
 
     def __init__(self) -> None:
-        names = [f"pyasc_{name}" for name in (*_FUNCTIONS, "dispatch", "settings", "pool")]
+        names = [f"pyasc_{name}" for name in (*_FUNCTIONS, *_PYTHON_FUNCTIONS, "settings", "pool")]
         self._library, self.object_code, _ = cache.load(cache_key(), _compile, names)
         address = self._library.address
         for name, types in _FUNCTIONS.items():
             setattr(self, name, ctypes.PYFUNCTYPE(*types)(address(f"pyasc_{name}")))
-        self._dispatch = _MethodDef(b"launch", address("pyasc_dispatch"), _METH_FASTCALL_WITH_KEYWORDS)
+        self._definitions = {
+            name: _MethodDef(name.encode(), address(f"pyasc_{name}"), flags)
+            for name, flags in _PYTHON_FUNCTIONS.items()
+        }
         self._pool = Pool.from_address(address("pyasc_pool"))
         self._openmp: system.OpenMP | None = None
         self._has_seen_torch = False
         self.settings = Settings.from_address(address("pyasc_settings"))
         threads.govern(self.settings)
-        self.settings.cache_bytes = system.last_level_cache_bytes()
+        self.settings.cache_bytes = system.last_level_cache_bytes() * 3 // 2  # a little over still mostly hits
         self.settings.clock = time.CLOCK_MONOTONIC
         self.settings.simulations = ctypes.addressof(_switches.simulations)
         self._reset_pool(threading.main_thread().ident)
@@ -112,9 +116,9 @@ class Launcher:
                 self.settings.omp_max_threads = openmp.max_threads
                 self.settings.omp_parallel = openmp.parallel
 
-    def dispatcher(self, plans: list[Any], kernel: Any) -> Callable[..., None]:
-        """A function of a subscript and arguments that tries the plans, and else calls `kernel._launch_slowly`."""
-        function: Callable[..., None] = _new_function(ctypes.addressof(self._dispatch), (plans, kernel), None)
+    def function(self, name: str, state: tuple[Any, ...]) -> Callable[..., Any]:
+        """A routine as a Python function, which gets `state` as its `self`."""
+        function: Callable[..., Any] = _new_function(ctypes.addressof(self._definitions[name]), state, None)
         return function
 
 

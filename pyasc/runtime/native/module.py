@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from ...jit.llvm import compiler, target
 from ...jit.llvm.builder import Module
-from . import binder, launch, queue
+from . import binder, fingerprint, launch, queue
 
-_ENTRIES = (queue.add_task, queue.settle, queue.cancel, queue.retire, launch.submit, binder.dispatch)
+_ENTRIES = (
+    queue.add_task,
+    queue.settle,
+    queue.cancel,
+    queue.retire,
+    launch.submit,
+    binder.dispatch,
+    fingerprint.fingerprint,
+)
 
 
 def object_code() -> bytes:

@@ -193,6 +193,7 @@ class Fetch(IntEnum):
     ELEMENT = auto()  # likewise of a list
     FIELD = auto()  # the attribute `key` of what step `parent` found
     ENTRY = auto()  # the entry `key` of the dict `holder`, or null
+    SLOT = auto()  # what word number `key` of the object `holder` points at
     RESULT = auto()  # of calling `holder`; if `key` is 1, on what step `parent` found
 
 
@@ -238,6 +239,15 @@ class Plan(Structure):
     ]
 
 
+class NumpyDType(Structure):
+    """The start of NumPy's PyArray_Descr. `identity` packs the kind, the byte order and the type's number."""
+
+    _fields_ = [("references", c_int64), ("cls", c_void_p), ("scalar_class", c_void_p), ("identity", c_int64)]
+
+
+C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
+
+
 class NumpyArray(Structure):
     """The start of NumPy's PyArrayObject. `dimensions` and `flags` are 32 bits wide."""
 
@@ -249,7 +259,7 @@ class NumpyArray(Structure):
         ("shape", c_void_p),
         ("strides", c_void_p),
         ("base", c_void_p),
-        ("dtype", c_void_p),
+        ("dtype", POINTER(NumpyDType)),
         ("flags", c_int64),
     ]
 
