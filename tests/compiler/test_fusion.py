@@ -290,3 +290,10 @@ def test_long_rows_are_right_at_every_alignment(dtype, in_place):
         expected[part] = x[part] + y[part]
         kernels.add(x[part], y[part], out[part], cores=1)
         np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("target", ["sse2", "avx2", "avx512"])
+@pytest.mark.parametrize("dtype", [pyasc.float32, pyasc.float16, pyasc.bfloat16], ids=str)
+def test_large_outputs_of_every_float_type_can_bypass_the_cache(dtype, target):
+    x = X.astype(dtype.dtype)
+    assert "movnt" in variant(kernels.swiglu_kernel, x, x, x, x.size, EVEN).inspect("asm", TARGETS[target][0])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...ir.expr import same
 from ...ir.memory import GM, Access
-from ..llvm.builder import I1, I8, I32, I64, PTR, VOID, Function, Value, mangle, split, vector
+from ..llvm.builder import F32, I1, I8, I32, I64, PTR, VOID, Function, Value, mangle, split, vector
 from .context import Context
 from .instructions import type_of
 
@@ -135,6 +135,9 @@ class Stream:
         elif bits == 4:
             low, high = (fn.shuffle(value, None, range(start, width, 2)) for start in (0, 1))
             value = low & 15 | high << 4
+        elif streaming and bits == 16 and width > 1:
+            # LLVM would store converted lanes as the halves that they are, for which it has no streaming store.
+            value = fn.intrinsic("arithmetic.fence", fn.cast("bitcast", value, vector(F32, width // 2)))
         fn.store(value, address, min(64, width * bits // 8) if streaming else 1, streaming=streaming)
 
     def _store_partly(self, lanes: Lanes, value: Value, address: Value) -> None:

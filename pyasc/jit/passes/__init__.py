@@ -14,6 +14,7 @@ from .explanation import Report
 from .fusion import fuse
 from .liveness import Liveness
 from .prefetching import plan_prefetches
+from .rereading import reread_rows
 from .residence import keep_resident
 from .scalar_loops import hoist_bounds_checks
 
@@ -32,6 +33,7 @@ def optimize(program: Program) -> Optimized:
     body = drop_unused_assignments(body)
     body = forward_stores(body)
     if program.options.fuse:
+        body = reread_rows(body) if program.options.strict else body
         body = fuse(body, program, Liveness(body, program.options.strict, Assumptions(program)), report)
         body = keep_resident(body, program)
         body = defer_copies(body, program)

@@ -53,7 +53,7 @@ def obstacle(primitive: Primitive) -> str | None:
     return "it reduces each repeat apart" if isinstance(primitive, Reduce) and primitive.dst else None
 
 
-def _same_stream(a: Access, b: Access) -> bool:
+def same_stream(a: Access, b: Access) -> bool:
     return _same_start(a, b) and a.dtype.bits == b.dtype.bits
 
 
@@ -109,11 +109,11 @@ class Group:
 
     def _read(self, source: Stream) -> Expr:
         for write, value in reversed(self._writes):
-            if _same_stream(source.access, write.access):
+            if same_stream(source.access, write.access):
                 return _reinterpreted(value, source.access)
             self._keep_apart(source, write, source.statement)
         for load, value in self._loads:
-            if _same_stream(source.access, load.access):
+            if same_stream(source.access, load.access):
                 return _reinterpreted(value, source.access)
         self._loads.append((source, ops.operand(len(self._loads), source.access.dtype)))
         return self._loads[-1][1]
@@ -125,7 +125,7 @@ class Group:
         self._writes = [
             (write, old)
             for write, old in self._writes
-            if not (_same_stream(dst.access, write.access) and same(dst.count, write.count))
+            if not (same_stream(dst.access, write.access) and same(dst.count, write.count))
         ]
         self._writes.append((dst, value))
 
@@ -146,7 +146,7 @@ class Group:
 
     def _keep_apart(self, a: Stream, b: Stream, culprit: Statement, may_coincide: bool = False) -> None:
         space = a.access.span.space
-        if space is not b.access.span.space or (may_coincide and _same_stream(a.access, b.access)):
+        if space is not b.access.span.space or (may_coincide and same_stream(a.access, b.access)):
             return
         if space is not GM and are_disjoint(a.region, b.region):
             return
@@ -162,7 +162,7 @@ class Group:
         stores = [
             (write, value)
             for write, value in self._writes
-            if any(_same_stream(write.access, other.access) for other in live)
+            if any(same_stream(write.access, other.access) for other in live)
         ]
         for place, (store, _) in enumerate(stores):
             for other, _ in (*self._loads, *stores[:place]):

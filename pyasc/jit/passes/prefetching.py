@@ -48,7 +48,7 @@ def _across_passes(loop: Loop) -> Loop:
         return loop
     host, local = max(passes, key=_spare_time), defined_in(loop) - {loop.index}
     upcoming = []
-    for load in [load for fused in passes if same(fused.count, host.count) for load in _from_gm(fused)]:
+    for load in dict.fromkeys(load for fused in passes if same(fused.count, host.count) for load in _from_gm(fused)):
         if not any(expr in local for expr in postorder([load.span.address, load.span.argument])):
             address = ops.substitute(load.span.address, {loop.index: loop.index + 1})
             upcoming.append(load._replace(span=load.span._replace(address=address)))
