@@ -194,7 +194,7 @@ class LaneLoop:
         if self._prefetches and self._prefetches[1]:
             with self.fn.if_(self._prefetches[0]):
                 for stream in self._prefetches[1]:
-                    stream.prefetch(first, self._step)
+                    stream.prefetch(first, self._step, soon=any(store.in_gm for store in self._stores))
 
     def _partial(self, start: Value, stop: Value) -> None:
         fn = self.fn

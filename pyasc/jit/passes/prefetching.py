@@ -9,6 +9,7 @@ from ...ir.statements import Body, Fused, Loop, Statement, altered, rewrite
 from .scalar_loops import defined_in
 
 AHEAD_BYTES = 1024
+_SUM_AHEAD_BYTES = 4096  # into the next page, where the CPU would not look by itself
 _LEAST_WORK = 16  # a lighter loop runs far enough ahead by itself, and prefetching only gets in its way
 
 
@@ -17,12 +18,18 @@ def plan_prefetches(body: Body) -> Body:
 
 
 def _planned(statement: Statement) -> Statement:
-    if isinstance(statement, Fused) and _work(statement) >= _LEAST_WORK:
+    if isinstance(statement, Fused) and (ahead := _distance(statement)):
         return altered(
-            statement, upcoming=tuple(load._replace(span=load.span.moved(AHEAD_BYTES)) for load in _from_gm(statement))
+            statement, upcoming=tuple(load._replace(span=load.span.moved(ahead)) for load in _from_gm(statement))
         )
     statement = rewrite(statement, plan_prefetches)
     return _across_passes(statement) if isinstance(statement, Loop) else statement
+
+
+def _distance(fused: Fused) -> int:
+    if not fused.stores:
+        return _SUM_AHEAD_BYTES
+    return AHEAD_BYTES if _work(fused) >= _LEAST_WORK else 0
 
 
 def _from_gm(fused: Fused) -> list[Access]:
