@@ -53,7 +53,7 @@ TARGETS = {
     "avx2": (Target("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma,+f16c,+sse4.1"), r"v(add|mul)ps.*%ymm"),
     "avx512": (
         Target("x86_64-unknown-linux-gnu", "znver4", "+avx2,+avx512f,+avx512bw,+fma,+f16c,+sse4.1"),
-        r"v(add|mul)ps.*%zmm",
+        r"v(add|mul)ps.*%[yz]mm",
     ),
     "sse2": (Target("x86_64-unknown-linux-gnu", "x86-64", ""), r"\t(add|mul)ps.*%xmm"),
     "neon": (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), r"f(add|mul)\tv\d+\.4s"),
@@ -297,3 +297,31 @@ def test_long_rows_are_right_at_every_alignment(dtype, in_place):
 def test_large_outputs_of_every_float_type_can_bypass_the_cache(dtype, target):
     x = X.astype(dtype.dtype)
     assert "movnt" in variant(kernels.swiglu_kernel, x, x, x, x.size, EVEN).inspect("asm", TARGETS[target][0])
+
+
+def test_avx512_gives_arithmetic_its_whole_width():
+    assert re.search(r"vscalefps.*%zmm", variant(*STREAMS["gelu"]).inspect("asm", TARGETS["avx512"][0]))
+
+
+@pyasc.kernel
+def two_passes(x, y, overwrites: pyasc.ConstExpr[bool]):
+    pipe, x_gm = pyasc.TPipe(), kernels.global_tensor(x)
+    row, result, work, peak = (more_kernels.scratch(pipe, x.dtype, 256) for _ in range(4))
+    pyasc.DataCopy(row, x_gm, 256)
+    pyasc.ReduceMax(peak, row, work, 256)
+    greatest = peak.GetValue(0)
+    if overwrites:
+        x_gm.SetValue(3, 0.0)
+    pyasc.Adds(result, row, -greatest, 256)
+    pyasc.DataCopy(kernels.global_tensor(y), result, 256)
+
+
+@pytest.mark.parametrize("overwrites", [False, True])
+@pytest.mark.parametrize("shift", [0, 8, 256])
+def test_a_second_pass_reads_gm_again_unless_that_may_have_changed(overwrites, shift):
+    memory = X[:512].copy()
+    x, y = memory[:256], memory[shift : shift + 256]
+    two_passes[1](x, y, overwrites)
+    np.testing.assert_array_equal(y, X[:256] - X[:256].max())
+    (first, _), _ = optimized(two_passes, x, y, overwrites)
+    assert len(first.stores) == overwrites

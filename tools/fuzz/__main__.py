@@ -6,6 +6,8 @@ import os
 import sys
 import tempfile
 
+from pyasc.runtime.native.library import launcher
+
 from .trial import trial
 
 SECONDS_PER_PROGRAM = 120
@@ -29,6 +31,7 @@ def main():
         for seed in range(arguments.first, arguments.first + arguments.count):
             print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)
             faulthandler.dump_traceback_later(SECONDS_PER_PROGRAM, exit=True)
+            launcher().settings.cache_bytes = 0 if seed % 3 == 0 else 2**40  # a third of them bypass the cache
             try:
                 faults += trial(seed, wrong=seed % 2 == 1)
             except Exception as error:

@@ -60,7 +60,7 @@ class Writer:
 
     def fill(self, code, dtype, dst=None):
         pick, number = self.random.choice, self.random.randrange
-        count = "n" if dst or self.is_plain() else pick(("tile", "align_up(n, 16)", "77", "(n + 1) // 2", "1"))
+        count = "n" if dst or self.is_plain() else pick(("tile", "align_up(n, 16)", "77", "(n + 1) // 2", "1", "3"))
         fixed = {"d": dst or self.operand(dtype, count), "D": self.roomy(dtype), "n": count}
         small = lambda: pick((str(number(13)), f"(step + {number(9)}) % 13"))  # noqa: E731
         fields = {
@@ -156,6 +156,8 @@ class Writer:
         ]
         self.tiles = ["a", "b"]
         lines += [self.statement() for _ in range(self.random.randint(0, 4))]
+        if self.chance(0.3):  # so that later instructions make a second pass over the tiles
+            lines.insert(self.random.randint(4, len(lines)), "carried = t3.GetValue(step % 5) * 0.5")
         lines += [
             "c = z_queue.AllocTensor(z.dtype)",
             self.casts("c") if self.chance(0.3) else self.instruction(OVERWRITING, "c"),

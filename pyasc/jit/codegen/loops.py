@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ...ir import ops
 from ...ir.dtypes import DType, float32
 from ...ir.expr import Expr, Scalar, postorder
-from ...ir.memory import MAX_LANES, Access
+from ...ir.memory import GM, MAX_LANES, Access
 from ..llvm.builder import I1, I32, I64, Operand, Value
 from . import instructions
 from .accumulators import accumulator
@@ -18,6 +18,7 @@ from .streams import CACHE_LINE, Lanes, Stream, lane_numbers, prefetch
 
 Lookup = Callable[[Expr, Value, Value | None], Value]  # the node, its offsets, and which lanes count
 
+_LIGHT_NODES = 8
 _ALIGNED_ROW_BYTES = 4096  # from here on, a partial vector at the start costs less than stores that straddle lines
 
 
@@ -25,10 +26,10 @@ def _is_uniform(expr: Expr) -> bool:
     return not expr.lanes or expr.op == "splat"
 
 
-def _width(context: Context, dtypes: Sequence[DType], accesses: Sequence[Access]) -> int:
+def _width(vector_bytes: int, dtypes: Sequence[DType], accesses: Sequence[Access]) -> int:
     """A register's worth of the widest type, up to 32 bits. A vector never straddles two blocks of an operand."""
     widest = min(4, max(dtype.itemsize for dtype in dtypes))
-    width = max(context.unit.target.vector_bytes // widest, 8 if any(a.dtype.bits < 8 for a in accesses) else 1)
+    width = max(vector_bytes // widest, 8 if any(a.dtype.bits < 8 for a in accesses) else 1)
     return min([width, *[access.group for access in accesses if access.group >= 4]])
 
 
@@ -65,7 +66,9 @@ class LaneLoop:
         values = [value for _, value in (*stores, *reductions)]
         target = context.unit.target
         dtypes = [expr.dtype for expr in postorder(legalize(values, target, lanes=True), is_leaf=_is_uniform)]
-        self.width = _width(context, dtypes, accesses)
+        # A loop that waits for memory gains nothing from 64 bytes, which straddle more cache lines than 32.
+        is_light = not reductions and len(dtypes) <= _LIGHT_NODES and any(a.span.space is GM for a in accesses)
+        self.width = _width(min(target.vector_bytes, 32) if is_light else target.vector_bytes, dtypes, accesses)
         # Two registers of float32 pack into one of 16-bit results with fewer shuffles than each would alone.
         packs = not reductions and any(dst.dtype.bits == 16 for dst, _ in stores) and float32 in dtypes
         pairs = 2 if packs and not any(access.group for access in accesses) else 1
