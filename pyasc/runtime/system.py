@@ -19,6 +19,7 @@ class OpenMP(NamedTuple):
     thread_number: int
     max_threads: int
     pause: int
+    thread_clock: int  # pthread_getcpuclockid, which tells whether its threads are spinning
 
 
 def _read(path: str) -> str:
@@ -58,5 +59,6 @@ def loaded_openmp() -> OpenMP | None:
         with contextlib.suppress(OSError, AttributeError):
             library = ctypes.CDLL(name, mode=os.RTLD_NOLOAD)
             symbols = ("GOMP_parallel", "omp_get_thread_num", "omp_get_max_threads", "omp_pause_resource_all")
-            return OpenMP(*(ctypes.cast(library[symbol], ctypes.c_void_p).value or 0 for symbol in symbols))
+            functions = [*map(library.__getitem__, symbols), ctypes.CDLL(None)["pthread_getcpuclockid"]]
+            return OpenMP(*(ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions))
     return None

@@ -44,9 +44,9 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
         run_blocks(fn, job, core, 0, total)
         fn.ret()
     start, size = now(fn), job.nbytes + total * _BYTES_PER_BLOCK
-    awake = are_awake(job, start)
-    grain = fn.select(awake, _AWAKE_GRAIN, _ASLEEP_GRAIN)
     done, ahead, pace = fn.variable(0), fn.variable(_scaled(job.code.cost, size)), fn.variable(0.0, F64)
+    awake = are_awake(job, start, matters=ahead.get() >= 2 * _AWAKE_GRAIN)
+    grain = fn.select(awake, _AWAKE_GRAIN, _ASLEEP_GRAIN)
     with fn.loop() as (_, end):
         team = fn.minimum(fn.minimum(threads, total - done.get()), ahead.get() // grain)
         with fn.if_(team > 1), fn.if_(pool.replace("owned", 0, 1)):

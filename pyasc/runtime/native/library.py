@@ -114,6 +114,7 @@ class Launcher:
             if openmp is not None:
                 self.settings.omp_thread_number = openmp.thread_number
                 self.settings.omp_max_threads = openmp.max_threads
+                self.settings.thread_clock = openmp.thread_clock
                 self.settings.omp_parallel = openmp.parallel
 
     def function(self, name: str, state: tuple[Any, ...]) -> Callable[..., Any]:

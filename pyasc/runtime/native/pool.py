@@ -2,11 +2,8 @@
 
 The caller gives each seat a contiguous share of the blocks, opens a gate and starts on share 0. A worker that arrives
 while the gate is open takes its own share, and everyone steals from the others' when done. The caller waits only for
-workers that came in, so a worker that has no CPU to run on delays nobody.
-
-PyTorch's OpenMP threads spin for milliseconds after each call, and would starve ours. Where they exist, the main
-thread seats them in place of our workers. OpenMP does wait for every thread, so when that keeps stalling on a busy
-machine, we go back to our own for a while.
+workers that came in, so a worker that has no CPU to run on delays nobody. `openmp.py` says when
+PyTorch's threads take the workers' seats.
 """
 
 from __future__ import annotations
@@ -14,10 +11,10 @@ from __future__ import annotations
 import ctypes
 
 from ...jit.llvm.builder import F64, I1, I32, I64, PTR, VOID, Function, Value
+from . import openmp
 from .blocks import default_floating_point, new_core, reserve, run_blocks
 from .emit import (
     MICROSECOND,
-    MILLISECOND,
     Ref,
     await_bell,
     local,
@@ -35,8 +32,6 @@ from .interrupts import TICK, handle_signals
 from .structs import Job, Scratch, Seat
 
 SPIN = 100 * MICROSECOND
-_OPENMP_SPIN = 2 * MILLISECOND
-_OPENMP_STALL, _LONGEST_AVOIDANCE = MILLISECOND, 200 * MILLISECOND
 _OPEN, _AWAITED = 1 << 32, 1 << 33
 _INSIDE = _OPEN - 1
 _CHUNKS_PER_SHARE, _SHORTEST_CHUNK = 32, 2 * MICROSECOND
@@ -105,6 +100,8 @@ def openmp_member(fn: Function, caller: Ref) -> None:
         caller.elapsed = now(fn) - start
         otherwise()
         join(fn, index, the_pool(fn).seats[index].guest_scratch)
+        with fn.if_(index.eq(1)):
+            openmp.publish_clock(fn)
 
 
 def _run_on_openmp(caller: Ref) -> None:
@@ -113,11 +110,7 @@ def _run_on_openmp(caller: Ref) -> None:
     start, default = now(fn), fn.value(0, I32)
     fn.call(VOID, the_settings(fn).omp_parallel, openmp_member.address(fn), caller, default, default)
     end = now(fn)
-    stall = end - start - caller.elapsed
-    with fn.if_(stall > _OPENMP_STALL):
-        pool = the_pool(fn)
-        is_repeated = end - pool.avoid_openmp_until < 4 * stall
-        pool.avoid_openmp_until = end + fn.select(is_repeated, fn.minimum(16 * stall, _LONGEST_AVOIDANCE), 0)
+    openmp.record_borrowing(fn, end, end - start - caller.elapsed)
 
 
 @routine(I1, Seat, PTR, I64, I1)
@@ -166,19 +159,14 @@ def hire(fn: Function, team: Value) -> None:
     fn.ret(team)
 
 
-@routine(I1, Job, I64)
-def borrows_openmp(fn: Function, job: Ref, time: Value) -> None:
-    """Each calling thread would get a team of its own, so only the main thread borrows."""
-    settings = the_settings(fn)
-    return_if(settings.omp_parallel.eq(0) | job.thread_state.eq(0), 0)
-    return_if(time < the_pool(fn).avoid_openmp_until, 0)
-    fn.ret(fn.cast("sext", fn.call(I32, settings.omp_max_threads), I64) >= settings.threads)
-
-
-def are_awake(job: Ref, time: Value) -> Value:
-    """Whether jobs have been coming so closely that helpers are, or ought to be, spinning."""
+def are_awake(job: Ref, time: Value, matters: Value) -> Value:
+    """Whether helpers are spinning, or ought to be because jobs come so closely. Asking about OpenMP's takes a moment,
+    so that is done only if it `matters`."""
     fn = job.fn
-    return time - the_pool(fn).acquire("last_busy") < fn.select(borrows_openmp(fn, job, time), _OPENMP_SPIN, SPIN)
+    awake = fn.variable(time - the_pool(fn).acquire("last_busy") < SPIN)
+    with fn.if_(matters & ~awake.get()):
+        awake.set(openmp.borrows(fn, job, time))
+    return awake.get()
 
 
 @routine(F64, Job, PTR, I64, I64, I1, I64)
@@ -187,7 +175,7 @@ def share(fn: Function, job: Ref, core: Value, first: Value, wanted: Value, ling
     block, or 0 if unknown. The caller owns the pool."""
     pool, caller = the_pool(fn), local(fn, _Lead)
     caller.core, caller.nanoseconds_per_block = core, 0.0
-    borrowing, size = borrows_openmp(fn, job, now(fn)), fn.variable(wanted)
+    borrowing, size = openmp.borrows(fn, job, now(fn)), fn.variable(wanted)
     with fn.if_(~borrowing):
         size.set(hire(fn, wanted))
     team, count = size.get(), job.instances - first

@@ -108,6 +108,7 @@ class Settings(Structure):
         ("omp_parallel", c_void_p),  # null unless OpenMP's threads are borrowed
         ("omp_thread_number", c_void_p),
         ("omp_max_threads", c_void_p),
+        ("thread_clock", c_void_p),  # pthread_getcpuclockid
     ]
 
 
@@ -121,15 +122,18 @@ class Pool(Structure):
         ("owned", c_int64),
         ("workers", c_int64),
         ("all_left", c_void_p),  # a lock that the caller waits on
-        ("avoid_openmp_until", c_int64),
-        ("_padding", c_int64 * 9),
+        ("borrows", c_int64),  # whether to seat OpenMP's threads, as decided until the next field's time
+        ("decided_until", c_int64),
+        ("stalled_until", c_int64),  # the end of OpenMP's last stall, or of the pause that it earned
+        ("_padding", c_int64 * 7),
         ("generation", c_int64),  # counts the jobs; spinning workers watch it
         ("gate", c_int64),  # how many workers are in the job, and the flags of `pool.py`
         ("job", POINTER(Job)),
         ("team", c_int64),  # the seats that have a share
         ("chunk", c_int64),  # instances claimed at a time
         ("linger", c_int64),  # whether workers should expect another job at once
-        ("_more_padding", c_int64 * 10),
+        ("openmp_clock", c_int64),  # the CPU-time clock of one of its threads, or 0
+        ("_more_padding", c_int64 * 9),
         ("seats", Seat * MAX_THREADS),
     ]
 
