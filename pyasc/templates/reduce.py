@@ -16,6 +16,7 @@ from .stages import DEPTH, Run, Sink, Source, Stage, Temps, copy_stage, tile_len
 from .traits import OpTraits
 
 _MIN_ELEMENTS_PER_PART = 32 * 1024  # sharing one output among cores costs a second launch
+_ROWS_PER_ITEM = 256
 
 
 class Reduction(NamedTuple):
@@ -36,6 +37,14 @@ MIN = Reduction(pyasc.Min, math.inf, pyasc.ReduceMin)
 PRODUCT = Reduction(pyasc.Mul, 1)
 
 
+class Tiles(NamedTuple):
+    """What fits UB: tiles of `across` where the last axis is kept, or else tiles of `along` for `rows` outputs."""
+
+    across: int
+    rows: int
+    along: int
+
+
 class ReduceTiling(NamedTuple):
     """An item's result is merged from `steps` partial ones. A step is one position of the `reduced` axes. If the last
     axis is reduced, it is `inner`, and a step covers only one of its `inner_pieces` tiles.
@@ -45,6 +54,7 @@ class ReduceTiling(NamedTuple):
 
     grid: Grid
     tile: int
+    output_tile: int
     steps: int
     inner: int | None
     inner_pieces: int
@@ -75,24 +85,27 @@ def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
 
 
 def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | None, post: Stage) -> Plan:
-    # On top of the source and the sink: three temporaries, and the queue that stands in for either at the workspace.
-    tile = tile_length(
-        Source.bytes_per_element(pre, [dtype]) + Sink.bytes_per_element(post, 1) + (DEPTH + 3) * dtype.itemsize
-    )
-    tiling = _tile(shape, axes, tile)
+    # A work buffer goes with the source. With the sink go two temporaries, and the queue that stands in for either
+    # at the workspace.
+    per_input = max(Source.bytes_per_element(pre, [dtype]), DEPTH * dtype.itemsize) + dtype.itemsize
+    per_output = Sink.bytes_per_element(post, 1) + (DEPTH + 2) * dtype.itemsize
+    tile = tile_length(per_input + per_output)
+    rows = min(tile, _ROWS_PER_ITEM)
+    tiles = Tiles(tile, rows, tile_length(per_input, reserved=rows * per_output))
+    tiling = _tile(shape, axes, tiles)
     blocks = tiling.grid.num_blocks
     cores = min(pyasc.get_platform().aiv_cores, math.prod(shape) // _MIN_ELEMENTS_PER_PART)
     parts = min(tiling.steps, cores // max(1, blocks))
     if parts < 2:
         return Plan([(blocks, tiling)])
-    merging = _tile((parts, tiling.outputs), (0,), tile)._replace(from_workspace=True)
+    merging = _tile((parts, tiling.outputs), (0,), tiles)._replace(from_workspace=True)
     return Plan(
         [(blocks * parts, tiling._replace(parts=parts)), (merging.grid.num_blocks, merging)],
         parts * tiling.outputs * dtype.itemsize,
     )
 
 
-def _tile(shape: Shape, axes: Sequence[int], tile: int) -> ReduceTiling:
+def _tile(shape: Shape, axes: Sequence[int], tiles: Tiles) -> ReduceTiling:
     groups = merged(shape, (index in axes for index in range(len(shape))))
     kept: list[Axis] = []
     reduced: list[Axis] = []
@@ -100,13 +113,15 @@ def _tile(shape: Shape, axes: Sequence[int], tile: int) -> ReduceTiling:
         (reduced if is_reduced else kept).append(Axis(extent, math.prod(size for size, _ in groups[index + 1 :])))
     inner = reduced.pop().extent if groups and groups[-1][1] else None
 
-    elements, outputs, width = math.prod(shape), math.prod(axis.extent for axis in kept), tile
+    elements, outputs = math.prod(shape), math.prod(axis.extent for axis in kept)
+    tile, output_tile = (tiles.across, tiles.across) if inner is None else (tiles.along, tiles.rows)
+    width = output_tile
     if inner is not None and elements:
         share_of_outputs = pyasc.ceildiv(outputs, pyasc.get_platform().aiv_cores)
-        width = min(tile, max(share_of_outputs, MIN_ELEMENTS_PER_CORE * outputs // elements))
+        width = min(width, max(share_of_outputs, MIN_ELEMENTS_PER_CORE * outputs // elements))
     pieces = 1 if inner is None else pyasc.ceildiv(inner, tile)
     steps = pieces * math.prod(axis.extent for axis in reduced)
-    return ReduceTiling(cut(kept, width, elements), tile, steps, inner, pieces, tuple(reduced), outputs)
+    return ReduceTiling(cut(kept, width, elements), tile, output_tile, steps, inner, pieces, tuple(reduced), outputs)
 
 
 class Reducer:
@@ -134,8 +149,8 @@ class Reducer:
             pre, inputs = None, (workspace.astype(dtype),)
         pipe = pyasc.TPipe()
         self.source = Source(pipe, pre, inputs, scalars, tiling.tile)
-        self.sink = Sink(pipe, post, others, scalars, tiling.tile)
-        self.temps = Temps(pipe, (dtype, dtype, dtype), tiling.tile)
+        self.sink = Sink(pipe, post, others, scalars, tiling.output_tile)
+        self.temps, self.work = Temps(pipe, (dtype, dtype), tiling.output_tile), Temps(pipe, (dtype,), tiling.tile)
 
     def run(self) -> None:
         tiling = self.tiling
@@ -165,7 +180,7 @@ class Reducer:
         position, piece = divmod(step, tiling.inner_pieces)
         start = src + offset_of(position, tiling.reduced) + piece * tiling.tile
         length = min(tiling.tile, inner - piece * tiling.tile)
-        _, folded, work = self.temps.get(tiling.tile)
+        (_, folded), (work,) = self.temps.get(tiling.output_tile), self.work.get(tiling.tile)
         for row in range(count):
             buffer, (values,) = self.source.read(Run(start + row * tiling.grid.cols.stride, length))
             if self.reduction.reduce is not None and self.dtype.kind == "f":

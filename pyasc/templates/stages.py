@@ -41,9 +41,9 @@ def size_of(dtypes: Sequence[DType]) -> int:
     return sum([dtype.itemsize for dtype in dtypes])
 
 
-def tile_length(bytes_per_element: int) -> int:
+def tile_length(bytes_per_element: int, reserved: int = 0) -> int:
     """The longest tile that fits UB. It is a multiple of 32 elements, so tensors of any dtype stay aligned."""
-    return pyasc.tiling.even(0, pyasc.uint8, bytes_per_element, depth=1, reserved=SCRATCH_BYTES).tile_length
+    return pyasc.tiling.even(0, pyasc.uint8, bytes_per_element, depth=1, reserved=SCRATCH_BYTES + reserved).tile_length
 
 
 class Run:

@@ -93,7 +93,9 @@ class Scope(Variables):
     def host_value(self, name: str, watch: Watch) -> Any:
         """A closure variable, a global or a builtin."""
         host = self.function.host
-        if self.is_library:
+        if self.is_library or (
+            source.is_ours(host.__globals__.get("__name__")) and name not in host.__code__.co_freevars
+        ):
             watch = Watch()
         if name in host.__code__.co_freevars:
             cell: CellType = (host.__closure__ or ())[host.__code__.co_freevars.index(name)]

@@ -30,6 +30,12 @@ def is_native(module: str | None, file: str | None = None) -> bool:
     return not file or package not in sys.stdlib_module_names or file.startswith((sys.base_prefix, "<frozen"))
 
 
+def is_ours(module: str | None) -> bool:
+    """A launch takes our globals and classes as unchanged. Templates and operators are traced like users' code, but
+    checking them too would double the cost of launching one."""
+    return (module or "").startswith("pyasc.")
+
+
 def is_traced(function: Any) -> bool:
     if not isinstance(function, FunctionType):
         return False

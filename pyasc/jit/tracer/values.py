@@ -79,7 +79,7 @@ class Values(Flow):
 
     def inline(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if isinstance(function, FunctionType):
-            if not function.__globals__.get("__name__", "").startswith("pyasc."):
+            if not source.is_ours(function.__globals__.get("__name__")):
                 self.watch.attribute(function, "__code__", function.__code__)  # a notebook's autoreload replaces it
             function = Function.of(function)
         assert isinstance(function, Function)
@@ -227,10 +227,10 @@ class Values(Flow):
             return
         is_slot = type(_class_attribute(cls, name)).__name__ == "member_descriptor"
         if cls is not holder and (is_slot or name in getattr(holder, "__dict__", ())):
-            if self.heap.birth(holder) >= 0 or cls.__module__.startswith("pyasc."):
+            if self.heap.birth(holder) >= 0 or source.is_ours(cls.__module__):
                 return
             self.watch.attribute(holder, name, value)
-        elif self.heap.birth(cls) < 0 and not source.is_native(cls.__module__):
+        elif self.heap.birth(cls) < 0 and not source.is_native(cls.__module__) and not source.is_ours(cls.__module__):
             if (shared := getattr(cls, name, UNBOUND)) is not getattr(cls, name, None):
                 return
             if isinstance(holder, tuple) and not callable(shared):
