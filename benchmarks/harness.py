@@ -114,6 +114,7 @@ class Bench:
         calls: Mapping[Any, Call],
         contest: bool = False,
         summary: Callable[[list[float]], float] = statistics.median,
+        repeats: int = 1,
     ) -> dict[Any, float]:
         """Each call's median over interleaved rounds, so that a noisy moment hits all alike.
 
@@ -125,7 +126,7 @@ class Bench:
         samples: dict[Any, list[float]] = {name: [] for name in calls}
         gc.disable()
         try:
-            for _ in range(self.rounds):
+            for _ in range(self.rounds * repeats):
                 for name, call in calls.items():
                     if not (contest and _is_hopeless(name, samples)):
                         if pyasc.get_num_threads() > 1:
@@ -138,8 +139,9 @@ class Bench:
     def race(
         self, name: str, ours: Call, peers: Mapping[str, Call], target: float | None = None, **details: Any
     ) -> Result:
-        """Times our call beside its peers'. The caller has checked their results."""
-        times = self.time({OURS: ours, **peers})
+        """Times our call beside its peers'. The caller has checked their results. These ratios are near 1, and so get
+        three times the rounds."""
+        times = self.time({OURS: ours, **peers}, repeats=3)
         return self.record(name, times.pop(OURS), times, target, **details)
 
     def record(
