@@ -49,8 +49,8 @@ class Status(IntEnum):
 class Layout:
     """A core's private memory: each space, then a mirror of them all, then the variables of a waiting block.
 
-    Vector code may read and rewrite up to SLACK bytes past a space. The mirror holds the sources of an instruction
-    whose destination overlaps them.
+    Vector code may read and rewrite up to SLACK bytes past a space. The mirror holds the results of an instruction
+    whose destination overlaps its sources.
     """
 
     SLACK = 512

@@ -225,3 +225,16 @@ def test_addresses_first_taken_in_a_loop_and_a_branch_keep_their_type(engine):
 
     x = random((3, 16, 16), np.int16, 1)
     assert_same(run(body, x, numbers=[3])[0], [x[0].T, x[1], x[2].T])
+
+
+def test_a_gather_into_its_own_table_reads_a_repeat_before_it_writes_it():
+    """The device forbids it and the simulator says so, but the result must not depend on the vector width."""
+
+    def body(x, offsets):
+        pyasc.Gather(x, x, offsets, 0, 128)
+
+    x, order = np.arange(128, dtype=np.float32), np.arange(128)[::-1]
+    expected = x.copy()
+    for repeat in (slice(0, 64), slice(64, 128)):
+        expected[repeat] = expected[order[repeat]]
+    assert_same(run(body, x, 4 * order.astype(np.uint32))[0], expected)

@@ -39,9 +39,14 @@ def _disturbs(dst: Access, source: Access, shape: Shape) -> Scalar:
     return ops.and_(overlap, ops.not_(in_place))
 
 
+def _lies_in(dst: Access, table: Access, shape: Shape) -> Scalar:
+    start, span = dst.span.address, table.span
+    return dst.span.space is span.space and ops.and_(span.lower < start + dst.extent(shape), start < span.upper)
+
+
 @generates(Map)
 def _map(context: Context, map_: Map, code: Value) -> None:
-    """When operands overlap, each repeat reads its sources from a copy in the mirror."""
+    """When operands overlap, each repeat writes into a copy in the mirror, which then replaces the original."""
     fn, mirror = context.fn, context.unit.layout.mirror
 
     def lookup(expr: Expr, offsets: Value, selected: Value | None) -> Value:
@@ -55,27 +60,25 @@ def _map(context: Context, map_: Map, code: Value) -> None:
         lookup=lookup,
         max_unroll=0 if context.is_fallback else _UNROLL,
     )
-    overlaps = context.scalar(ops.any_of(*[_disturbs(map_.dst, source, map_.shape) for source in map_.sources]))
+    dangers = [_disturbs(map_.dst, source, map_.shape) for source in map_.sources]
+    overlaps = context.scalar(ops.any_of(*dangers, *[_lies_in(map_.dst, table, map_.shape) for table in map_.tables]))
     count = context.scalar(map_.shape[-1])
     chunk, shift = fn.select(overlaps, map_.repeat_lanes, count), fn.select(overlaps, mirror, 0)
     with context.rows(map_.shape[:-1]) as row:
-        dst, *sources = [
-            Stream(context, access, _row_pointer(context, access, row)) for access in (map_.dst, *map_.sources)
-        ]
+        sources = [Stream(context, source, _row_pointer(context, source, row)) for source in map_.sources]
+        original = _row_pointer(context, map_.dst, row)
+        dst = Stream(context, map_.dst, original + shift)
         with fn.range(0, count, chunk) as start, context.scope():
             stop = fn.minimum(start + chunk, count)
-            with context.if_(overlaps, likely=False):
-                for source in sources:
-                    begin, end = source.offset(start), source.offset(stop) + 1
-                    if source.access.group:
-                        begin, end = (
-                            fn.value(0),
-                            context.scalar(source.access._replace(strides=()).extent(map_.shape[-1:])),
-                        )
-                    fn.move(source.pointer + (begin + mirror), source.pointer + begin, end - begin)
-            loop.run(
-                [Stream(context, source.access, source.pointer + shift) for source in sources], [dst], start, stop, row
-            )
+            begin, end = dst.offset(start), dst.offset(stop) + int(map_.dst.dtype.bits < 8)
+            if map_.dst.group:
+                begin, end = fn.value(0), context.scalar(map_.dst._replace(strides=()).extent(map_.shape[-1:]))
+            if map_.where is not True or map_.dst.group or map_.dst.dtype.bits < 8:
+                with fn.if_(overlaps, likely=False):
+                    fn.move(dst.pointer + begin, original + begin, end - begin)
+            loop.run(sources, [dst], start, stop, row)
+            with fn.if_(overlaps, likely=False):
+                fn.move(original + begin, dst.pointer + begin, end - begin)
 
 
 def _lookup(context: Context, table: Access, code: Value, offsets: Value, selected: Value | None) -> Value:
