@@ -38,8 +38,8 @@ def attach(package: str, file: str) -> tuple[Callable[[str], Any], Callable[[], 
         return sorted(listed())
 
     def load(name: str) -> Any:
-        if name == "__all__":
-            return names()
+        if name == "__all__":  # without submodules, which may need an extra, and would hide the user's own `torch`
+            return [name for name in names() if listed()[name][0] != package]
         if name not in listed():
             raise AttributeError(f"module {package!r} has no attribute {name!r}", name=name, obj=sys.modules[package])
         module, attribute = listed()[name]

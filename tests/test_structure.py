@@ -63,7 +63,7 @@ def test_imports_point_one_way():
 
 def public_names():
     inside = [f"{space}.{name}" for space in NAMESPACES for name in getattr(pyasc, space).__all__]
-    return sorted([*pyasc.__all__, *inside])
+    return sorted([*pyasc.__all__, *NAMESPACES, *inside])
 
 
 @pytest.fixture
@@ -81,7 +81,14 @@ def test_the_public_names_are_the_pinned_ones(names):
 def test_every_public_name_loads_and_no_other_is_offered(names):
     assert len(operator.attrgetter(*names)(pyasc)) == len(names)
     for module in (pyasc, *[getattr(pyasc, space) for space in NAMESPACES]):
-        assert {name for name in dir(module) if name[0] != "_"} == set(module.__all__), module.__name__
+        submodules = NAMESPACES if module is pyasc else ()
+        assert {name for name in dir(module) if name[0] != "_"} == {*module.__all__, *submodules}, module.__name__
+
+
+def test_a_star_import_needs_no_extra_and_hides_no_module():
+    namespace = {}
+    exec("from pyasc import *", namespace)
+    assert "DataCopy" in namespace and "torch" not in namespace
 
 
 def test_every_public_name_is_in_the_manual(names):

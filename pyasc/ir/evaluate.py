@@ -34,7 +34,7 @@ def _fma(a: Any, b: Any, c: Any) -> Any:
     """Exact for float32: the float64 sum is rounded to odd, so that narrowing it rounds only once."""
     if a.dtype == np.float64:
         return a * b + c
-    product, addend = a.astype(np.float64) * b, c.astype(np.float64)
+    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
     total = np.asarray(product + addend)
     part = total - product
     error = (product - (total - part)) + (addend - part)

@@ -35,6 +35,7 @@ def rendered(path):
 
 
 def test_the_wheel_builds_installs_and_passes_the_projects_own_tests(tmp_path):
+    pytest.importorskip("torch")
     awkward = [
         MSOPGEN,
         {
