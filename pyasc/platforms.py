@@ -53,7 +53,16 @@ def set_platform(name: str | Platform) -> None:
 
 def memoized(function: _Function) -> _Function:
     """Remembers a function's results until the platform changes. 8 and 8.0 are different arguments."""
-    _memos.append(functools.lru_cache(maxsize=4096, typed=True)(function))
+
+    @functools.wraps(function)
+    def compute(*args: Any, **kwargs: Any) -> Any:
+        while True:  # another thread may change the platform meanwhile
+            platform = current
+            result = function(*args, **kwargs)
+            if platform is current:
+                return result
+
+    _memos.append(functools.lru_cache(maxsize=4096, typed=True)(compute))
     return cast(_Function, _memos[-1])
 
 

@@ -6,7 +6,6 @@ Every result is a named tuple of integers, which a kernel takes as tiling data. 
 from __future__ import annotations
 
 import numbers
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -228,10 +227,10 @@ def _ceildiv(a: int, b: int) -> int:
 
 
 def _integer(name: str, value: Any, least: int, greatest: int | None = None) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if not isinstance(value, numbers.Integral):  # a tensor could change after its tiling was remembered
+        advice = ": convert it with int()" * hasattr(value, "__index__")
+        raise TypeError(f"{name} must be an integer, not {value!r}{advice}")
+    number = int(value)
     if number < least or (greatest is not None and number > greatest):
         allowed = f"at least {least}" if greatest is None else f"from {least} to {greatest}"
         raise ValueError(f"{name} must be {allowed}, not {number}")

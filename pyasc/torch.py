@@ -13,13 +13,13 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("pyasc.torch needs PyTorch: pip install 'pyasc-cpu[torch]'", name="torch") from error
 
 from .host import attributes
-from .host.arrays import hidden_from_dynamo
 from .host.attributes import REQUIRED, Attr
 from .host.operator import Operator
 from .host.prototype import Input, is_name
 from .host.specs import each, flatten
 from .host.status import OperatorError
 from .ir.dtypes import DType
+from .runtime.dynamo import hidden_from_dynamo
 
 __all__ = ["register"]
 __dir__ = __all__.copy  # so that completion offers no imported helper

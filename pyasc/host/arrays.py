@@ -17,20 +17,6 @@ from .specs import TensorSpec
 from .status import OperatorError
 
 
-def hidden_from_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keeps `torch.compile` from tracing into host code that it meets, without importing it."""
-    disabled: list[Callable[..., Any]] = []
-
-    def call(*args: Any) -> Any:
-        if "torch._dynamo" not in sys.modules:
-            return function(*args)
-        if not disabled:
-            disabled.append(sys.modules["torch"].compiler.disable(function))
-        return disabled[0](*args)
-
-    return call
-
-
 def adopt(value: Any, name: str) -> Any:
     """`value` as a NumPy array or a torch CPU tensor that shares its memory. Raises `ValueError`."""
     if type(value) is np.ndarray:
@@ -39,6 +25,8 @@ def adopt(value: Any, name: str) -> Any:
         torch = sys.modules["torch"]
         if not value.is_cpu or value.layout is not torch.strided:
             raise ValueError(f"{name} is a {value.layout} tensor on {value.device}: pass a dense CPU tensor")
+        if value.is_nested:
+            raise ValueError(f"{name} is a nested tensor: pass a dense CPU tensor")
         if value.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 f"{name} requires grad, which a direct call would lose: pass {name}.detach(), or call "

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import platforms
 from ..runtime import fingerprints
+from ..runtime.dynamo import hidden_from_dynamo
 from . import arrays
 from .attributes import REQUIRED
 from .prototype import Prototype
@@ -172,7 +173,7 @@ def entry_point(op: Operator) -> Callable[..., Any]:
     prototype = op._prototype
     shortcuts: dict[Any, Shortcut] = {}
 
-    @arrays.hidden_from_dynamo
+    @hidden_from_dynamo
     def first_call(key: Any, inputs: tuple[Any, ...], attrs: tuple[Any, ...], out: Any, stream: Any) -> Any:
         call = Call(op, inputs, attrs)
         results = call.run(out, stream)

@@ -51,9 +51,16 @@ class Watch:
     def unchanged(self) -> bool:
         return (
             all(mapping.get(key, MISSING) is value for mapping, key, value in self.items)
-            and all(getattr(holder, name, MISSING) is value for holder, name, value in self.attributes)
+            and all(_attribute(holder, name) is value for holder, name, value in self.attributes)
             and all(_matches(container, old) for container, old in self.contents)
         )
+
+
+def _attribute(holder: Any, name: str) -> Any:
+    try:
+        return getattr(holder, name, MISSING)
+    except ValueError:  # an emptied cell
+        return MISSING
 
 
 def snapshot(container: Any) -> Any:

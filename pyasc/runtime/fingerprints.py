@@ -16,11 +16,13 @@ import numpy as np
 
 from . import layouts
 from .arrays import is_tensor
+from .dynamo import hidden_from_dynamo
 from .native.library import launcher
 
 _BARE = {type(None), bool, int, float, *np.sctypeDict.values()}  # what may stand in for an array
 
 
+@hidden_from_dynamo
 def _in_python(*values: Any) -> Hashable | None:
     """None unless each value is a NumPy array, a dense torch CPU tensor, a number or None."""
     parts: list[Any] = []
@@ -34,11 +36,12 @@ def _in_python(*values: Any) -> Hashable | None:
             torch = sys.modules["torch"]
             if type(value) not in (torch.Tensor, torch.nn.Parameter) or not value.is_cpu:
                 return None
-            if value.layout is not torch.strided or value.is_nested:
-                return None
             needs_grad = value.requires_grad and torch.is_grad_enabled()
-            parts.append((value.shape, value.dtype, value.is_contiguous(), value.is_neg(), needs_grad))
-            spans.append((value.data_ptr(), value.nbytes))
+            try:
+                parts.append((value.shape, value.dtype, value.is_contiguous(), value.is_neg(), needs_grad))
+                spans.append((value.data_ptr(), value.nbytes))
+            except RuntimeError:  # it is sparse or nested, or has no storage
+                return None
         elif type(value) not in _BARE:
             return None
     return *parts, *[-a[1] < a[0] - b[0] < b[1] for a, b in itertools.combinations(spans, 2)]

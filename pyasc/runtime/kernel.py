@@ -7,7 +7,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Hashable
-from types import FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .. import _switches, platforms
@@ -23,6 +23,7 @@ from ..language import builder
 from . import fingerprints, rehearsal
 from .arguments import Binding, Parameters
 from .compiled import Compiled
+from .dynamo import hidden_from_dynamo
 from .native.library import launcher
 from .plans import CallShape, Plan, make_plan
 from .streams import Stream
@@ -181,9 +182,10 @@ class Kernel:
 
     def _launch_early(self, subscript: Any, /, *args: Any, **kwargs: Any) -> None:
         """What `k[blocks]` holds before the first launch. Whoever keeps it gets the native binder once there is one."""
-        launch = self._launch
-        (self._launch_slowly if launch == self._launch_early else launch)(subscript, *args, **kwargs)
+        launch = self._launch if isinstance(self._launch, BuiltinFunctionType) else self._launch_slowly
+        launch(subscript, *args, **kwargs)
 
+    @hidden_from_dynamo
     def _launch_slowly(self, subscript: Any, /, *args: Any, **kwargs: Any) -> None:
         if builder.active() is not None:
             raise CompileError(f"a kernel cannot launch another: call {self.__name__}(...) without a block count")

@@ -14,6 +14,7 @@ from pyasc import DType, LaunchError
 from .. import platforms
 from ..ir import dtypes
 from ..runtime import fingerprints
+from ..runtime.dynamo import hidden_from_dynamo
 from .stages import Stage
 from .traits import OpTraits
 
@@ -124,6 +125,7 @@ class Template(ABC):
                 self._plans[key] = plan
         return plan
 
+    @hidden_from_dynamo
     def _checked_plan(self, tensors: Sequence[Any], options: dict[str, Any]) -> Plan:
         if len(tensors) < len(self._dtypes):
             raise self._refusal(

@@ -91,7 +91,8 @@ def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | No
     per_output = Sink.bytes_per_element(post, 1) + (DEPTH + 2) * dtype.itemsize
     tile = tile_length(per_input + per_output)
     rows = min(tile, _ROWS_PER_ITEM)
-    tiles = Tiles(tile, rows, tile_length(per_input, reserved=rows * per_output))
+    # A tile's repeats are folded one after another, so in 16 bits a longer one would be less accurate.
+    tiles = Tiles(tile, rows, tile if dtype.bits == 16 else tile_length(per_input, reserved=rows * per_output))
     tiling = _tile(shape, axes, tiles)
     blocks = tiling.grid.num_blocks
     cores = min(pyasc.get_platform().aiv_cores, math.prod(shape) // _MIN_ELEMENTS_PER_PART)

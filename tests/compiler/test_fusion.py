@@ -180,15 +180,6 @@ def test_staged_instructions_share_their_code():
     assert variant(many, X, 8).inspect("llvm", host()).count("define internal i32 @map") == 1
 
 
-@pytest.mark.parametrize("offset", [0, 1, 4, 13])
-def test_streamed_outputs_start_anywhere(offset):
-    n = 6_000_011  # the three arrays exceed the cache
-    x, z = np.arange(n, dtype=np.float32), guarded(n + offset, np.float32)
-    z[:] = 0
-    kernels.add(x, x[::-1].copy(), z[offset:])
-    check(z, np.r_[np.zeros(offset), np.full(n, n - 1)])
-
-
 @pytest.mark.parametrize("n", [100, 8176, 1_000_003])
 @pytest.mark.parametrize("in_place", [False, True])
 def test_prefetched_tiles_are_read_from_gm_unless_the_kernel_writes_there(n, in_place):

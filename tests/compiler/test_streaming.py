@@ -7,7 +7,7 @@ import pytest
 import pyasc
 from benchmarks import kernels, more_kernels
 from pyasc.runtime.native.library import launcher
-from support import random
+from support import check, guarded, random
 from tools.fuzz.trial import trial
 
 
@@ -23,6 +23,13 @@ def test_a_fused_loop_is_right_at_every_alignment(dtype):
         memory = np.zeros(3040, dtype)
         pyasc.ops.add(x, y, out=memory[shift : shift + 3001])
         np.testing.assert_array_equal(memory, np.pad(x + y, (shift, 39 - shift)))
+
+
+def test_many_tiles_on_many_blocks():
+    n = 1_000_003
+    x, z = np.arange(n, dtype=np.float32), guarded(n, np.float32)
+    kernels.add(x, x[::-1].copy(), z)
+    check(z, np.full(n, n - 1))
 
 
 def test_a_staged_copy_is_right_at_every_alignment():

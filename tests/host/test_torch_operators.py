@@ -171,3 +171,25 @@ def test_registering_again_replaces():
 def test_bad_registrations(args, backward, message):
     with pytest.raises((TypeError, ValueError), match=message):
         register(*args, backward=backward)
+
+
+def test_a_kernel_and_a_template_may_first_run_inside_compiled_code():
+    @pyasc.kernel
+    def set_first(x):
+        tensor = pyasc.GlobalTensor()
+        tensor.SetGlobalBuffer(x)
+        tensor.SetValue(0, 8.0)
+
+    traits = pyasc.templates.OpTraits(pyasc.float32, pyasc.float32)
+    double = pyasc.templates.EleWise(lambda x, y: pyasc.Muls(y, x, 2.0, y.GetSize()), traits)
+
+    def model(x):
+        x, y = x + 1, torch.empty_like(x)
+        set_first[1](x)
+        double(x, y)
+        return y + 1
+
+    compiled = torch.compile(model, backend="eager")
+    assert [compiled(torch.ones(3)).tolist() for _ in range(3)] == [[17, 5, 5]] * 3
+    with pytest.raises(pyasc.LaunchError, match="no memory"):
+        torch.vmap(lambda x: double(x, x))(torch.ones(2, 8))

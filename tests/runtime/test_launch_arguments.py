@@ -342,3 +342,19 @@ def test_inspect_and_explain_run_nothing():
     kernel, y = fresh(shift), ints(1)
     assert "pyasc_block" in kernel.inspect("asm", ints(1), y) and isinstance(kernel.explain(ints(1), y), str)
     assert y[0] == 0 and kernel.stats == (0, 0, 0)
+
+
+def test_a_deleted_closure_variable_is_an_error_at_its_line():
+    value = 3
+
+    @pyasc.kernel
+    def store(x):
+        tensor = pyasc.GlobalTensor()
+        tensor.SetGlobalBuffer(x)
+        tensor.SetValue(0, value)  # noqa: F821
+
+    for _ in range(2):
+        store[1](np.zeros(1, np.int32))
+    del value
+    with pytest.raises(pyasc.CompileError, match="'value' has no value"):
+        store[1](np.zeros(1, np.int32))

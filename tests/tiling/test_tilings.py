@@ -5,6 +5,7 @@ from hypothesis import given, settings, strategies as st
 
 import pyasc
 from pyasc import tiling
+from pyasc.platforms import memoized
 from pyasc.templates import OpTraits
 
 UB = 196352
@@ -188,3 +189,21 @@ def test_a_bad_argument_is_named(function, change, error, words):
     function(8, np.float32)
     with pytest.raises(error, match=words):
         function(**{"total": 8, "dtype": np.float32, **change})
+
+
+def test_a_size_that_could_change_in_place_is_refused():
+    with pytest.raises(TypeError, match=r"convert it with int\(\)"):
+        tiling.even(pytest.importorskip("torch").tensor(100), np.float32)
+
+
+def test_a_result_is_not_remembered_if_the_platform_changed_meanwhile():
+    @memoized
+    def cores():
+        count = pyasc.get_platform().aiv_cores
+        pyasc.set_platform("Ascend910B4")
+        return count
+
+    try:
+        assert [cores(), cores()] == [40, 40]
+    finally:
+        pyasc.set_platform("Ascend910B1")
