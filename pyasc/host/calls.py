@@ -33,8 +33,11 @@ def is_number(value: object) -> bool:
 
 
 def number_as_tensor(value: Any, spec: TensorSpec, prototype: Prototype) -> np.ndarray[Any, Any]:
+    number = value.item() if isinstance(value, np.generic) else value
     try:
-        return np.array([value.item() if isinstance(value, np.generic) else value], spec.dtype.dtype)
+        if spec.dtype.kind in "iu" and not spec.dtype.limits[0] <= int(number) <= spec.dtype.limits[1]:
+            raise OverflowError  # NumPy 1 would wrap
+        return np.array([number], spec.dtype.dtype)
     except (OverflowError, ValueError, TypeError):
         raise prototype.error(f"{value!r} does not fit in {spec.dtype}") from None
 

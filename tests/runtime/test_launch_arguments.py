@@ -322,12 +322,15 @@ def test_changes_to_host_values_take_effect_at_the_next_launch(monkeypatch):
 
 def test_a_warm_launch_runs_no_python_and_leaks_nothing():
     torch = pytest.importorskip("torch")
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("this torch cannot describe a tensor natively")
     y, tiling, stream = torch.zeros(2), Outer(Inner((1, 2), 1), [floats(), torch.ones(4)]), pyasc.Stream()
     gather[1](y, tiling=tiling)
     watched = [y, tiling, tiling.inner, *tiling.sources]
     before = list(map(sys.getrefcount, watched))
-    assert python_calls(lambda: gather[1](y, tiling=tiling)) == ["__getitem__"]
-    assert python_calls(lambda: gather[1, None, stream](y, tiling=tiling)) == ["__getitem__"]
+    with torch._C.DisableTorchFunction():  # a test of the command may have left the "npu" mapping on
+        assert python_calls(lambda: gather[1](y, tiling=tiling)) == ["__getitem__"]
+        assert python_calls(lambda: gather[1, None, stream](y, tiling=tiling)) == ["__getitem__"]
     stream.synchronize()
     assert list(map(sys.getrefcount, watched)) == before
 

@@ -173,7 +173,7 @@ class Writer:
         lines = "\n".join(lines).split("\n")
         for _ in range(self.random.randint(1, 3)):
             place = self.random.randrange(len(lines))
-            numbers = list(re.finditer(r"(?<![\w.])(\d+|n|offset|shift|tile)(?![\w.(]| =)", lines[place]))
+            numbers = list(re.finditer(r"(?<![\w.*])(\d+|n|offset|shift|tile)(?![\w.(*]| =)", lines[place]))
             if "_queue" in lines[place] and self.chance(0.7):
                 indent = re.match(" *", lines[place])[0]
                 lines[place] = self.random.choice(
