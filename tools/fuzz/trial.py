@@ -5,11 +5,14 @@ import ctypes
 import linecache
 import mmap
 import warnings
+from unittest import mock
 
 import numpy as np
 
 import pyasc
+from pyasc.ir import evaluate
 from pyasc.ir.signature import Options
+from pyasc.jit.llvm import target
 from pyasc.runtime.kernel import Kernel
 
 from .programs import MAX_TILE, ROOM, generate
@@ -84,6 +87,8 @@ def _same_bits(a, b):
     return bool((same | (a != a) & (b != b)).all())
 
 
+# Transcendentals may differ from the simulator's on a CPU without FMA. With this they do not, and so can be compared.
+@mock.patch.dict(evaluate._OPS, {} if target.host().has_fma else {"fma": lambda a, b, c: a * b + c})
 def trial(seed, wrong=False, launches=3):
     """Raises AssertionError, with the kernel's source, if the engines disagree. Returns how many launches faulted."""
     program = generate(seed, wrong)
