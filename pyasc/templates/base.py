@@ -12,6 +12,7 @@ import pyasc
 from pyasc import DType, LaunchError
 
 from .. import platforms
+from ..host.calls import remember
 from ..ir import dtypes
 from ..runtime import fingerprints
 from ..runtime.dynamo import hidden_from_dynamo
@@ -19,7 +20,6 @@ from .stages import Stage
 from .traits import OpTraits
 
 Shape = tuple[int, ...]
-_MAX_PLANS = 1024
 
 
 class Plan(NamedTuple):
@@ -119,10 +119,8 @@ class Template(ABC):
         key = (fingerprints.of(*tensors), platforms.current.name, repr(options) if options else "")
         if (plan := self._plans.get(key)) is None:
             plan = self._checked_plan([self._as_array(index, x) for index, x in enumerate(tensors)], options)
-            if len(self._plans) >= _MAX_PLANS:
-                self._plans.clear()
             if key[0] is not None:
-                self._plans[key] = plan
+                remember(self._plans, key, plan)
         return plan
 
     @hidden_from_dynamo

@@ -27,7 +27,7 @@ from ...ir.statements import (
     walk,
 )
 from .group import Group, Refusal, obstacle
-from .regions import Region, are_disjoint, buffer_of
+from .regions import Region, are_disjoint, touched_by, zone_of
 
 _LEAST_BYTES = 512  # below this, copying is quicker than keeping track
 
@@ -51,10 +51,6 @@ def defer_copies(body: Body, program: Program) -> Body:
     repeated = {inner for statement in walk(body) if isinstance(statement, Loop) for inner in walk(statement.body)}
     zones = [zone_of(dst.span) for statement, loop in copies.items() if statement in repeated for dst, _ in loop.stores]
     return _Rewriter(program, copies, zones).body(body) if zones else body
-
-
-def zone_of(span: Span) -> Region:
-    return buffer_of(span).in_any_iteration()
 
 
 def _outside_fused(body: Body) -> Body:
@@ -118,12 +114,10 @@ class _Rewriter:
             return [self._fused(statement)]
         if isinstance(statement, Discard):
             return [Settle(statement.span, overwritten=True)] * self._may_be_pending(statement.span)
+        settle = self._settled([operand.access for operand in touched_by(statement)])
         if isinstance(statement, Load | Store):
-            return [*self._settled([statement.src if isinstance(statement, Load) else statement.dst]), statement]
+            return [*settle, statement]
         if isinstance(statement, Primitive):
-            settle = self._settled(
-                [*[operand.access for operand in statement.operands()], *getattr(statement, "tables", ())]
-            )
             return [*[If(ops.truth(statement.shape[-1] > 0), settle, [])] * bool(settle), statement]
         return [rewrite(statement, self.body)]
 

@@ -9,7 +9,7 @@ from ...ir.memory import GM, SHARED, Access
 from ...ir.statements import Block, Body, Discard, If, Label, Leave, Load, Loop, Map, Primitive, Shape, Statement, Store
 from .assumptions import Assumptions
 from .guesses import only_when_ragged
-from .regions import Region, are_disjoint, buffer_of, covers, region_of
+from .regions import Region, are_disjoint, buffer_of, covers, region_of, touched_by
 
 _MAX_READS, _MAX_HOLES = 48, 16
 
@@ -145,9 +145,8 @@ def _footprint(statement: Statement) -> tuple[list[tuple[Access, Shape]], list[t
         return ([element], []) if isinstance(statement, Load) else ([], [element])
     if not isinstance(statement, Primitive):
         return [], []
-    operands = statement.operands()
-    anywhere = [(table, (1, 1)) for table in getattr(statement, "tables", ())]
+    operands = touched_by(statement)
     return (
-        [(access, shape) for access, shape, written in operands if not written] + anywhere,
+        [(access, shape) for access, shape, written in operands if not written],
         [(access, shape) for access, shape, written in operands if written and statement.writes_all],
     )

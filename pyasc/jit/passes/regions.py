@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...ir import linear, ops
 from ...ir.expr import Expr, Scalar
 from ...ir.memory import Access, Space, Span
-from ...ir.statements import Shape
+from ...ir.statements import Load, Operand, Primitive, Shape, Statement, Store
 
 Interval = tuple[Scalar, Scalar]  # in bits
 
@@ -37,6 +37,22 @@ def _varies(value: Scalar) -> bool:
 def buffer_of(span: Span) -> Region:
     zones = [(8 * zone[0], 8 * zone[1]) for zone in span.origins if isinstance(zone, tuple)]
     return Region(span.space, ((8 * span.lower, 8 * span.upper),), tuple(zones), exact=True)
+
+
+def zone_of(span: Span) -> Region:
+    return buffer_of(span).in_any_iteration()
+
+
+def touched_by(statement: Statement) -> list[Operand]:
+    """What the statement itself may read or write. A shape of two lengths stands for anywhere in the buffer."""
+    anywhere = (1, 1)
+    if isinstance(statement, Load):
+        return [Operand(statement.src, anywhere, False)]
+    if isinstance(statement, Store):
+        return [Operand(statement.dst, anywhere, True)]
+    if isinstance(statement, Primitive):
+        return [*statement.operands(), *[Operand(table, anywhere, False) for table in getattr(statement, "tables", ())]]
+    return []
 
 
 def region_of(access: Access, shape: Shape, in_bounds: bool) -> Region:

@@ -6,15 +6,15 @@ The copy that brought the row in is repeated before each later pass. Fusion and 
 from __future__ import annotations
 
 from ...ir.expr import same
-from ...ir.memory import GM, Access
+from ...ir.memory import GM
 from ...ir.statements import (
     Body,
     Copy,
     Discard,
     Load,
     Map,
+    Operand,
     Primitive,
-    Shape,
     Signal,
     Statement,
     Store,
@@ -24,7 +24,7 @@ from ...ir.statements import (
     walk,
 )
 from .group import obstacle, same_stream
-from .regions import are_disjoint, region_of
+from .regions import are_disjoint, region_of, touched_by
 
 _MAX_DISTANCE = 64
 
@@ -66,12 +66,7 @@ def _later_passes(copy: Copy, following: Body) -> Body:
     return readers
 
 
-def _accesses(statement: Statement) -> list[tuple[Access, Shape, bool]]:
-    """A shape of two lengths stands for anywhere in the buffer."""
-    if isinstance(statement, Load | Store):
-        return [(statement.src, (1, 1), False) if isinstance(statement, Load) else (statement.dst, (1, 1), True)]
-    if isinstance(statement, Map) and statement.filler:  # which is usually dead, and then reads nothing
-        return [statement.operands()[-1]]
-    if isinstance(statement, Primitive):
-        return [*statement.operands(), *[(table, (1, 1), False) for table in getattr(statement, "tables", ())]]
-    return []
+def _accesses(statement: Statement) -> list[Operand]:
+    """A filler is usually dead, and then reads nothing."""
+    is_filler = isinstance(statement, Map) and statement.filler
+    return [operand for operand in touched_by(statement) if operand.written or not is_filler]

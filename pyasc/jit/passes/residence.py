@@ -9,9 +9,9 @@ from ...ir import ops
 from ...ir.expr import Expr, Var, postorder
 from ...ir.memory import GM, UB, Span
 from ...ir.program import Program
-from ...ir.statements import Body, Fused, Primitive, Statement, Store, altered, parts, rewrite, walk
-from .deferral import as_copy_in, is_never_written, zone_of
-from .regions import are_disjoint
+from ...ir.statements import Body, Fused, Statement, altered, parts, rewrite, walk
+from .deferral import as_copy_in, is_never_written
+from .regions import are_disjoint, touched_by, zone_of
 
 _MOST_WRITERS = 256  # each candidate is compared with them all
 
@@ -38,9 +38,7 @@ def keep_resident(body: Body, program: Program) -> Body:
 
 
 def _written(statement: Statement) -> list[Span]:
-    if isinstance(statement, Primitive):
-        return [access.span for access, _, written in statement.operands() if written and access.span.space is UB]
-    return [statement.dst.span] if isinstance(statement, Store) and statement.dst.span.space is UB else []
+    return [access.span for access, _, written in touched_by(statement) if written and access.span.space is UB]
 
 
 def _fills_alike(loop: Fused, fixed: set[Expr]) -> bool:
