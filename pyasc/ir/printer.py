@@ -118,7 +118,8 @@ class _Printer:
         self._indent += "    "
         deferral = "" if fused.defers is False else f", put off if {show(fused.defers)}"
         once = "" if fused.lasts is False else f", once if {show(fused.lasts)}"
-        self._line(f"fused loop over {show(fused.count)} lanes{deferral}{once}:")
+        merged = f", joined to the last if {show(fused.merge.guard)}" if fused.merge else ""
+        self._line(f"fused loop over {show(fused.count)} lanes{deferral}{once}{merged}:")
         self._indent += "    "
         for index, access in enumerate(fused.loads):
             self._line(f"src{index} = {show(access)}")

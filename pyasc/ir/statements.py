@@ -328,6 +328,14 @@ class Dump(Primitive):
         return [Operand(self.src, self.shape, False)]
 
 
+class Merge(NamedTuple):
+    """How a fused loop joins its tiles into a run, which it computes by the next `Flush` or the thread's last block."""
+
+    room: Scalar  # the most lanes of a run that starts with this tile
+    guard: Scalar  # what is left to test of a tile that continues the run, with a count that has passed before
+    scalars: tuple[Var, ...]  # which must not change within a run
+
+
 @dataclass(eq=False)
 class Fused(Statement):
     """One loop of `count` lanes when the guard holds, and otherwise the `staged` statements that it stands for.
@@ -345,6 +353,7 @@ class Fused(Statement):
     defers: Scalar = False  # whether a loop that only copies into UB may put that off
     lasts: Scalar = False  # whether what the loop stores stays right for as long as this thread runs blocks
     pending: tuple[bool, ...] = ()  # for each load and store, whether such a copy may be outstanding
+    merge: Merge | None = None
 
     @property
     def bodies(self) -> tuple[Body, ...]:
@@ -357,3 +366,8 @@ class Settle(Statement):
 
     span: Span
     overwritten: bool = False
+
+
+@dataclass(eq=False)
+class Flush(Statement):
+    """Computes the run of tiles that merged loops have gathered."""

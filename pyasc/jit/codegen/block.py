@@ -17,6 +17,7 @@ from ...ir.statements import (
     Body,
     Check,
     Discard,
+    Flush,
     Fused,
     If,
     Label,
@@ -41,6 +42,7 @@ from .fused import write_fused
 from .hoisting import invariants
 from .instructions import type_of
 from .pending import PendingCopies
+from .runs import Run
 
 _FEW_TRIPS = 64  # not worth the time that vectorizing takes
 
@@ -62,6 +64,8 @@ class BlockWriter(Context):
         self._pending = PendingCopies(self) if defers else None
         lasting = [loop for loop in walk(program.body) if isinstance(loop, Fused) and loop.lasts is not False]
         self._resident = {loop: fn.variable(0, I1) for loop in lasting}
+        merged = [loop for loop in walk(program.body) if isinstance(loop, Fused) and loop.merge]
+        self._run = Run(self, merged) if merged else None
         self._block = fn.variable(self.field(Core.BLOCK))
         self.define(program.block_count, self.field(Core.BLOCKS))
         for index, word in enumerate(program.words):
@@ -102,6 +106,8 @@ class BlockWriter(Context):
         for variable, slot in self._frame() if self._resumes else ():
             fn.store(variable.get(), slot)
         fn.place(self._exit)
+        if self._run:
+            self._run.flush()
         self._fence()
         fn.ret(self._status.get())
 
@@ -253,8 +259,12 @@ class BlockWriter(Context):
 
     @_statement.register
     def _(self, fused: Fused) -> None:
-        with self.fn.if_else(self.scalar(fused.guard), likely=True) as otherwise:
-            if fused.lasts is not False:
+        run = self._run if fused.merge else None
+        with self.fn.if_else(run.admits(fused) if run else self.scalar(fused.guard), likely=True) as otherwise:
+            if run:
+                with self.scope():
+                    run.extend(fused)
+            elif fused.lasts is not False:
                 with self.if_(~self._resident[fused].get()):
                     write_fused(self, fused, self._streaming, self._pending)
                     self._resident[fused].set(self.scalar(fused.lasts))
@@ -265,6 +275,11 @@ class BlockWriter(Context):
             self.is_fallback = True
             self._body(fused.staged)
             self.is_fallback = False
+
+    @_statement.register
+    def _(self, flush: Flush) -> None:
+        assert self._run
+        self._run.flush()
 
     @_statement.register
     def _(self, settle: Settle) -> None:

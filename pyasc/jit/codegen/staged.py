@@ -82,22 +82,20 @@ class _Abstraction:
             )
         if isinstance(value, tuple):
             return tuple.__new__(type(value), map(self._field, value))
-        if not isinstance(value, Expr):
-            return value
-        uniform = [
-            expr
-            for expr in postorder([value], is_leaf=lambda expr: not expr.lanes or expr.op == "splat")
-            if expr.op == "splat" or not (expr.lanes or expr.op == "const")
-        ]
-        return ops.lift(
-            ops.substitute(
-                value,
-                {
-                    expr: ops.splat(self._parameter(expr.args[0]), expr.dtype) if expr.lanes else self._parameter(expr)
-                    for expr in uniform
-                },
-            )
-        )
+        return with_parameters(value, self._parameter) if isinstance(value, Expr) else value
+
+
+def with_parameters(value: Expr, parameter: Callable[[Expr], Var]) -> Expr:
+    """The value with a parameter in place of each run-time scalar in it."""
+    uniform = [
+        expr
+        for expr in postorder([value], is_leaf=lambda expr: not expr.lanes or expr.op == "splat")
+        if expr.op == "splat" or not (expr.lanes or expr.op == "const")
+    ]
+    replacements = {
+        expr: ops.splat(parameter(expr.args[0]), expr.dtype) if expr.lanes else parameter(expr) for expr in uniform
+    }
+    return ops.lift(ops.substitute(value, replacements))
 
 
 def call(context: Context, primitive: Primitive) -> None:

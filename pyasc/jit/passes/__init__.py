@@ -13,6 +13,7 @@ from .deferral import defer_copies
 from .explanation import Report
 from .fusion import fuse
 from .liveness import Liveness
+from .merging import merge_tiles
 from .prefetching import plan_prefetches
 from .rereading import reread_rows
 from .residence import keep_resident
@@ -38,6 +39,7 @@ def optimize(program: Program) -> Optimized:
         body = keep_resident(body, program)
         body = defer_copies(body, program)
         body = plan_prefetches(body)
+        body = merge_tiles(body, program)
         body = hoist_bounds_checks(body)
     optimized = dataclasses.replace(program, body=body)
     verify(optimized)

@@ -63,6 +63,29 @@ def _same_start(a: Access, b: Access) -> bool:
     )
 
 
+def bounds_of(access: Access, nbytes: Scalar) -> list[Scalar]:
+    """The conditions for these bytes to lie in their buffer."""
+    span = access.span
+    return [ops.le(span.lower, span.address), ops.le(nbytes, span.upper - span.address)]
+
+
+def _start(access: Access, program: Program) -> Scalar:
+    span, base = access.span, 0
+    for word in sorted(origin for origin in span.origins if isinstance(origin, int)):
+        base = ops.select(span.argument == word, program.words[word], base)
+    return base + span.address
+
+
+def gap_between(a: Access, b: Access, program: Program) -> Scalar:
+    """The bytes from one's start to the other's, in one space. Arguments may overlap."""
+    return _start(b, program) - _start(a, program)
+
+
+def are_apart(a: Access, a_bytes: Scalar, b: Access, b_bytes: Scalar, program: Program, may_coincide: bool) -> Scalar:
+    gap = gap_between(a, b, program)
+    return ops.any_of(gap >= a_bytes, -gap >= b_bytes, may_coincide and a.dtype.bits == b.dtype.bits and gap == 0)
+
+
 class Group:
     """One loop, in which every load comes first and the stores follow in program order.
 
@@ -92,8 +115,7 @@ class Group:
         ]
         self.assume(count <= MAX_LANES)
         for stream in streams:
-            span = stream.access.span
-            self._terms += [ops.le(span.lower, span.address), ops.le(stream.nbytes, span.upper - span.address)]
+            self._terms += bounds_of(stream.access, stream.nbytes)
         sources = streams if isinstance(primitive, Reduce) else streams[:-1]
         values = {ops.operand(index, source.access.dtype): self._read(source) for index, source in enumerate(sources)}
         value = ops.lift(
@@ -137,24 +159,16 @@ class Group:
         assert reduce.result is not None
         self.reductions.append((reduce.op, reduce.result, value))
 
-    def _start(self, access: Access) -> Scalar:
-        """A byte address that can be compared with others in its space. Arguments may overlap."""
-        span, base = access.span, 0
-        for word in sorted(origin for origin in span.origins if isinstance(origin, int)):
-            base = ops.select(span.argument == word, self._program.words[word], base)
-        return base + span.address
-
     def _keep_apart(self, a: Stream, b: Stream, culprit: Statement, may_coincide: bool = False) -> None:
         space = a.access.span.space
         if space is not b.access.span.space or (may_coincide and same_stream(a.access, b.access)):
             return
         if space is not GM and are_disjoint(a.region, b.region):
             return
-        gap = self._start(b.access) - self._start(a.access)
+        gap = gap_between(a.access, b.access, self._program)
         if same(gap, 0) or (at_most(gap + 1, a.nbytes) and at_most(1 - gap, b.nbytes)):
             raise Refusal("it overlaps an earlier operand at another offset or element size", culprit)
-        coincide = may_coincide and a.access.dtype.bits == b.access.dtype.bits and gap == 0
-        self.assume(ops.any_of(gap >= a.nbytes, -gap >= b.nbytes, coincide))
+        self.assume(are_apart(a.access, a.nbytes, b.access, b.nbytes, self._program, may_coincide))
 
     def finish(self, staged: Body, is_read_later: Callable[[Region], bool]) -> tuple[Fused, list[Statement]]:
         """The loop, and the statements whose writes it still stores in local memory."""

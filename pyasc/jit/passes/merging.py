@@ -1,0 +1,135 @@
+"""Lets an element-wise loop from GM to GM run once over many tiles that follow each other, across blocks too.
+
+Its tiles are only added to a *run*, which is computed when a tile does not continue it or something else touches GM.
+A run is checked as one long tile, so each further tile needs just a few terms of its guard.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Hashable
+
+from ...ir import ops
+from ...ir.expr import Expr, Scalar, Var, postorder
+from ...ir.memory import GM, Access
+from ...ir.program import Program
+from ...ir.statements import Body, Flush, Fused, If, Loop, Merge, Statement, altered, rewrite, walk
+from .deferral import is_never_written
+from .group import are_apart, bounds_of, gap_between
+from .regions import touched_by
+
+_LEAST_LANES = 16
+_MOST_LANES = 2**18  # so that a run ends, and its block polls, within milliseconds
+
+
+def merge_tiles(body: Body, program: Program) -> Body:
+    if program.waits:
+        return body
+    fixed: set[Expr] = {*program.words, program.block_count}
+    loops = [
+        loop
+        for nest in (body, *_nests(body))
+        for loop in nest
+        if isinstance(loop, Fused) and _can_merge(loop, fixed) and _is_undisturbed(loop, nest, nest is body)
+    ]
+    merged = {loop: _merge(loop, program, fixed) for loop in loops if _work(loop) == _work(loops[0])}
+    return _Rewriter(program, merged).body(body, False) if merged else body
+
+
+def _nests(body: Body) -> list[Body]:
+    return [inner for statement in walk(body) if not isinstance(statement, Fused) for inner in statement.bodies]
+
+
+def _accesses(loop: Fused) -> list[Access]:
+    return [*loop.loads, *[dst for dst, _ in loop.stores]]
+
+
+def _variables(values: list[Scalar], known: set[Expr]) -> list[Var]:
+    return [expr for expr in postorder(values, known) if isinstance(expr, Var)]
+
+
+def _can_merge(loop: Fused, fixed: set[Expr]) -> bool:
+    values = [value for _, value in loop.stores]
+    return (
+        bool(loop.stores)
+        and not loop.reductions
+        and ops.lift(loop.count).high >= _LEAST_LANES
+        and not any(expr.op == "position" for expr in postorder(values))
+        and not any(variable.varies for variable in _variables(values, fixed))
+        and all(
+            access.span.space is GM
+            and access.dtype.bits >= 8
+            and ops.is_plain(access.span.argument)
+            and _variables([access.span.address], fixed)
+            and not _variables([access.span.lower, access.span.upper], fixed)
+            for access in _accesses(loop)
+        )
+    )
+
+
+def _is_undisturbed(loop: Fused, nest: Body, is_outermost: bool) -> bool:
+    """Whether no neighbour ends its run every time."""
+    return not any(
+        written or not is_outermost
+        for other in nest
+        if other is not loop and (not other.bodies or isinstance(other, Fused))
+        for _, written in _in_gm(other)
+    )
+
+
+def _in_gm(statement: Statement) -> list[tuple[Access, bool]]:
+    operands = [operand for inner in walk([statement]) for operand in touched_by(inner)]
+    return [(access, written) for access, _, written in operands if access.span.space is GM]
+
+
+def _work(loop: Fused) -> Hashable:
+    """Loops that differ in nothing but their tiles, as one for full tiles and one for the tail do, share a run."""
+    arrays = [(access.span.argument, access.dtype.name) for access in _accesses(loop)]
+    return *arrays, *[value.serial for _, value in loop.stores], len(loop.upcoming)
+
+
+def _terms(condition: Scalar) -> list[Expr]:
+    return [expr for expr in postorder([condition], is_leaf=lambda expr: expr.op != "and") if expr.op != "and"]
+
+
+def _merge(loop: Fused, program: Program, fixed: set[Expr]) -> Merge:
+    accesses, count = _accesses(loop), loop.count
+    implied = {term for access in accesses for term in bounds_of(access, access.nbytes(count))}
+    limits = [(access.span.upper - access.span.address) // access.dtype.itemsize for access in accesses]
+    for a, b in itertools.combinations(accesses, 2):
+        if not any(b is dst for dst, _ in loop.stores):
+            continue
+        for x, y in ((a, b), (b, a)):
+            implied.add(are_apart(x, x.nbytes(count), y, y.nbytes(count), program, may_coincide=True))
+        gap = gap_between(a, b, program)
+        apart = ops.maximum(gap // a.dtype.itemsize, -gap // b.dtype.itemsize)
+        limits.append(ops.select(ops.and_(gap == 0, a.dtype.bits == b.dtype.bits), _MOST_LANES, apart))
+    known = fixed | {count} if isinstance(count, Expr) else fixed
+    return Merge(
+        functools.reduce(ops.minimum, limits, _MOST_LANES),
+        ops.all_of(*[term for term in _terms(loop.guard) if term not in implied and _variables([term], known)]),
+        tuple(_variables([value for _, value in loop.stores], fixed)),
+    )
+
+
+class _Rewriter:
+    def __init__(self, program: Program, merged: dict[Fused, Merge]) -> None:
+        self._program, self._merged = program, merged
+
+    def body(self, body: Body, in_loop: bool) -> Body:
+        return [new for statement in body for new in self._statement(statement, in_loop)]
+
+    def _statement(self, statement: Statement, in_loop: bool) -> Body:
+        is_loop = isinstance(statement, Loop)
+        if isinstance(statement, Fused) and statement in self._merged:
+            return [altered(statement, merge=self._merged[statement], staged=[Flush(), *statement.staged])]
+        has_run = any(inner in self._merged for inner in walk([statement]))
+        if has_run or (statement.bodies and not is_loop and not isinstance(statement, Fused)):
+            return [rewrite(statement, lambda inner: self.body(inner, in_loop or is_loop))]
+        touched = _in_gm(statement)
+        # A loop may be waiting for an answer to what the block has written.
+        if is_loop or any(written or in_loop for _, written in touched):
+            return [Flush(), statement]
+        unaffected = ops.all_of(*[is_never_written(access, self._program) for access, _ in touched])
+        return [statement] if unaffected is True else [If(ops.not_(unaffected), [Flush()], []), statement]
