@@ -7,7 +7,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Hashable
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .. import _switches, platforms
@@ -45,10 +45,16 @@ class Stats(NamedTuple):
 class Kernel:
     """A function for the device: `k[blocks](...)` runs it, and `k[blocks, stream](...)` queues it."""
 
+    # Each kernel has its own `__getitem__`, so that a warm launch runs no Python at all.
+    __slots__ = ("__dict__", "__getitem__", "__weakref__")
     __name__: str
     __wrapped__: Callable[..., Any]
     __iter__ = None  # or `__getitem__` would make it an endless sequence
     _queues = True  # whether a launch on a stream returns before it has run
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, subscript: Any) -> Callable[..., None]: ...
 
     def __init__(self, function: Callable[..., Any], options: Options = Options()) -> None:  # noqa: B008
         function = function.__wrapped__ if isinstance(function, Kernel) else function
@@ -63,15 +69,15 @@ class Kernel:
         self._variants: dict[Hashable, Compiled] = {}
         self._code: dict[str, cache.Loaded] = {}
         self._plans: list[Plan] = []
-        self._launch: Callable[..., None] = self._launch_early
+        self._use(self._launch_early, self._subscribe)
         self._compiles = self._disk_hits = 0
         self._launches = ctypes.c_int64()
 
-    def __getitem__(self, subscript: Any) -> Callable[..., None]:
-        try:
-            return MethodType(self._launch, subscript)
-        except TypeError:  # None cannot be bound
-            return functools.partial(self._launch, subscript)
+    def _use(self, launch: Callable[..., None], subscribe: Callable[[Any], Callable[..., None]]) -> None:
+        self._launch, self.__getitem__ = launch, subscribe  # type: ignore[method-assign, assignment]
+
+    def _subscribe(self, subscript: Any) -> Callable[..., None]:
+        return functools.partial(self._launch, subscript)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if builder.active() is None:
@@ -233,7 +239,8 @@ class Kernel:
             for old in self._plans[MAX_PLANS:]:
                 old.compiled.planned.discard(old.shape)
             del self._plans[MAX_PLANS:]
-            self._launch = launcher().function("dispatch", (self._plans, self))
+            dispatch = launcher().function("dispatch", (self._plans, self))
+            self._use(dispatch, launcher().function("subscribe", dispatch))
 
     def _trace_for_simulator(self, binding: Binding) -> Program:
         with cache.lock:

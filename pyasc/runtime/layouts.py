@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import gc
 import sys
 from types import CellType, FunctionType
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import capsule_address
-from .native.structs import ALIGNED, C_CONTIGUOUS, WRITEABLE, NumpyArray, TorchLayout
+from .native.structs import ALIGNED, C_CONTIGUOUS, FIRST_ITEM, WRITEABLE, NumpyArray, TorchLayout
 
 _MOST_WORDS = 24
 
@@ -33,12 +34,15 @@ def _word(address: int, index: int) -> int:
 
 @functools.cache
 def objects_are_as_expected() -> bool:
-    """Native code reads an object's class directly, and counts on the GIL."""
+    """Native code reads an object's class and a tuple's items directly, and counts on the GIL."""
+    probe = (None, Ellipsis, True)
     return (
         sys.implementation.name == "cpython"
         and getattr(sys, "_is_gil_enabled", lambda: True)()
         and object.__basicsize__ == 16
         and _word(id(None), 1) == id(type(None))
+        and _word(id(probe), 2) == _word(id(listed := list(probe)), 2) == len(listed)
+        and _word(id(probe), FIRST_ITEM + 1) == id(Ellipsis)
     )
 
 
@@ -73,6 +77,13 @@ def slot_of(holder: Any, name: str, value: Any) -> int | None:
     words = [_word(id(holder), index) for index in range(type(holder).__basicsize__ // 8)]
     address = id(value)
     return words.index(address, 2) if words[2:].count(address) == 1 else None
+
+
+def namespace_of(holder: Any, name: str, value: Any) -> dict[str, Any] | None:
+    """The dict in which an ordinary class keeps this attribute of its own."""
+    if type(holder) is not type or name in vars(type) or name not in vars(holder) or vars(holder)[name] is not value:
+        return None
+    return next((found for found in gc.get_referents(vars(holder)) if type(found) is dict), None)
 
 
 @functools.cache

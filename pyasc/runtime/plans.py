@@ -21,7 +21,7 @@ from .arrays import Memory, find_memory
 from .compiled import Compiled
 from .constants import ConstExpr, is_compared_by_identity, record_fields, sameness_test
 from .native import structs
-from .native.structs import MAX_STEPS, Expect, Fetch, Step
+from .native.structs import MAX_STEPS, Constant, Expect, Fetch, Step
 
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DLPACK_BFLOAT = 4
@@ -65,18 +65,26 @@ def _locate(dtype: DType, is_written: bool, value: Any) -> Memory | None:
     return memory if memory and memory.dtype is dtype and not (is_written and memory.read_only) else None
 
 
+def _holds_only_integers(record: Argument) -> bool:
+    return isinstance(record.value, tuple) and all(
+        isinstance(part.kind, ScalarType) and type(part.value) is int for part in record.content.values()
+    )
+
+
 class _Writer:
     def __init__(self, written: set[int]) -> None:
+        self.constants: list[Constant] = []
         self.steps: list[Step] = []
         self.referents: list[Any] = []
-        self._written, self._word = written, 0
+        self._written, self._word, self._room = written, 0, MAX_STEPS
 
     def address(self, value: Any) -> int:
         self.referents.append(value)
         return id(value)
 
     def _step(self, place: _Place, expect: Expect, cls: type | None = None, value: int = 0, number: int = 0) -> int:
-        if len(self.steps) == MAX_STEPS:
+        self._room -= max(1, number if expect is Expect.INTEGERS else 0)
+        if self._room < 0:
             raise _Unplannable
         self.steps.append(Step(*place, expect, self.address(cls), value, number))
         return len(self.steps) - 1
@@ -124,6 +132,9 @@ class _Writer:
                 place, value = self._result(bool, self._step(place, Expect.INSTANCE, np.bool_)), True
             self._step(place, Expect.FLOAT if kind.dtype.kind == "f" else Expect.INTEGER, type(value))
             self._word += 1
+        elif isinstance(kind, Record) and _holds_only_integers(argument):
+            self._step(place, Expect.INTEGERS, type(value), number=len(value))
+            self._word += len(value)
         elif isinstance(kind, Record):
             for (inner, _), part in zip(self._parts(place, value), argument.content.values(), strict=True):
                 self.argument(inner, part)
@@ -147,23 +158,27 @@ class _Writer:
             self._step(self._field(found, "nbytes"), Expect.INTEGER, int, number=1)
 
     def entry(self, mapping: dict[str, Any], key: str, value: Any) -> None:
-        self._same(_Place(Fetch.ENTRY, holder=self.address(mapping), key=self.address(key)), value)
+        place = next((at for at, other in enumerate(list(mapping)) if other is key), -1)
+        wanted = 0 if value is MISSING else self.address(value)
+        self.constants.append(Constant(self.address(mapping), self.address(key), place, wanted))
 
     def watch(self, watch: Watch) -> None:
         """Checks natively what there is room for and is simple, and calls Python for the rest."""
         rest = Watch()
 
         def has_room() -> bool:
-            return len(self.steps) < MAX_STEPS - _LONGEST_WATCHED_LIST - 2
+            return self._room > _LONGEST_WATCHED_LIST + 2
 
         for mapping, key, value in watch.items:
-            if type(mapping) is dict and has_room():
+            if type(mapping) is dict:
                 self.entry(mapping, key, value)
             else:
                 rest.items.append((mapping, key, value))
         for holder, name, value in watch.attributes:
-            if has_room() and (slot := layouts.slot_of(holder, name, value)):
-                self._same(_Place(Fetch.SLOT, holder=self.address(holder), key=slot), value)
+            if slot := layouts.slot_of(holder, name, value):
+                self.constants.append(Constant(self.address(holder), 0, slot, self.address(value)))
+            elif (namespace := layouts.namespace_of(holder, name, value)) is not None:
+                self.entry(namespace, sys.intern(name), value)
             elif value is not MISSING and has_room():
                 self._same(self._field(self._same(self.fixed(holder), holder), name), value)
             else:
@@ -211,9 +226,10 @@ def make_plan(
     header = structs.Plan(
         shape.positional,
         writer.address(shape.keywords) if shape.keywords else 0,
+        len(writer.constants),
         len(writer.steps),
         ctypes.cast(compiled.address, ctypes.POINTER(structs.Code)),
         id(compiled),
         writer.address(stream_class) if stream_class else 0,
     )
-    return Plan(b"".join(map(bytes, [header, *writer.steps])), compiled, shape, writer.referents)
+    return Plan(b"".join(map(bytes, [header, *writer.constants, *writer.steps])), compiled, shape, writer.referents)

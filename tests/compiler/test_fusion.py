@@ -65,13 +65,14 @@ TARGETS = {
 def test_the_loop_is_packed_instructions_with_no_calls(name, target):
     machine, packed = TARGETS[target]
     assembly = variant(*STREAMS[name]).inspect("asm", machine)
-    blocks = re.split(r"^\.LBB\w+:", assembly.partition(".Lfunc_end0")[0], flags=re.MULTILINE)
+    blocks = re.split(r"^\.LBB\w+:", assembly.partition("\nrun0:")[2].partition(".Lfunc_end")[0], flags=re.MULTILINE)
     hottest = max(blocks, key=lambda block: len(re.findall(packed, block)))
     assert len(re.findall(packed, hottest)) >= 4 and not re.search(r"\t(call|bl\t)", hottest)
     assert set(re.findall(r"\t(?:callq|bl)\t([a-z_]+)", assembly)) <= {
         "copy",
         "map",
         "outside",
+        "run",
         "memmove",
         "memcpy",
         "memset",

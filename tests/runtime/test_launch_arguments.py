@@ -329,8 +329,8 @@ def test_a_warm_launch_runs_no_python_and_leaks_nothing():
     watched = [y, tiling, tiling.inner, *tiling.sources]
     before = list(map(sys.getrefcount, watched))
     with torch._C.DisableTorchFunction():  # a test of the command may have left the "npu" mapping on
-        assert python_calls(lambda: gather[1](y, tiling=tiling)) == ["__getitem__"]
-        assert python_calls(lambda: gather[1, None, stream](y, tiling=tiling)) == ["__getitem__"]
+        assert python_calls(lambda: gather[1](y, tiling=tiling)) == []
+        assert python_calls(lambda: gather[1, None, stream](y, tiling=tiling)) == []
     stream.synchronize()
     assert list(map(sys.getrefcount, watched)) == before
 

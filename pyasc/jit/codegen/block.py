@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from functools import singledispatchmethod
 
 from ...ir import ops
 from ...ir.dtypes import int32
-from ...ir.expr import Scalar
+from ...ir.expr import Scalar, Var, postorder
 from ...ir.faults import DEADLOCK, OUTPUT, code_of
 from ...ir.memory import GM, Access, Span
 from ...ir.program import Program
@@ -31,6 +32,7 @@ from ...ir.statements import (
     Statement,
     Store,
     Wait,
+    parts,
     walk,
 )
 from ..abi import ENTRY, Core, Status
@@ -45,6 +47,12 @@ from .pending import PendingCopies
 from .runs import Run
 
 _FEW_TRIPS = 64  # not worth the time that vectorizing takes
+
+
+def _checks_only(statement: Statement, fixed: set[Var]) -> bool:
+    return isinstance(statement, Check) and not any(
+        isinstance(expr, Var) for expr in postorder(parts(statement), fixed)
+    )
 
 
 class BlockWriter(Context):
@@ -76,12 +84,15 @@ class BlockWriter(Context):
         fixed = {*program.words, program.block_count}
         for invariant in invariants(program.body, lambda variable: variable not in fixed):
             self.scalar(invariant)
+        # Leading checks of the arguments alone come out the same for every block.
+        common = list(itertools.takewhile(lambda statement: _checks_only(statement, fixed), program.body))
+        self._body(common)
         head, prologue, start = fn.label(), fn.label(), fn.label()
         fn.place(head)
         self.define(program.block_index, self._block.get())
         fn.jump(prologue)
         fn.place(start)
-        self._body(program.body)
+        self._body(program.body[len(common) :])
         self._block.set(self._block.get() + 1)
         with fn.if_(self._block.get() < self.field(Core.STOP), likely=True):
             self.set_field(Core.BLOCK, self._block.get())

@@ -105,6 +105,8 @@ class Run:
     def flush(self) -> None:
         fn = self._context.fn
         with fn.if_(self._lanes.get() > 0):
-            fn.call(I32, self._function, self._context.core, *[saved.get() for saved in (self._lanes, *self._arguments)])
+            fn.call(
+                I32, self._function, self._context.core, *[saved.get() for saved in (self._lanes, *self._arguments)]
+            )
             self._lanes.set(0)
             self._room.set(0)

@@ -70,7 +70,9 @@ class Range:
         span = ops.select(high - low > 0, high - low, 2**63 - 1)  # the difference may have wrapped
         if (low >= 0) is True:
             span = high - low
-        return ops.select(low < high, ops.floordiv(span - 1, abs(self.step)) + 1, 0)
+        # Bounds that change nothing, but let the compiler divide without regard to signs.
+        span, stride = ops.maximum(span, 1), ops.maximum(abs(ops.maximum(self.step, 1 - 2**63)), 1)
+        return ops.select(low < high, ops.floordiv(span - 1, stride) + 1, 0)
 
     def includes(self, value: Scalar) -> Scalar:
         offset = value - self.start

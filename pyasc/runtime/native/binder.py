@@ -17,6 +17,7 @@ from .emit import (
     is_a,
     item,
     keep,
+    length_of,
     local,
     null,
     return_if,
@@ -27,30 +28,37 @@ from .emit import (
     word,
 )
 from .launch import Call, launch
-from .structs import MAX_STEPS, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout
+from .structs import MAX_STEPS, Constant, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout
 from .tensors import describe_torch
 
 _PY_EQ = 2
+_MIXER = 0x2545_F491_4F6C_DD1D
 
 
 def _low_half(value: Value) -> Value:
     return value & 0xFFFF_FFFF
 
 
-@routine(I1, PTR, PTR, hot=True)
+@routine(I1, PTR, PTR, inline=True)
 def equal(fn: Function, a: Value, b: Value) -> None:
     return_if(a.eq(b), 1)
     return_if(a.eq(0) | b.eq(0), 0)
     fn.ret(fn.call(I32, "PyObject_RichCompareBool", a, b, fn.value(_PY_EQ, I32)).eq(1))
 
 
-@routine(VOID, Call, I64, hot=True)
+@routine(VOID, Call, I64, inline=True)
 def add_word(fn: Function, call: Ref, value: Value) -> None:
     set_word(call.words, call.word_count, value)
     call.word_count += 1
 
 
-@routine(PTR, Call, PTR, hot=True)
+@routine(VOID, Call, I64, inline=True)
+def add_scalar(fn: Function, call: Ref, value: Value) -> None:
+    add_word(fn, call, value)
+    call.digest = call.digest * _MIXER + value
+
+
+@routine(PTR, Call, PTR, inline=True)
 def hold(fn: Function, call: Ref, value: Value) -> None:
     """Takes over a new reference, which may be null."""
     set_word(call.objects, call.object_count, value)
@@ -63,13 +71,13 @@ def add_array(fn: Function, call: Ref, array: Value, data: Value, nbytes: Value)
     address, earlier = fn.cast("ptrtoint", data, I64), call.word_count
     hold(fn, call, keep(array))
     add_word(fn, call, address)
-    add_word(fn, call, nbytes)
+    add_scalar(fn, call, nbytes)
     with fn.range(0, earlier) as index:
         return_if(word(call.words, index).eq(address))  # passed twice, it takes no more of the cache
     call.nbytes += nbytes
 
 
-@routine(I1, Call, Step, NumpyArray, hot=True)
+@routine(I1, Call, Step, NumpyArray, inline=True)
 def bind_numpy(fn: Function, call: Ref, step: Ref, array: Ref) -> None:
     flags, nbytes = _low_half(step.number), fn.variable(step.number >> 32)
     return_if((array.flags & flags).ne(flags), 0)
@@ -80,7 +88,7 @@ def bind_numpy(fn: Function, call: Ref, step: Ref, array: Ref) -> None:
     fn.ret(1)
 
 
-@routine(I1, Call, Step, PTR)
+@routine(I1, Call, Step, PTR, hot=True)
 def bind_torch(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     tensor = local(fn, DLTensor)
     nbytes = describe_torch(fn, Ref(TorchLayout, step.value), value, tensor)
@@ -96,8 +104,6 @@ def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
     ways = {
         Fetch.ARGUMENT: lambda: word(arguments, key, PTR),
         Fetch.ITEM: lambda: item(word(found, step.parent, PTR), key),
-        Fetch.SLOT: lambda: word(step.holder, key, PTR),
-        Fetch.ENTRY: lambda: fn.call(PTR, "PyDict_GetItemWithError", step.holder, step.key),
         Fetch.ELEMENT: lambda: hold(fn, call, fn.call(PTR, "PySequence_GetItem", word(found, step.parent, PTR), key)),
         Fetch.FIELD: lambda: hold(fn, call, fn.call(PTR, "PyObject_GetAttr", word(found, step.parent, PTR), step.key)),
         Fetch.RESULT: lambda: hold(
@@ -112,19 +118,31 @@ def _fetch(call: Ref, step: Ref, arguments: Value, found: Value) -> Value:
     return result.get()
 
 
-@routine(I1, Call, Step, PTR, hot=True)
+def _add_integer(call: Ref, value: Value) -> Value:
+    fn = call.fn
+    number = fn.call(I64, "PyLong_AsLongLong", value)
+    with fn.if_(number.eq(-1), likely=False):
+        return_if(fn.call(PTR, "PyErr_Occurred").ne(0), 0)
+    add_scalar(fn, call, number)
+    return number
+
+
+@routine(I1, Call, Step, PTR, inline=True)
 def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     expect = step.expect
     return_if(value.eq(0), 0)
     return_if(class_of(value).ne(step.cls), 0)
     with fn.if_(expect.eq(Expect.INTEGER)):
-        number = fn.call(I64, "PyLong_AsLongLong", value)
-        add_word(fn, call, number)
-        call.nbytes += number * step.number
-        return_if(number.ne(-1), 1)
-        fn.ret(fn.call(PTR, "PyErr_Occurred").eq(0))
+        call.nbytes += _add_integer(call, value) * step.number
+        fn.ret(1)
+    with fn.if_(expect.eq(Expect.INTEGERS)):
+        return_if(length_of(value).ne(step.number), 0)
+        with fn.range(0, step.number) as index:
+            return_if(~is_a(item(value, index), "PyLong_Type"), 0)
+            _add_integer(call, item(value, index))
+        fn.ret(1)
     with fn.if_(expect.eq(Expect.FLOAT)):
-        add_word(fn, call, fn.cast("bitcast", fn.call(F64, "PyFloat_AsDouble", value), I64))
+        add_scalar(fn, call, fn.cast("bitcast", fn.call(F64, "PyFloat_AsDouble", value), I64))
         fn.ret(fn.call(PTR, "PyErr_Occurred").eq(0))
     tests = {
         Expect.NUMPY: lambda: bind_numpy(fn, call, step, value),
@@ -138,9 +156,23 @@ def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     fn.ret(1)
 
 
+@routine(I1, Constant, inline=True)
+def is_unchanged(fn: Function, constant: Ref) -> None:
+    with fn.if_(constant.key.eq(0)):
+        fn.ret(word(constant.holder, constant.place, PTR).eq(constant.value))
+    # Going straight to the entry takes half the time of looking it up.
+    place, key, value = fn.variable(constant.place), fn.variable(0, PTR), fn.variable(0, PTR)
+    with fn.if_(constant.place >= 0):
+        fn.call(I32, "PyDict_Next", constant.holder, place.address, key.address, value.address)
+        with fn.if_(key.get().eq(constant.key), likely=True):
+            fn.ret(value.get().eq(constant.value))
+    fn.ret(fn.call(PTR, "PyDict_GetItemWithError", constant.holder, constant.key).eq(constant.value))
+
+
 @routine(I1, Call, Plan, PTR, hot=True)
 def follow(fn: Function, call: Ref, plan: Ref, arguments: Value) -> None:
-    found, steps = fn.alloca(f"[{MAX_STEPS} x ptr]"), Ref(Step, plan + ctypes.sizeof(Plan))
+    constants = Ref(Constant, plan + ctypes.sizeof(Plan))
+    found, steps = fn.alloca(f"[{MAX_STEPS} x ptr]"), Ref(Step, constants[plan.constants])
     with fn.range(0, plan.steps) as index:
         step = steps[index]
         value = _fetch(call, step, arguments, found)
@@ -149,16 +181,18 @@ def follow(fn: Function, call: Ref, plan: Ref, arguments: Value) -> None:
             return_if(value.ne(step.value), 0)
             otherwise()
             return_if(~accept(fn, call, step, value), 0)
+    with fn.range(0, plan.constants) as index:
+        return_if(~is_unchanged(fn, constants[index]), 0)
     fn.ret(1)
 
 
-@routine(I1, Call, Plan, PTR)
+@routine(I1, Call, Plan, PTR, inline=True)
 def configure(fn: Function, call: Ref, plan: Ref, subscript: Value) -> None:
     """Reads `blocks`, `blocks, stream` or `blocks, None, stream`."""
     none, blocks = singleton(fn, "None"), fn.variable(subscript)
     call.queue = 0
     with fn.if_(is_a(subscript, "PyTuple_Type")):
-        length = fn.call(I64, "PyTuple_Size", subscript)
+        length = length_of(subscript)
         return_if(~(length - 2).below(2), 0)
         return_if(length.eq(3) & item(subscript, 1).ne(none), 0)
         blocks.set(item(subscript, 0))
@@ -170,13 +204,14 @@ def configure(fn: Function, call: Ref, plan: Ref, subscript: Value) -> None:
             call.queue = fn.call(PTR, "PyLong_AsVoidPtr", address)
     return_if(is_a(blocks.get(), "PyBool_Type"), 0)
     call.blocks = fn.call(I64, "PyLong_AsLongLong", blocks.get())
+    call.digest = call.digest * _MIXER + call.blocks
     fn.ret((call.blocks - 1).below(MAX_BLOCKS))
 
 
 @routine(VOID, PTR, I64)
 def promote(fn: Function, plans: Value, index: Value) -> None:
     """Swaps a plan with the first, so that a run of like calls finds it at once."""
-    return_if(index >= fn.call(I64, "PyList_Size", plans))
+    return_if(index >= length_of(plans))
     first, chosen = (keep(fn.call(PTR, "PyList_GetItem", plans, at)) for at in (0, index))
     fn.call(I32, "PyList_SetItem", plans, 0, chosen)
     fn.call(I32, "PyList_SetItem", plans, index, first)
@@ -187,25 +222,25 @@ def fall_back(fn: Function, kernel: Value, arguments: Value, count: Value, keywo
     """Passes the call on to the kernel's Python binder."""
     total = fn.variable(count)
     with fn.if_(keywords.ne(0)):
-        total.set(count + fn.call(I64, "PyTuple_Size", keywords))
+        total.set(count + length_of(keywords))
     vector = fn.op(PTR, f"alloca ptr, {total.get() + 1}")
     set_word(vector, 0, kernel)
     fn.move(vector + 8, arguments, 8 * total.get())
     fn.ret(fn.call(PTR, "PyObject_VectorcallMethod", interned(fn, "_launch_slowly"), vector, count + 1, keywords))
 
 
-@routine(PTR, PTR, PTR, I64, PTR)
+@routine(PTR, PTR, PTR, I64, PTR, hot=True)
 def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords: Value) -> None:
     """A Python function. `self` is a list of plans and the kernel; the first argument is the kernel's subscript."""
     plans, call, index = item(self, 0), local(fn, Call), fn.variable(0)
     call.words, call.objects = (fn.alloca(f"[{2 * MAX_STEPS + 3} x i64]") for _ in range(2))
     with fn.if_(word(the_settings(fn).simulations, 0).eq(0)), fn.loop() as (again, end):
-        fn.jump_if(index.get() >= fn.call(I64, "PyList_Size", plans), end)
+        fn.jump_if(index.get() >= length_of(plans), end)
         entry = fn.call(PTR, "PyList_GetItem", plans, index.get())
         index.set(index.get() + 1)
         plan = Ref(Plan, fn.call(PTR, "PyBytes_AsString", item(entry, 0)))
         fn.jump_if(plan.positional.ne(count - 1), again)
-        call.code, call.word_count, call.nbytes, call.object_count = plan.code, 0, 0, 0
+        call.code, call.word_count, call.nbytes, call.object_count, call.digest = plan.code, 0, 0, 0, 1
         hold(fn, call, keep(plan.owner))
         hold(fn, call, keep(entry))  # another thread may drop it from the list
         with (
@@ -227,3 +262,9 @@ def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords
             fn.call(VOID, "PyErr_Clear")
         drop_all(fn, call.objects, call.object_count)
     fn.ret(fall_back(fn, item(self, 1), arguments, count, keywords))
+
+
+@routine(PTR, PTR, PTR, hot=True)
+def subscribe(fn: Function, self: Value, subscript: Value) -> None:
+    """A Python function: `kernel[subscript]`, where `self` is the kernel's `dispatch`."""
+    fn.ret(fn.call(PTR, "PyMethod_New", self, subscript))

@@ -22,7 +22,7 @@ def _job(core: Value) -> Ref:
     return Ref(Job, word(core, JOB, PTR))
 
 
-@routine(PTR, Scratch, I64)
+@routine(PTR, Scratch, I64, hot=True)
 def reserve(fn: Function, scratch: Ref, nbytes: Value) -> None:
     """Gives page-aligned memory, or null."""
     with fn.if_(scratch.size < nbytes, likely=False):
@@ -71,7 +71,7 @@ def poll(fn: Function, core: Value) -> None:
     fn.ret(word(core, Core.BLOCK) > job.acquire("limit"))
 
 
-@routine(VOID, PTR, Job, PTR)
+@routine(VOID, PTR, Job, PTR, hot=True)
 def prepare_core(fn: Function, core: Value, job: Ref, memory: Value) -> None:
     streaming = fn.cast("zext", job.nbytes > the_settings(fn).cache_bytes, I64)
     fields: dict[int, Operand] = {

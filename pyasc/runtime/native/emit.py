@@ -73,8 +73,10 @@ class Ref(Value):
 class Routine:
     """A native function, written into a module when first used. Calling this object emits a call."""
 
-    def __init__(self, body: Callable[..., None], result: str, parameters: tuple[str | Struct, ...], hot: bool) -> None:
-        self._attributes = "" if hot else "noinline optnone"
+    def __init__(
+        self, body: Callable[..., None], result: str, parameters: tuple[str | Struct, ...], attributes: str
+    ) -> None:
+        self._attributes = attributes
         self._body, self._result, self._parameters = body, result, parameters
         self._types = [parameter if isinstance(parameter, str) else PTR for parameter in parameters]
         self.name = f"pyasc_{body.__name__}"
@@ -101,12 +103,15 @@ class Routine:
         return fn.call(self._result, self.define(fn.module), *values)
 
 
-def routine(result: str, *parameters: str | Struct, hot: bool = False) -> Callable[[Callable[..., None]], Routine]:
+def routine(
+    result: str, *parameters: str | Struct, hot: bool = False, inline: bool = False
+) -> Callable[[Callable[..., None]], Routine]:
     """Declares a routine. A structure among the parameters stands for a pointer to it.
 
-    Only `hot` ones, which run for every block or every step of a plan, are optimized: that triples their compile time.
+    Only those of a short, warm launch are `hot` or `inline`. They are optimized, which triples their compile time.
     """
-    return lambda body: Routine(body, result, parameters, hot)
+    attributes = "alwaysinline" if inline else "" if hot else "noinline optnone"
+    return lambda body: Routine(body, result, parameters, attributes)
 
 
 def _global(fn: Function, name: str, struct: Struct) -> Ref:
@@ -144,7 +149,7 @@ def return_if(condition: Value, value: Operand | None = None) -> None:
         condition.fn.ret(value)
 
 
-@routine(I64)
+@routine(I64, hot=True)
 def now(fn: Function) -> None:
     """Monotonic nanoseconds."""
     time = fn.alloca("[2 x i64]")
@@ -221,7 +226,13 @@ def is_a(value: Value, builtin: str) -> Value:
 
 
 def item(sequence: Value, index: Value | int) -> Value:
-    return sequence.fn.call(PTR, "PyTuple_GetItem", sequence, index)
+    """Of a tuple that is known to be long enough."""
+    return word(sequence, the_settings(sequence.fn).first_item + index, PTR)
+
+
+def length_of(sequence: Value) -> Value:
+    """Of a tuple or a list."""
+    return word(sequence, 2)
 
 
 def keep(value: Value) -> Value:
@@ -234,7 +245,7 @@ def drop(value: Value) -> None:
     value.fn.call(VOID, "Py_DecRef", value)
 
 
-@routine(VOID, PTR, I64)
+@routine(VOID, PTR, I64, hot=True)
 def drop_all(fn: Function, objects: Value, count: Value) -> None:
     with fn.range(0, count) as i:
         drop(word(objects, i, PTR))

@@ -24,7 +24,7 @@ def ticker(fn: Function, _: Value) -> None:
             return_if(pool.replace("alarm", Alarm.RINGING, Alarm.STOPPED), 0)
 
 
-@routine(VOID)
+@routine(VOID, hot=True)
 def set_alarm(fn: Function) -> None:
     pool = the_pool(fn)
     return_if(pool.acquire("alarm").eq(Alarm.QUIET))

@@ -35,10 +35,11 @@ def _scaled(factor: Value, count: Value) -> Value:
     return fn.call(I64, "llvm.fptosi.sat.i64.f64", fn.binary("fmul", factor, _real(count)))
 
 
-@routine(VOID, Job, PTR)
+@routine(VOID, Job, PTR, hot=True)
 def sweep(fn: Function, job: Ref, core: Value) -> None:
     """Runs each block once. Recent launches predict whether helpers will pay; if they seem not to, the caller starts
-    alone and looks at the clock now and then. It also works alone for as long as another job has the pool."""
+    alone and looks at the clock now and then, unless a job like this one has just been short. It also works alone for
+    as long as another job has the pool."""
     pool, threads, total = the_pool(fn), the_settings(fn).threads, job.instances
     with fn.if_(total.eq(1) | threads.eq(1)):
         run_blocks(fn, job, core, 0, total)
@@ -47,13 +48,14 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
     done, ahead, pace = fn.variable(0), fn.variable(_scaled(job.code.cost, size)), fn.variable(0.0, F64)
     awake = are_awake(job, start, matters=ahead.get() >= 2 * _AWAKE_GRAIN)
     grain = fn.select(awake, _AWAKE_GRAIN, _ASLEEP_GRAIN)
+    is_short = job.digest.ne(0) & job.digest.eq(job.code.digest) & (ahead.get() < 2 * grain)
     with fn.loop() as (_, end):
         team = fn.minimum(fn.minimum(threads, total - done.get()), ahead.get() // grain)
         with fn.if_(team > 1), fn.if_(pool.replace("owned", 0, 1)):
             pace.set(share(fn, job, core, done.get(), team, awake, ahead.get()))
             pool.release("owned", 0)
             fn.jump(end)
-        stop = fn.minimum(4 * done.get() + 1, total)
+        stop = fn.select(is_short, total, fn.minimum(4 * done.get() + 1, total))
         run_blocks(fn, job, core, done.get(), stop)
         elapsed = now(fn) - start
         pace.set(fn.binary("fdiv", _real(elapsed), _real(stop)))
@@ -68,6 +70,8 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
         # Running a long job alone is the worse mistake, so the estimate rises at once and falls by steps.
         cost, floor = fn.binary("fdiv", _real(work), _real(size)), fn.binary("fmul", job.code.cost, 0.125)
         job.code.cost = fn.select(fn.binary("fcmp ogt", cost, floor), cost, floor)
+        with fn.if_(job.code.digest.ne(job.digest)):
+            job.code.digest = job.digest
 
 
 @routine(VOID, Job, PTR, PTR)
@@ -94,7 +98,7 @@ def run_in_rounds(fn: Function, job: Ref, core: Value, memory: Value) -> None:
         fn.ret()
 
 
-@routine(VOID, Job, Scratch)
+@routine(VOID, Job, Scratch, hot=True)
 def run_job(fn: Function, job: Ref, scratch: Ref) -> None:
     waits, private = job.code.waits.ne(0), job.code.memory_bytes
     memory = reserve(fn, scratch, fn.select(waits, job.instances * (private + CORE_BYTES) + SHARED_BYTES, private))
@@ -118,8 +122,8 @@ def free_scratch(scratch: Ref) -> None:
     scratch.data, scratch.size = 0, 0
 
 
-@routine(VOID, Job, Code, I64, PTR, I64)
-def begin_job(fn: Function, job: Ref, code: Ref, blocks: Value, words: Value, nbytes: Value) -> None:
+@routine(VOID, Job, Code, I64, PTR, I64, I64, inline=True)
+def begin_job(fn: Function, job: Ref, code: Ref, blocks: Value, words: Value, nbytes: Value, digest: Value) -> None:
     """Fills in a job and counts it. The GIL is held."""
     job.clear()
     fields: dict[str, Operand] = {
@@ -127,6 +131,7 @@ def begin_job(fn: Function, job: Ref, code: Ref, blocks: Value, words: Value, nb
         "words": words,
         "blocks": blocks,
         "nbytes": nbytes,
+        "digest": digest,
         "limit": NO_LIMIT,
         "instances": blocks * code.instances_per_block,
     }
@@ -135,7 +140,7 @@ def begin_job(fn: Function, job: Ref, code: Ref, blocks: Value, words: Value, nb
     set_word(code.launches, 0, fn.load(I64, code.launches, 8) + 1)
 
 
-@routine(I1, Job)
+@routine(I1, Job, inline=True)
 def has_news(fn: Function, job: Ref) -> None:
     """Whether Python must look at the finished job."""
     fn.ret(job.outcome.ne(Outcome.DONE) | job.outputs.ne(0) | job.warnings.data.ne(0))

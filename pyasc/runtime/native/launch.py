@@ -36,6 +36,7 @@ class Call(ctypes.Structure):
         ("words", ctypes.c_void_p),
         ("word_count", ctypes.c_int64),
         ("nbytes", ctypes.c_int64),
+        ("digest", ctypes.c_int64),
         ("objects", ctypes.c_void_p),
         ("object_count", ctypes.c_int64),
     ]
@@ -56,7 +57,7 @@ def report(fn: Function, job: Ref, owner: Value) -> None:
     fn.ret(0)
 
 
-@routine(PTR, Call)
+@routine(PTR, Call, inline=True)
 def launch_now(fn: Function, call: Ref) -> None:
     pool, job = the_pool(fn), local(fn, Job)
     with fn.if_(pool.idle_scratch.eq(0), likely=False):
@@ -65,7 +66,7 @@ def launch_now(fn: Function, call: Ref) -> None:
             fn.ret(fn.call(PTR, "PyErr_NoMemory"))
     scratch = Ref(Scratch, pool.idle_scratch)
     pool.idle_scratch = scratch.next
-    begin_job(fn, job, call.code, call.blocks, call.words, call.nbytes)
+    begin_job(fn, job, call.code, call.blocks, call.words, call.nbytes, call.digest)
     with without_gil(fn) as state:
         with fn.if_(fn.call(I64, "pthread_self").eq(the_settings(fn).main_thread)):
             job.thread_state = state
@@ -76,7 +77,7 @@ def launch_now(fn: Function, call: Ref) -> None:
     fn.ret(keep(singleton(fn, "None")))
 
 
-@routine(PTR, Call)
+@routine(PTR, Call, hot=True)
 def launch(fn: Function, call: Ref) -> None:
     """Gives None, or null with an exception set."""
     with fn.if_(call.queue.eq(0)):
@@ -85,7 +86,7 @@ def launch(fn: Function, call: Ref) -> None:
     return_if(task.eq(0), 0)
     words = held_by(task) + 8 * call.object_count
     fn.move(words, call.words, 8 * call.word_count)
-    begin_job(fn, task.job, call.code, call.blocks, words, call.nbytes)
+    begin_job(fn, task.job, call.code, call.blocks, words, call.nbytes, call.digest)
     fn.ret(enqueue(fn, call.queue, task))
 
 
@@ -105,6 +106,6 @@ def submit(
     call, objects = local(fn, Call), fn.alloca("[2 x ptr]")
     set_word(objects, 0, owner)
     set_word(objects, 1, arrays)
-    call.code, call.blocks, call.queue, call.nbytes = code, blocks, queue, nbytes
+    call.code, call.blocks, call.queue, call.nbytes, call.digest = code, blocks, queue, nbytes, 0
     call.words, call.word_count, call.objects, call.object_count = words, word_count, objects, 2
     fn.ret(launch(fn, call))

@@ -15,10 +15,10 @@ from typing import Any
 from ... import _switches
 from ...jit import cache
 from .. import system, threads
-from .structs import Alarm, Pool, Settings
+from .structs import FIRST_ITEM, Alarm, Pool, Settings
 
-_METH_FASTCALL, _METH_KEYWORDS = 0x80, 0x2
-_PYTHON_FUNCTIONS = {"dispatch": _METH_FASTCALL | _METH_KEYWORDS, "fingerprint": _METH_FASTCALL}
+_METH_FASTCALL, _METH_KEYWORDS, _METH_O = 0x80, 0x2, 0x8
+_PYTHON_FUNCTIONS = {"dispatch": _METH_FASTCALL | _METH_KEYWORDS, "subscribe": _METH_O, "fingerprint": _METH_FASTCALL}
 _OMP_PAUSE_SOFT = 1
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "submit": (py_object, c_void_p, c_int64, c_void_p, c_char_p, c_int64, c_int64, py_object, py_object),
@@ -86,6 +86,7 @@ class Launcher:
         self.settings = Settings.from_address(address("pyasc_settings"))
         threads.govern(self.settings)
         self.settings.cache_bytes = system.last_level_cache_bytes() * 3 // 2  # a little over still mostly hits
+        self.settings.first_item = FIRST_ITEM
         self.settings.clock = time.CLOCK_MONOTONIC
         self.settings.simulations = ctypes.addressof(_switches.simulations)
         self._reset_pool(threading.main_thread().ident)
@@ -117,7 +118,7 @@ class Launcher:
                 self.settings.thread_clock = openmp.thread_clock
                 self.settings.omp_parallel = openmp.parallel
 
-    def function(self, name: str, state: tuple[Any, ...]) -> Callable[..., Any]:
+    def function(self, name: str, state: object) -> Callable[..., Any]:
         """A routine as a Python function, which gets `state` as its `self`."""
         function: Callable[..., Any] = _new_function(ctypes.addressof(self._definitions[name]), state, None)
         return function

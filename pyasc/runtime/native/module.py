@@ -13,6 +13,7 @@ _ENTRIES = (
     queue.retire,
     launch.submit,
     binder.dispatch,
+    binder.subscribe,
     fingerprint.fingerprint,
 )
 

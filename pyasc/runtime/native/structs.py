@@ -10,6 +10,7 @@ from ...jit.abi import FAULT_VALUES
 MAX_THREADS = 1024
 MAX_BACKLOG = 4096  # queued tasks, beyond which the host is held back
 PAGE_BYTES = 4096
+FIRST_ITEM = tuple.__basicsize__ // 8
 NO_LIMIT = 2**62
 CANCELLED = -1  # a limit that every block is above
 
@@ -36,6 +37,7 @@ class Code(Structure):
         ("waits", c_int64),
         ("launches", c_void_p),  # the kernel's counter
         ("cost", c_double),  # nanoseconds per byte of the arguments, as recently measured
+        ("digest", c_int64),  # of the job that was measured last
     ]
 
 
@@ -54,6 +56,7 @@ class Job(Structure):
         ("blocks", c_int64),
         ("instances", c_int64),
         ("nbytes", c_int64),  # of all its arrays
+        ("digest", c_int64),  # of its block count, sizes and scalars, or 0
         ("limit", c_int64),  # instances above it stop, or never start
         ("thread_state", c_void_p),  # of the main thread, if that is the caller: it runs the signal handlers
         ("lock", c_int64),  # guards the fault and the log
@@ -105,6 +108,7 @@ class Settings(Structure):
         ("main_thread", c_int64),
         ("clock", c_int64),
         ("simulations", c_void_p),
+        ("first_item", c_int64),  # the word of a tuple at which its items start
         ("omp_parallel", c_void_p),  # null unless OpenMP's threads are borrowed
         ("omp_thread_number", c_void_p),
         ("omp_max_threads", c_void_p),
@@ -196,8 +200,6 @@ class Fetch(IntEnum):
     ITEM = auto()  # number `key` of the tuple that step `parent` found
     ELEMENT = auto()  # likewise of a list
     FIELD = auto()  # the attribute `key` of what step `parent` found
-    ENTRY = auto()  # the entry `key` of the dict `holder`, or null
-    SLOT = auto()  # what word number `key` of the object `holder` points at
     RESULT = auto()  # of calling `holder`; if `key` is 1, on what step `parent` found
 
 
@@ -209,6 +211,7 @@ class Expect(IntEnum):
     INSTANCE = auto()
     SIZED = auto()  # of length `number`
     INTEGER = auto()  # which is an array's size if `number` is 1
+    INTEGERS = auto()  # a tuple of `number` ints
     FLOAT = auto()
     NUMPY = auto()  # an array of dtype `value`, with the flags in `number`, whose upper half is the item size
     TORCH = auto()  # a tensor with the TorchLayout `value` and the DLPack dtype `number`
@@ -227,15 +230,27 @@ class Step(Structure):
     ]
 
 
-MAX_STEPS = 512
+MAX_STEPS = 512  # of a plan, where each item of INTEGERS counts as one
+
+
+class Constant(Structure):
+    """A place that must still hold `value`: the entry `key` of the dict `holder`, or without a key a word of it."""
+
+    _fields_ = [
+        ("holder", c_void_p),
+        ("key", c_void_p),
+        ("place", c_int64),  # the word's number, or where the entry probably is in the dict's order
+        ("value", c_void_p),  # null for an entry that is missing
+    ]
 
 
 class Plan(Structure):
-    """How to check and bind one shape of call to one variant. Its steps follow it in memory."""
+    """How to check and bind one shape of call to one variant. Its constants and steps follow it in memory."""
 
     _fields_ = [
         ("positional", c_int64),
         ("keywords", c_void_p),  # a tuple of names, or null
+        ("constants", c_int64),
         ("steps", c_int64),
         ("code", POINTER(Code)),
         ("owner", c_void_p),
