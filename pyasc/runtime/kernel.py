@@ -69,14 +69,15 @@ class Kernel:
         self._variants: dict[Hashable, Compiled] = {}
         self._code: dict[str, cache.Loaded] = {}
         self._plans: list[Plan] = []
-        self._use(self._launch_early, self._subscribe)
+        self._use(self._launch_early, self._subscribe_early)
         self._compiles = self._disk_hits = 0
         self._launches = ctypes.c_int64()
 
     def _use(self, launch: Callable[..., None], subscribe: Callable[[Any], Callable[..., None]]) -> None:
-        self._launch, self.__getitem__ = launch, subscribe  # type: ignore[method-assign, assignment]
+        self._launch, self._subscribe = launch, subscribe
+        vars(Kernel)["__getitem__"].__set__(self, subscribe)
 
-    def _subscribe(self, subscript: Any) -> Callable[..., None]:
+    def _subscribe_early(self, subscript: Any) -> Callable[..., None]:
         return functools.partial(self._launch, subscript)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
