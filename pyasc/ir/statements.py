@@ -350,6 +350,7 @@ class Fused(Statement):
     reductions: tuple[tuple[str, Var, Expr], ...]
     staged: Body = field(default_factory=list)
     upcoming: tuple[Access, ...] = ()  # worth prefetching meanwhile, lane for lane
+    next_row: bool = False  # whether that is what the next iteration starts with, which pays in a launch of any size
     defers: Scalar = False  # whether a loop that only copies into UB may put that off
     lasts: Scalar = False  # whether what the loop stores stays right for as long as this thread runs blocks
     pending: tuple[bool, ...] = ()  # for each load and store, whether such a copy may be outstanding

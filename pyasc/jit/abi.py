@@ -54,12 +54,14 @@ class Layout:
     """
 
     SLACK = 512
+    # Large arrays start near a page's start. A load waits for a recent store that has the same place in another page.
+    START = 2048
 
     def __init__(self, program: Program) -> None:
         statements = program.statements()
         spaces = [UB, *(part for statement in statements for part in parts(statement) if isinstance(part, Space))]
         self.offsets: dict[Space, int] = {}
-        self.mirror = 0
+        self.mirror = self.START
         for space in dict.fromkeys(spaces):
             if space is not GM and space is not SHARED:
                 self.offsets[space] = self.mirror

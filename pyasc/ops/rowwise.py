@@ -76,7 +76,12 @@ def long_softmax_kernel(x: GlobalAddress, y: GlobalAddress, rows: int, cols: int
             out.store(result, offset, count)
 
 
-def normalize(
+def inverse_root(spread: float) -> float:
+    return 1.0 / math.sqrt(spread) if spread > 0 else math.inf if spread == 0 else math.nan
+
+
+@pyasc.kernel
+def norm_kernel(
     x: GlobalAddress,
     weight: GlobalAddress,
     bias: GlobalAddress | None,
@@ -86,7 +91,39 @@ def normalize(
     tiling: RowTiling,
     eps: float,
 ) -> None:
-    """y = x / sqrt(mean(x^2) + eps) * weight. With a bias, x is centred first and the bias is added last."""
+    """y = x / sqrt(mean(x^2) + eps) * weight, for rows that fit in a tile. With a bias, x is centred first and the bias
+    is added last."""
+    pipe, tile = pyasc.TPipe(), tiling.tile_cols
+    data, out, fold = Reader(pipe, x, tile), Writer(pipe, y, tile), Folder(pipe, tile)
+    readers = [Reader(pipe, vector, tile) for vector in (weight, bias) if vector is not None]
+    parameters = [reader.load(0, cols) for reader in readers]
+    first, last = even_share(rows, tiling.rows_per_block)
+    for row in range(first, last):
+        values, result = data.load(row * cols, cols), out.alloc()
+        if bias is not None:
+            pyasc.Adds(values, values, -fold.sum(values, cols) / cols, cols)
+        pyasc.Mul(result, values, values, cols)
+        pyasc.Muls(result, values, inverse_root(fold.sum(result, cols) / cols + eps), cols)
+        data.free(values)
+        for apply, parameter in zip((pyasc.Mul, pyasc.Add), parameters):
+            apply(result, result, parameter, cols)
+        out.store(result, row * cols, cols)
+    for reader, parameter in zip(readers, parameters):
+        reader.free(parameter)
+
+
+@pyasc.kernel
+def long_norm_kernel(
+    x: GlobalAddress,
+    weight: GlobalAddress,
+    bias: GlobalAddress | None,
+    y: GlobalAddress,
+    rows: int,
+    cols: int,
+    tiling: RowTiling,
+    eps: float,
+) -> None:
+    """Reads each row once for each of its means, and once for the result."""
     pipe, tile = pyasc.TPipe(), tiling.tile_cols
     data, weights, out = Reader(pipe, x, tile), Reader(pipe, weight, tile), Writer(pipe, y, tile)
     biases = None if bias is None else Reader(pipe, bias, tile)
@@ -112,8 +149,7 @@ def normalize(
     first, last = even_share(rows, tiling.rows_per_block)
     for row in range(first, last):
         mean = None if biases is None else mean_of(row, None, squared=False)
-        spread = mean_of(row, mean, squared=True) + eps
-        scale = 1.0 / math.sqrt(spread) if spread > 0 else math.inf if spread == 0 else math.nan
+        scale = inverse_root(mean_of(row, mean, squared=True) + eps)
         for col in range(0, cols, tile):
             count = min(tile, cols - col)
             values, factors, result = centred(row * cols + col, count, mean), weights.load(col, count), out.alloc()
@@ -128,27 +164,6 @@ def normalize(
             out.store(result, row * cols + col, count)
 
 
-@pyasc.kernel
-def rms_norm_kernel(
-    x: GlobalAddress, weight: GlobalAddress, y: GlobalAddress, rows: int, cols: int, tiling: RowTiling, eps: float
-) -> None:
-    normalize(x, weight, None, y, rows, cols, tiling, eps)
-
-
-@pyasc.kernel
-def layer_norm_kernel(
-    x: GlobalAddress,
-    weight: GlobalAddress,
-    bias: GlobalAddress,
-    y: GlobalAddress,
-    rows: int,
-    cols: int,
-    tiling: RowTiling,
-    eps: float,
-) -> None:
-    normalize(x, weight, bias, y, rows, cols, tiling, eps)
-
-
 def _split(x: TensorSpec, streams: int) -> tuple[int, int, RowTiling]:
     """The rows, the columns and their tiling. One more stream's worth of UB holds the kernel's scratch tiles."""
     rows, cols = math.prod(x.shape[:-1]), math.prod(x.shape[-1:])
@@ -161,14 +176,14 @@ def _tile_softmax(plan: Any, x: TensorSpec, y: TensorSpec) -> None:
     plan.launch(kernel, tiling.num_blocks, x, y, rows, cols, tiling)
 
 
+def _tile_norm(plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec | None, y: TensorSpec, eps: float) -> None:
+    rows, cols, tiling = _split(x, streams=3 if bias is None else 4)
+    kernel = norm_kernel if cols <= tiling.tile_cols else long_norm_kernel
+    plan.launch(kernel, tiling.num_blocks, x, weight, bias, y, rows, cols, tiling, eps)
+
+
 def _tile_rms_norm(plan: Any, x: TensorSpec, weight: TensorSpec, y: TensorSpec, eps: float) -> None:
-    rows, cols, tiling = _split(x, streams=3)
-    plan.launch(rms_norm_kernel, tiling.num_blocks, x, weight, y, rows, cols, tiling, eps)
-
-
-def _tile_layer_norm(plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec, y: TensorSpec, eps: float) -> None:
-    rows, cols, tiling = _split(x, streams=4)
-    plan.launch(layer_norm_kernel, tiling.num_blocks, x, weight, bias, y, rows, cols, tiling, eps)
+    _tile_norm(plan, x, weight, None, y, eps)
 
 
 def _infer_norm(x: TensorSpec, *parameters: Any) -> tuple[int, ...]:
@@ -200,6 +215,6 @@ layer_norm = Operator(
     outputs=[Output("y")],
     attrs=[Attr("eps", float, 1e-5)],
     infer=_infer_norm,
-    tiling=_tile_layer_norm,
+    tiling=_tile_norm,
     doc="(x - mean(x)) / sqrt(var(x) + eps) * weight + bias over the last axis.",
 )

@@ -57,6 +57,6 @@ def _loop(context: Context, fused: Fused, is_large: Value, pending: PendingCopie
         [(op, value) for op, _, value in fused.reductions],
         longest_row=max(1, ops.lift(fused.count).high),
     )
-    results = loop.run_fused(loads, stores, context.scalar(fused.count), is_large, upcoming)
+    results = loop.run_fused(loads, stores, context.scalar(fused.count), is_large, upcoming, fused.next_row)
     for (_, variable, _), value in zip(fused.reductions, results, strict=True):
         context.variable(variable).set(value)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from ...ir.dtypes import DType, float32, float64
 from ...ir.evaluate import bits_of
 from ...ir.expr import Expr
-from ..llvm.builder import F32, F64, I1, Function, Value, mangle, split, vector
+from ..llvm.builder import F32, F64, I1, I32, Function, Value, mangle, split, vector
 
+_SUBNORMAL = 0x20  # for vfpclassps
 _FLOAT_OPS = {
     "add": "fadd",
     "sub": "fsub",
@@ -67,6 +68,8 @@ def lower(fn: Function, expr: Expr, args: Sequence[Value]) -> Value:
         return fn.call(F64, expr.attr, *args)
     if op == "scale":
         return _scale(fn, *args)
+    if op == "narrow":
+        return _narrow(fn, first)
     if source.kind != "f":
         return _integer(fn, expr, args, "s" if source.kind == "i" else "u")
     if op == "neg":
@@ -74,16 +77,36 @@ def lower(fn: Function, expr: Expr, args: Sequence[Value]) -> Value:
     return fn.binary(_FLOAT_OPS[op], *args) if op in _FLOAT_OPS else fn.intrinsic(_FLOAT_INTRINSICS[op], *args)
 
 
-def _scale(fn: Function, x: Value, power: Value) -> Value:
-    """x * 2**power with AVX-512's instruction, which takes 16 lanes."""
+def _registers(fn: Function, x: Value) -> list[Value]:
+    """A loop's vector of float32 as the one or two AVX-512 registers that it takes."""
     width = split(x.type)[1]
-    parts = []
-    for first in range(0, width, 16):
-        a, b = (fn.shuffle(value, None, [(first + lane) % width for lane in range(16)]) for value in (x, power))
-        all_lanes, current_rounding = fn.value(-1, "i16"), fn.value(4, "i32")
-        parts.append(fn.call(a.type, "llvm.x86.avx512.mask.scalef.ps.512", a, b, a, all_lanes, current_rounding))
-    low, *high = parts  # a loop's vectors are one or two registers
-    return fn.shuffle(low, high[0] if high else None, range(width))
+    return [fn.shuffle(x, None, [(first + lane) % width for lane in range(16)]) for first in range(0, width, 16)]
+
+
+def _scale(fn: Function, x: Value, power: Value) -> Value:
+    """x * 2**power."""
+    all_lanes, current_rounding = fn.value(-1, "i16"), fn.value(4, I32)
+    low, *high = [
+        fn.call(a.type, "llvm.x86.avx512.mask.scalef.ps.512", a, b, a, all_lanes, current_rounding)
+        for a, b in zip(_registers(fn, x), _registers(fn, power), strict=True)
+    ]
+    return fn.shuffle(low, high[0] if high else None, range(split(x.type)[1]))
+
+
+def _narrow(fn: Function, x: Value) -> Value:
+    """Rounds to bfloat16. The CPU's instruction takes subnormals for zero, so a vector with one takes a detour."""
+    width, registers = split(x.type)[1], _registers(fn, x)
+    both = fn.call(vector("bfloat", 32), "llvm.x86.avx512bf16.cvtne2ps2bf16.512", registers[-1], registers[0])
+    result = fn.variable(fn.shuffle(fn.cast("bitcast", both, vector("i16", 32)), None, range(width)))
+    low, high = (
+        fn.call(vector(I1, 16), "llvm.x86.avx512.fpclass.ps.512", register, fn.value(_SUBNORMAL, I32))
+        for register in (registers[0], registers[-1])
+    )
+    with fn.if_(fn.cast("bitcast", low | high, "i16").ne(0), likely=False):
+        bits = fn.cast("bitcast", x, vector(I32, width))
+        rounded = fn.cast("trunc", (bits + 0x7FFF + (bits >> 16 & 1)) >> 16, result.type)
+        result.set(fn.select(fn.shuffle(low, high, range(width)), rounded, result.get()))
+    return result.get()
 
 
 def _linear(fn: Function, args: Sequence[Value], factors: Sequence[int], offset: int) -> Value:

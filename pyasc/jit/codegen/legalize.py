@@ -80,6 +80,8 @@ def legalize(roots: Sequence[Expr], target: Target, lanes: bool, given: dict[Exp
 def legalize_node(expr: Expr, args: Sequence[Expr], target: Target) -> Expr:
     if expr.attr is times_power_of_two and target.has("avx512f"):
         return node("scale", float32, tuple(args[:2]))
+    if expr.op == "cast" and expr.dtype is bfloat16 and args[0].lanes and target.has("avx512bf16"):
+        return node("narrow", bfloat16, tuple(args))
     if expr.op == "call":
         parameters, body = expr.attr.expand(tuple(arg.dtype for arg in args))
         return legalize([body], target, True, dict(zip(parameters, args, strict=True)))[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ...ir import ops
 from ...ir.dtypes import DType, float32
@@ -20,6 +21,14 @@ Lookup = Callable[[Expr, Value, Value | None], Value]  # the node, its offsets, 
 
 _LIGHT_NODES = 8
 _ALIGNED_ROW_BYTES = 4096  # from here on, a partial vector at the start costs less than stores that straddle lines
+
+
+class Prefetches(NamedTuple):
+    """What to fetch lane for lane, if the condition holds. Unless it is needed `soon`, it stops at the second level."""
+
+    streams: Sequence[Stream]
+    condition: Value
+    soon: bool
 
 
 def _is_uniform(expr: Expr) -> bool:
@@ -61,13 +70,13 @@ class LaneLoop:
         max_unroll: int = 8,
     ) -> None:
         self.context, self.fn, self._lookup = context, context.fn, lookup
-        self._prefetches: tuple[Value, Sequence[Stream]] | None = None
+        self._prefetches: Prefetches | None = None
         accesses = [*loads, *[access for access, _ in stores]]
         values = [value for _, value in (*stores, *reductions)]
         target = context.unit.target
         dtypes = [expr.dtype for expr in postorder(legalize(values, target, lanes=True), is_leaf=_is_uniform)]
         # A loop that waits for memory gains nothing from 64 bytes, which straddle more cache lines than 32.
-        is_light = not reductions and len(dtypes) <= _LIGHT_NODES and any(a.span.space is GM for a in accesses)
+        is_light = not reductions and len(dtypes) <= _LIGHT_NODES and all(a.span.space is GM for a in accesses)
         self.width = _width(min(target.vector_bytes, 32) if is_light else target.vector_bytes, dtypes, accesses)
         # Two registers of float32 pack into one of 16-bit results with fewer shuffles than each would alone.
         packs = not reductions and any(dst.dtype.bits == 16 for dst, _ in stores) and float32 in dtypes
@@ -111,10 +120,13 @@ class LaneLoop:
         count: Value,
         is_large: Value,
         upcoming: Sequence[Stream],
+        next_row: bool = False,
     ) -> list[Value]:
         """For stores that are disjoint from the loads or coincide with them. In a launch that `is_large` for the
-        cache, the `upcoming` streams are prefetched, and stores to GM bypass the cache."""
-        self._prefetches = is_large, upcoming
+        cache, stores to GM bypass it, and the `upcoming` streams are prefetched. The `next_row` always is."""
+        if upcoming:
+            soon = next_row or any(store.in_gm for store in stores)
+            self._prefetches = Prefetches(upcoming, is_large | next_row, soon)
         if self.accumulators or any(stream.access.dtype.bits < 8 for stream in (*loads, *stores)):
             return self.run(loads, stores, 0, count)
         fn, self._loads, self._stores, self._row = self.fn, loads, stores, ()
@@ -194,10 +206,10 @@ class LaneLoop:
         self._prefetch(vectors[0].first)
 
     def _prefetch(self, first: Value) -> None:
-        if self._prefetches and self._prefetches[1]:
-            with self.fn.if_(self._prefetches[0]):
-                for stream in self._prefetches[1]:
-                    stream.prefetch(first, self._step, soon=any(store.in_gm for store in self._stores))
+        if self._prefetches:
+            with self.fn.if_(self._prefetches.condition):
+                for stream in self._prefetches.streams:
+                    stream.prefetch(first, self._step, self._prefetches.soon)
 
     def _partial(self, start: Value, stop: Value) -> None:
         fn = self.fn

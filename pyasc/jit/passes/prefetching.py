@@ -43,20 +43,16 @@ def _work(fused: Fused) -> int:
     return sum(20 if expr.op == "call" else expr.op not in ("operand", "splat") for expr in nodes if expr.lanes)
 
 
-def _spare_time(fused: Fused) -> int:
-    """Streaming stores compete with prefetches, so a loop that stores to GM comes last."""
-    return (1 + _work(fused)) * all(access.span.space is not GM for access, _ in fused.stores)
-
-
 def _across_passes(loop: Loop) -> Loop:
     """Where an iteration makes several passes over a row, the one that computes most fetches the next row."""
     passes = [statement for statement in loop.body if isinstance(statement, Fused)]
     if len(passes) < 2:
         return loop
-    host, local = max(passes, key=_spare_time), defined_in(loop) - {loop.index}
+    host, local = max(passes, key=_work), defined_in(loop) - {loop.index}
     upcoming = []
     for load in dict.fromkeys(load for fused in passes if same(fused.count, host.count) for load in _from_gm(fused)):
-        if not any(expr in local for expr in postorder([load.span.address, load.span.argument])):
+        used = set(postorder([load.span.address, load.span.argument]))
+        if loop.index in used and used.isdisjoint(local):
             address = ops.substitute(load.span.address, {loop.index: loop.index + 1})
             upcoming.append(load._replace(span=load.span._replace(address=address)))
     if not upcoming:
@@ -64,7 +60,7 @@ def _across_passes(loop: Loop) -> Loop:
     return altered(
         loop,
         body=[
-            altered(statement, upcoming=tuple(upcoming) if statement is host else ())
+            altered(statement, upcoming=tuple(upcoming) if statement is host else (), next_row=statement is host)
             if statement in passes
             else statement
             for statement in loop.body
