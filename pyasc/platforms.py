@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
+from . import _memos
+
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
 UB_BYTES = 192 * 1024
@@ -34,7 +36,6 @@ PLATFORMS = {
 }
 
 current = PLATFORMS["Ascend910B1"]
-_memos: list[Any] = []
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -47,12 +48,11 @@ def set_platform(name: str | Platform) -> None:
     """Chooses the chip for the whole process, such as "Ascend910B4"."""
     global current
     current = find_platform(name)
-    for memo in _memos:
-        memo.cache_clear()
+    _memos.forget()
 
 
 def memoized(function: _Function) -> _Function:
-    """Remembers a function's results until the platform changes. 8 and 8.0 are different arguments."""
+    """Remembers a function's results until the platform changes."""
 
     @functools.wraps(function)
     def compute(*args: Any, **kwargs: Any) -> Any:
@@ -62,8 +62,7 @@ def memoized(function: _Function) -> _Function:
             if platform is current:
                 return result
 
-    _memos.append(functools.lru_cache(maxsize=4096, typed=True)(compute))
-    return cast(_Function, _memos[-1])
+    return cast(_Function, _memos.memoize(compute))
 
 
 def find_platform(name: str | Platform) -> Platform:

@@ -108,7 +108,7 @@ class JitFunction(Kernel):
         blocks, stream = subscript if type(subscript) is tuple and len(subscript) == 2 else (subscript, None)
         if type(blocks) is not int or not 0 < blocks <= MAX_BLOCKS:
             blocks = self._core_count(blocks)
-        return self._subscribe((blocks, stream) if isinstance(stream, Stream) else blocks)
+        return super().__getitem__((blocks, stream) if isinstance(stream, Stream) else blocks)
 
     def _core_count(self, blocks: Any) -> int:
         with contextlib.suppress(TypeError):

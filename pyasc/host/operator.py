@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import operator
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +46,8 @@ class Operator:
     tensors, and no output overlaps another tensor. `chips` limits the platforms, by prefix: "ascend910b" is A2.
     """
 
+    __slots__ = ("__dict__", "__weakref__", "_entry")
+
     def __init__(
         self,
         name: str,
@@ -80,8 +81,6 @@ class Operator:
     if TYPE_CHECKING:
 
         def __call__(self, *args: Any, out: Any = None, stream: Any = None, **kwargs: Any) -> Any: ...
-    else:
-        __call__ = property(operator.attrgetter("_entry"))  # saves a Python frame on every call
 
     def get_workspace_size(self, *args: Any, **kwargs: Any) -> tuple[int, Executor]:
         """The first phase of an aclnn call: takes the inputs, then the outputs, validates, tiles and runs nothing."""
@@ -175,6 +174,10 @@ class Operator:
 
     def __repr__(self) -> str:
         return f"<pyasc.Operator {self.name}({', '.join(self._prototype.parameters)})>"
+
+
+if not TYPE_CHECKING:
+    Operator.__call__ = Operator._entry  # the slot, which saves a Python frame on every call
 
 
 def _is_chip(platform: str, chip: str) -> bool:

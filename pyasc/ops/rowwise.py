@@ -176,7 +176,9 @@ def _tile_softmax(plan: Any, x: TensorSpec, y: TensorSpec) -> None:
     plan.launch(kernel, tiling.num_blocks, x, y, rows, cols, tiling)
 
 
-def _tile_norm(plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec | None, y: TensorSpec, eps: float) -> None:
+def _tile_norm(
+    plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec | None, y: TensorSpec, eps: float
+) -> None:
     rows, cols, tiling = _split(x, streams=3 if bias is None else 4)
     kernel = norm_kernel if cols <= tiling.tile_cols else long_norm_kernel
     plan.launch(kernel, tiling.num_blocks, x, weight, bias, y, rows, cols, tiling, eps)

@@ -45,8 +45,7 @@ class Stats(NamedTuple):
 class Kernel:
     """A function for the device: `k[blocks](...)` runs it, and `k[blocks, stream](...)` queues it."""
 
-    # Each kernel has its own `__getitem__`, so that a warm launch runs no Python at all.
-    __slots__ = ("__dict__", "__getitem__", "__weakref__")
+    __slots__ = ("__dict__", "__weakref__", "_subscribe")
     __name__: str
     __wrapped__: Callable[..., Any]
     __iter__ = None  # or `__getitem__` would make it an endless sequence
@@ -69,13 +68,10 @@ class Kernel:
         self._variants: dict[Hashable, Compiled] = {}
         self._code: dict[str, cache.Loaded] = {}
         self._plans: list[Plan] = []
-        self._use(self._launch_early, self._subscribe_early)
+        self._launch: Callable[..., None] = self._launch_early
+        self._subscribe: Callable[..., Any] = self._subscribe_early
         self._compiles = self._disk_hits = 0
         self._launches = ctypes.c_int64()
-
-    def _use(self, launch: Callable[..., None], subscribe: Callable[[Any], Callable[..., None]]) -> None:
-        self._launch, self._subscribe = launch, subscribe
-        vars(Kernel)["__getitem__"].__set__(self, subscribe)
 
     def _subscribe_early(self, subscript: Any) -> Callable[..., None]:
         return functools.partial(self._launch, subscript)
@@ -240,8 +236,8 @@ class Kernel:
             for old in self._plans[MAX_PLANS:]:
                 old.compiled.planned.discard(old.shape)
             del self._plans[MAX_PLANS:]
-            dispatch = launcher().function("dispatch", (self._plans, self))
-            self._use(dispatch, launcher().function("subscribe", dispatch))
+            self._launch = launcher().function("dispatch", (self._plans, self))
+            self._subscribe = launcher().function("subscribe", self._launch)
 
     def _trace_for_simulator(self, binding: Binding) -> Program:
         with cache.lock:
@@ -266,6 +262,10 @@ class Kernel:
             if stream is None:
                 raise
             stream._fail(error)
+
+
+if not TYPE_CHECKING:
+    Kernel.__getitem__ = Kernel._subscribe  # the slot: each kernel has its own, so a warm launch runs no Python
 
 
 def _simulation() -> Simulation | None:

@@ -10,6 +10,7 @@ import ctypes
 from ...jit.llvm.builder import F64, I1, I32, I64, PTR, VOID, Function, Value
 from ...platforms import MAX_BLOCKS
 from .emit import (
+    MIXER,
     Ref,
     class_of,
     drop_all,
@@ -32,7 +33,6 @@ from .structs import MAX_STEPS, Constant, DLTensor, Expect, Fetch, NumpyArray, P
 from .tensors import describe_torch
 
 _PY_EQ = 2
-_MIXER = 0x2545_F491_4F6C_DD1D
 
 
 def _low_half(value: Value) -> Value:
@@ -55,7 +55,7 @@ def add_word(fn: Function, call: Ref, value: Value) -> None:
 @routine(VOID, Call, I64, inline=True)
 def add_scalar(fn: Function, call: Ref, value: Value) -> None:
     add_word(fn, call, value)
-    call.digest = call.digest * _MIXER + value
+    call.digest = call.digest * MIXER + value
 
 
 @routine(PTR, Call, PTR, inline=True)
@@ -204,7 +204,7 @@ def configure(fn: Function, call: Ref, plan: Ref, subscript: Value) -> None:
             call.queue = fn.call(PTR, "PyLong_AsVoidPtr", address)
     return_if(is_a(blocks.get(), "PyBool_Type"), 0)
     call.blocks = fn.call(I64, "PyLong_AsLongLong", blocks.get())
-    call.digest = call.digest * _MIXER + call.blocks
+    call.digest = call.digest * MIXER + call.blocks
     fn.ret((call.blocks - 1).below(MAX_BLOCKS))
 
 

@@ -37,9 +37,12 @@ def add_value(fn: Function, self: Value, value: Value, words: Value, span: Value
         return_if((array.flags & C_CONTIGUOUS).eq(0), 0)
         _append(words, array.dtype.identity, array.flags & 0xFFFF)
         _append_shape(words, array.shape, array.dimensions & 0xFFFF_FFFF)
+        set_word(span, 0, array.data)
+        with fn.if_((array.dimensions & 0xFFFF_FFFF) > 0), fn.if_(word(array.shape, 0) > 1):
+            set_word(span, 1, array.data + word(array.shape, 0) * word(array.strides, 0))
+            fn.ret(1)
         size = fn.call(PTR, "PyObject_GetAttr", value, interned(fn, "nbytes"))
         return_if(size.eq(0), 0)
-        set_word(span, 0, array.data)
         set_word(span, 1, array.data + fn.call(I64, "PyLong_AsLongLong", size))
         drop(size)
         fn.ret(1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...jit.llvm import compiler, target
 from ...jit.llvm.builder import Module
-from . import binder, fingerprint, launch, queue
+from . import binder, fingerprint, launch, queue, recall
 
 _ENTRIES = (
     queue.add_task,
@@ -15,6 +15,7 @@ _ENTRIES = (
     binder.dispatch,
     binder.subscribe,
     fingerprint.fingerprint,
+    recall.recall,
 )
 
 
