@@ -13,7 +13,7 @@ from ..llvm.builder import I1, I64, Value, vector
 from .context import Context
 from .instructions import type_of
 from .staged import generates
-from .streams import CACHE_LINE, prefetch
+from .streams import CACHE_LINE
 
 _SHORT_ROW_BYTES, _ROWS_AHEAD = 2048, 8
 _ATOMIC_OPS = {"add": ops.add, "max": ops.maximum, "min": ops.minimum}
@@ -74,10 +74,10 @@ def _prefetch_later_row(context: Context, copy: Copy, row: list[Value], nbytes: 
         if access is copy.dst and not copy.atomic and context.unit.target.is_x86:
             for end in (later, later + nbytes):  # only the lines that are written in part will be read
                 with fn.if_((fn.cast("ptrtoint", end, I64) & CACHE_LINE - 1).ne(0)):
-                    prefetch(fn, end)
+                    fn.prefetch(end)
         else:
             with fn.range(0, nbytes + (CACHE_LINE - 1), CACHE_LINE) as offset:
-                prefetch(fn, later + offset)
+                fn.prefetch(later + offset)
 
 
 @generates(Copy)

@@ -15,7 +15,7 @@ from . import instructions
 from .accumulators import accumulator
 from .context import Context
 from .legalize import legalize
-from .streams import CACHE_LINE, Lanes, Stream, lane_numbers, prefetch
+from .streams import CACHE_LINE, Lanes, Stream, lane_numbers
 
 Lookup = Callable[[Expr, Value, Value | None], Value]  # the node, its offsets, and which lanes count
 
@@ -175,7 +175,7 @@ class LaneLoop:
                 rest = (count - lanes) & self._step - 1
                 for stream in outputs:
                     with fn.range(stream.offset(count - rest), stream.offset(count), CACHE_LINE) as offset:
-                        prefetch(fn, stream.pointer + offset)
+                        fn.prefetch(stream.pointer + offset)
         return head.get(), streaming.get()
 
     def _whole(self, start: Value, stop: Value, streaming: Value | None = None) -> Value:

@@ -38,11 +38,6 @@ def gather(fn: Function, base: Value, offsets: Value, type_: str) -> Value:
     )
 
 
-def prefetch(fn: Function, address: Value, soon: bool = True) -> None:
-    """A hint, which cannot fault. What is not needed `soon` stops at the second-level cache."""
-    fn.call(VOID, "llvm.prefetch.p0", address, *[fn.value(flag, I32) for flag in (0, 3 if soon else 2, 1)])
-
-
 def _pointers(fn: Function, base: Value, offsets: Value) -> Value:
     return fn.op(vector(PTR, split(offsets.type)[1]), f"getelementptr i8, {base}, {offsets}")
 
@@ -72,7 +67,7 @@ class Stream:
 
     def prefetch(self, first: Value, count: int, soon: bool) -> None:
         for offset in range(0, count * self.access.dtype.itemsize, CACHE_LINE):
-            prefetch(self.fn, self.pointer + self.offset(first) + offset, soon)
+            self.fn.prefetch(self.pointer + self.offset(first) + offset, soon)
 
     def _is_scattered(self, lanes: Lanes) -> bool:
         return 0 < self.access.group < lanes.width

@@ -219,6 +219,10 @@ class Function:
     def fill(self, dst: Value, byte: int, nbytes: Operand) -> None:
         self.call(VOID, "llvm.memset.p0.i64", dst, self.value(byte, I8), nbytes, self.value(0, I1))
 
+    def prefetch(self, address: Value, soon: bool = True) -> None:
+        """A hint, which cannot fault. What is not needed `soon` stops at the second-level cache."""
+        self.call(VOID, "llvm.prefetch.p0", address, *[self.value(flag, I32) for flag in (0, 3 if soon else 2, 1)])
+
     def label(self) -> str:
         self._count += 1
         return f"b{self._count}"

@@ -21,7 +21,7 @@ from .pool import are_awake, share
 from .structs import NO_LIMIT, Code, Job, Outcome, Scratch
 
 # The least work that pays for one more thread, when it is spinning and when it must be woken.
-_AWAKE_GRAIN, _ASLEEP_GRAIN = 3 * MICROSECOND, 40 * MICROSECOND
+_AWAKE_GRAIN, _ASLEEP_GRAIN = 5 * MICROSECOND // 2, 80 * MICROSECOND
 _BYTES_PER_BLOCK = 256  # what starting a block costs, in the unit of `Code.cost`
 _KEPT_SCRATCH_BYTES = 64 << 20
 
@@ -46,25 +46,27 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
         fn.ret()
     start, size = now(fn), job.nbytes + total * _BYTES_PER_BLOCK
     done, ahead, pace = fn.variable(0), fn.variable(_scaled(job.code.cost, size)), fn.variable(0.0, F64)
+    time = fn.variable(start)
     awake = are_awake(job, start, matters=ahead.get() >= 2 * _AWAKE_GRAIN)
     grain = fn.select(awake, _AWAKE_GRAIN, _ASLEEP_GRAIN)
-    is_short = job.digest.ne(0) & job.digest.eq(job.code.digest) & (ahead.get() < 2 * grain)
+    is_short = job.digest.ne(0) & job.digest.eq(job.code.digest) & (ahead.get() < grain)
     with fn.loop() as (_, end):
-        team = fn.minimum(fn.minimum(threads, total - done.get()), ahead.get() // grain)
+        team = fn.minimum(fn.minimum(threads, total - done.get()), 1 + ahead.get() // grain)
         with fn.if_(team > 1), fn.if_(pool.replace("owned", 0, 1)):
-            pace.set(share(fn, job, core, done.get(), team, awake, ahead.get()))
+            pace.set(share(fn, job, core, done.get(), team, awake, ahead.get(), time.get()))
             pool.release("owned", 0)
             fn.jump(end)
         stop = fn.select(is_short, total, fn.minimum(4 * done.get() + 1, total))
         run_blocks(fn, job, core, done.get(), stop)
-        elapsed = now(fn) - start
+        time.set(now(fn))
+        elapsed = time.get() - start
         pace.set(fn.binary("fdiv", _real(elapsed), _real(stop)))
         fn.jump_if(stop.eq(total), end)
         done.set(stop)
         ahead.set(fn.select(elapsed > _AWAKE_GRAIN, _scaled(pace.get(), total - stop), 0))
 
     work = _scaled(pace.get(), total)
-    with fn.if_(work.eq(0) | (work > 2 * _AWAKE_GRAIN)):
+    with fn.if_(work.eq(0) | (work > _AWAKE_GRAIN)):
         pool.release("last_busy", now(fn))
     with fn.if_(work > 0):
         # Running a long job alone is the worse mistake, so the estimate rises at once and falls by steps.

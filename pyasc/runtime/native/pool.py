@@ -32,6 +32,7 @@ from .interrupts import TICK, handle_signals
 from .structs import Job, Scratch, Seat
 
 SPIN = 100 * MICROSECOND
+_HEAD_START = 600  # the nanoseconds that a spinning worker takes to join a job and report back
 _OPEN, _AWAITED = 1 << 32, 1 << 33
 _INSIDE = _OPEN - 1
 _CHUNKS_PER_SHARE, _SHORTEST_CHUNK = 32, 2 * MICROSECOND
@@ -43,7 +44,7 @@ class _Lead(ctypes.Structure):
     _fields_ = [("core", ctypes.c_void_p), ("nanoseconds_per_block", ctypes.c_double), ("elapsed", ctypes.c_int64)]
 
 
-@routine(I64, Job, PTR, I64)
+@routine(I64, Job, PTR, I64, hot=True)
 def work(fn: Function, job: Ref, core: Value, index: Value) -> None:
     """Runs blocks until none is unclaimed, and gives their number."""
     pool, count = the_pool(fn), fn.variable(0)
@@ -59,10 +60,21 @@ def work(fn: Function, job: Ref, core: Value, index: Value) -> None:
     fn.ret(count.get())
 
 
-@routine(VOID, I64, Scratch)
+@routine(VOID, I64, Scratch, hot=True)
 def join(fn: Function, index: Value, scratch: Ref) -> None:
     """Helps with the current job, if its gate is still open."""
     pool = the_pool(fn)
+    # All of these are in the caller's cache, and would otherwise arrive one after another.
+    for address in (
+        pool.seats[index],
+        pool.code,
+        pool.job,
+        pool.job + 64,
+        pool.words,
+        pool.words + 64,
+        pool.words + 128,
+    ):
+        fn.prefetch(address)
     with fn.loop() as (_, end):
         gate = pool.acquire("gate")
         return_if((gate & _OPEN).eq(0))
@@ -169,21 +181,25 @@ def are_awake(job: Ref, time: Value, matters: Value) -> Value:
     return awake.get()
 
 
-@routine(F64, Job, PTR, I64, I64, I1, I64)
-def share(fn: Function, job: Ref, core: Value, first: Value, wanted: Value, linger: Value, expected: Value) -> None:
+@routine(F64, Job, PTR, I64, I64, I1, I64, I64, hot=True)
+def share(
+    fn: Function, job: Ref, core: Value, first: Value, wanted: Value, linger: Value, expected: Value, time: Value
+) -> None:
     """Runs the blocks from `first` on, `expected` nanoseconds of work, with up to `wanted` threads. Gives the time per
     block, or 0 if unknown. The caller owns the pool."""
     pool, caller = the_pool(fn), local(fn, _Lead)
     caller.core, caller.nanoseconds_per_block = core, 0.0
-    borrowing, size = openmp.borrows(fn, job, now(fn)), fn.variable(wanted)
+    borrowing, size = openmp.borrows(fn, job, time), fn.variable(wanted)
     with fn.if_(~borrowing):
         size.set(hire(fn, wanted))
     team, count = size.get(), job.instances - first
+    start, extra = fn.variable(first), count * _HEAD_START // fn.maximum(expected, 4 * _HEAD_START)
     with fn.range(0, team) as index:
-        seat = pool.seats[index]
-        seat.next, seat.stop = (first + (count * edge + team - 1) // team for edge in (index, index + 1))
+        seat, stop = pool.seats[index], first + extra + ((count - extra) * (index + 1) + team - 1) // team
+        seat.next, seat.stop = start.get(), stop
+        start.set(stop)
     chunks = fn.minimum(fn.maximum(expected // _SHORTEST_CHUNK, 2 * team), team * _CHUNKS_PER_SHARE)
-    pool.job, pool.chunk = job, fn.maximum(count // chunks, 1)
+    pool.job, pool.code, pool.words, pool.chunk = job, job.code, job.words, fn.maximum(count // chunks, 1)
     pool.release("team", team)
     pool.release("linger", fn.cast("zext", linger, I64))
     pool.release("gate", _OPEN)

@@ -136,8 +136,10 @@ class Pool(Structure):
         ("team", c_int64),  # the seats that have a share
         ("chunk", c_int64),  # instances claimed at a time
         ("linger", c_int64),  # whether workers should expect another job at once
+        ("code", c_void_p),  # the job's, only for workers to prefetch
+        ("words", c_void_p),
         ("openmp_clock", c_int64),  # the CPU-time clock of one of its threads, or 0
-        ("_more_padding", c_int64 * 9),
+        ("_more_padding", c_int64 * 7),
         ("seats", Seat * MAX_THREADS),
     ]
 
