@@ -239,6 +239,7 @@ class Copy(Primitive):
     dst: Access
     src: Access
     atomic: str | None = None
+    upcoming: tuple[Access, ...] = ()  # worth prefetching meanwhile, row for row
     writes_all = True
 
     def operands(self) -> list[Operand]:

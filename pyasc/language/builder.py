@@ -123,8 +123,7 @@ def cores_per_block(options: Options, has: Callable[[str], bool]) -> int:
     return (options.task_ratio or 2) if has(MIX) else 1
 
 
-def active() -> Builder | None:
-    return _current.get()
+active: Callable[[], Builder | None] = _current.get  # with no frame of its own, since host code asks too
 
 
 def current() -> Builder:

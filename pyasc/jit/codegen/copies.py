@@ -9,13 +9,12 @@ from ...ir.memory import GM, Access
 from ...ir.statements import Copy, Dump
 from ...platforms import UB_BYTES
 from ..abi import Core
-from ..llvm.builder import I1, I64, Value, vector
+from ..llvm.builder import I1, Value
+from . import tiles
 from .context import Context
 from .instructions import type_of
 from .staged import generates
-from .streams import CACHE_LINE
 
-_SHORT_ROW_BYTES, _ROWS_AHEAD = 2048, 8
 _ATOMIC_OPS = {"add": ops.add, "max": ops.maximum, "min": ops.minimum}
 
 
@@ -45,53 +44,28 @@ def _write_row(context: Context, copy: Copy, source: Value, offset: Value, nbyte
             _combine_atomically(context, copy, target + at, source + at)
     elif context.unit.target.is_x86:
         with context.fn.if_else(context.field(Core.STREAMING).ne(0)) as otherwise:
-            _stream(context, target + begin, source + begin, end - begin)
+            tiles.stream_row(context.fn, target + begin, source + begin, end - begin)
             otherwise()
             context.fn.move(target + begin, source + begin, end - begin)
     else:
         context.fn.move(target + begin, source + begin, end - begin)
 
 
-def _stream(context: Context, target: Value, source: Value, nbytes: Value) -> None:
-    """Whole cache lines bypass the cache, which saves reading them first."""
-    fn = context.fn
-    head = fn.minimum((0 - fn.cast("ptrtoint", target, I64)) & CACHE_LINE - 1, nbytes)
-    tail = head + ((nbytes - head) & -CACHE_LINE)
-    with fn.range(head, tail, CACHE_LINE) as at:
-        fn.store(fn.load(vector(I64, CACHE_LINE // 8), source + at), target + at, CACHE_LINE, streaming=True)
-    for start, stop in ((fn.value(0), head), (tail, nbytes)):
-        with fn.if_(start < stop):
-            fn.move(target + start, source + start, stop - start)
-
-
-def _prefetch_later_row(context: Context, copy: Copy, row: list[Value], nbytes: Value) -> None:
-    """The CPU's own prefetcher does not follow short rows that lie far apart."""
-    fn, access = context.fn, copy.dst if copy.dst.span.space is GM else copy.src
-    if access.span.space is not GM:
-        return
-    with context.if_(context.field(Core.STREAMING).ne(0) & (nbytes <= _SHORT_ROW_BYTES)):
-        later = context.pointer(access.span) + context.row_offset(access.strides, [*row[:-1], row[-1] + _ROWS_AHEAD])
-        if access is copy.dst and not copy.atomic and context.unit.target.is_x86:
-            for end in (later, later + nbytes):  # only the lines that are written in part will be read
-                with fn.if_((fn.cast("ptrtoint", end, I64) & CACHE_LINE - 1).ne(0)):
-                    fn.prefetch(end)
-        else:
-            with fn.range(0, nbytes + (CACHE_LINE - 1), CACHE_LINE) as offset:
-                fn.prefetch(later + offset)
-
-
 @generates(Copy)
 def _copy(context: Context, copy: Copy, code: Value) -> None:
-    dst, src = copy.dst, copy.src
-    nbytes = context.scalar(dst.nbytes(copy.shape[-1]))
+    fn, dst, src = context.fn, copy.dst, copy.src
+    nbytes, done = context.scalar(dst.nbytes(copy.shape[-1])), fn.label()
+    if len(copy.shape) > 1 and GM in (dst.span.space, src.span.space) and not copy.atomic:
+        with context.if_(tiles.is_plain(copy)):
+            tiles.move(context, copy)
+            fn.jump(done)
     with context.rows(copy.shape[:-1]) as row:
         dst_offset, src_offset = (context.row_offset(side.strides, row) for side in (dst, src))
-        if row:
-            _prefetch_later_row(context, copy, row, nbytes)
         if dst.span.space is GM:
             _write_row(context, copy, context.pointer(src.span) + src_offset, dst_offset, nbytes)
         else:
             read_row(context, context.pointer(dst.span) + dst_offset, src, src_offset, nbytes)
+    fn.place(done)
 
 
 def _combine_atomically(context: Context, copy: Copy, target: Value, source: Value) -> None:

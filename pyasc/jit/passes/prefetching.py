@@ -1,11 +1,14 @@
-"""Chooses what each fused loop prefetches from GM, so that memory stays busy while it computes."""
+"""Chooses what each fused loop and strided copy prefetches from GM, so that memory stays busy while it computes."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ...ir import ops
 from ...ir.expr import postorder, same
 from ...ir.memory import GM, Access
-from ...ir.statements import Body, Fused, Loop, Statement, altered, rewrite
+from ...ir.statements import Body, Copy, Fused, Loop, Statement, altered, rewrite
 from .scalar_loops import defined_in
 
 AHEAD_BYTES = 1024
@@ -23,7 +26,7 @@ def _planned(statement: Statement) -> Statement:
             statement, upcoming=tuple(load._replace(span=load.span.moved(ahead)) for load in _from_gm(statement))
         )
     statement = rewrite(statement, plan_prefetches)
-    return _across_passes(statement) if isinstance(statement, Loop) else statement
+    return _across_tiles(_across_passes(statement)) if isinstance(statement, Loop) else statement
 
 
 def _distance(fused: Fused) -> int:
@@ -43,26 +46,46 @@ def _work(fused: Fused) -> int:
     return sum(20 if expr.op == "call" else expr.op not in ("operand", "splat") for expr in nodes if expr.lanes)
 
 
+def _in_next_iteration(loop: Loop, loads: Iterable[Access]) -> tuple[Access, ...]:
+    """Those of the loads that move with the loop's index, and with nothing else."""
+    local, moved = defined_in(loop) - {loop.index}, []
+    for load in loads:
+        used = set(postorder([load.span.address, load.span.argument, *load.strides]))
+        if loop.index in used and used.isdisjoint(local):
+            address = ops.substitute(load.span.address, {loop.index: loop.index + 1})
+            moved.append(load._replace(span=load.span._replace(address=address, lower=0, upper=0)))
+    return tuple(moved)
+
+
 def _across_passes(loop: Loop) -> Loop:
     """Where an iteration makes several passes over a row, the one that computes most fetches the next row."""
     passes = [statement for statement in loop.body if isinstance(statement, Fused)]
     if len(passes) < 2:
         return loop
-    host, local = max(passes, key=_work), defined_in(loop) - {loop.index}
-    upcoming = []
-    for load in dict.fromkeys(load for fused in passes if same(fused.count, host.count) for load in _from_gm(fused)):
-        used = set(postorder([load.span.address, load.span.argument]))
-        if loop.index in used and used.isdisjoint(local):
-            address = ops.substitute(load.span.address, {loop.index: loop.index + 1})
-            upcoming.append(load._replace(span=load.span._replace(address=address)))
-    if not upcoming:
+    host = max(passes, key=_work)
+    loads = dict.fromkeys(load for fused in passes if same(fused.count, host.count) for load in _from_gm(fused))
+    if not (upcoming := _in_next_iteration(loop, loads)):
         return loop
-    return altered(
-        loop,
-        body=[
-            altered(statement, upcoming=tuple(upcoming) if statement is host else (), next_row=statement is host)
-            if statement in passes
-            else statement
-            for statement in loop.body
-        ],
-    )
+    changes = {fused: altered(fused, upcoming=()) for fused in passes}
+    changes[host] = altered(host, upcoming=upcoming, next_row=True)
+    return _with(loop, changes)
+
+
+def _across_tiles(loop: Loop) -> Loop:
+    """The next tile's rows are fetched while this one's are written, or else while they are read."""
+    tiles = [statement for statement in loop.body if isinstance(statement, Copy) and len(statement.shape) > 1]
+    changes: dict[Copy, Copy] = {}
+    for read in (copy for copy in tiles if copy.src.span.space is GM):
+        writes = [copy for copy in tiles if copy.dst.span.space is GM and _are_alike(copy, read)]
+        host = writes[-1] if writes else read
+        upcoming = changes.get(host, host).upcoming + _in_next_iteration(loop, [read.src])
+        changes[host] = altered(host, upcoming=upcoming)
+    return _with(loop, changes)
+
+
+def _are_alike(a: Copy, b: Copy) -> bool:
+    return a.dst.dtype.bits == b.dst.dtype.bits and len(a.shape) == len(b.shape) and all(map(same, a.shape, b.shape))
+
+
+def _with(loop: Loop, changes: Mapping[Any, Statement]) -> Loop:
+    return altered(loop, body=[changes.get(statement, statement) for statement in loop.body])
