@@ -333,7 +333,8 @@ class Merge(NamedTuple):
     """How a fused loop joins its tiles into a run, which it computes by the next `Flush` or the thread's last block."""
 
     room: Scalar  # the most lanes of a run that starts with this tile
-    guard: Scalar  # what is left to test of a tile that continues the run, with a count that has passed before
+    size: Expr  # which decides the tile's count
+    guard: Scalar  # what is left to test of a tile that continues the run, with the size that passed last
     scalars: tuple[Var, ...]  # which must not change within a run
 
 

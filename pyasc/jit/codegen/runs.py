@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...ir import ops
-from ...ir.dtypes import bool_, integer
+from ...ir.dtypes import bool_, int64, integer
 from ...ir.expr import Expr, Scalar, Var
 from ...ir.memory import Access
 from ...ir.statements import Fused
@@ -16,6 +16,8 @@ from .instructions import type_of
 from .loops import LaneLoop
 from .staged import with_parameters
 from .streams import Stream
+
+_NO_SIZE = -1
 
 
 def _accesses(loop: Fused) -> list[Access]:
@@ -34,7 +36,7 @@ class Run:
         self._parameters: dict[Expr, Var] = {}
         self._stores = [(dst, with_parameters(value, self._parameter)) for dst, value in first.stores]
         self._lanes, self._room = fn.variable(0), fn.variable(0)
-        self._guarded = {loop: fn.variable(-1) for loop in loops}  # the last count that passed its whole guard
+        self._guarded = {loop: fn.variable(_NO_SIZE) for loop in loops}  # the last size that passed its whole guard
         self._scalars = [fn.variable(0, type_of(ops.dtype_of(_bits(scalar)))) for scalar in first.merge.scalars]
         # Operands that move alike in every loop share the address at which the run's next tile would start.
         steps = zip(*[[(a.span.address, a.dtype.itemsize) for a in _accesses(loop)] for loop in loops], strict=True)
@@ -73,13 +75,13 @@ class Run:
     def admits(self, loop: Fused) -> Value:
         """Whether the loop's guard holds. If so, its tile continues the run, which may be a new one."""
         assert loop.merge
-        context, fn, count = self._context, self._context.fn, self._context.scalar(loop.count)
+        context, fn, size = self._context, self._context.fn, self._context.scalar(ops.cast(loop.merge.size, int64))
         continues, holds = self._is_continued_by(loop), fn.variable(1, I1)
-        is_alike = continues & count.eq(self._guarded[loop].get()) & context.scalar(loop.merge.guard)
+        is_alike = continues & size.ne(_NO_SIZE) & size.eq(self._guarded[loop].get()) & context.scalar(loop.merge.guard)
         with context.if_(~is_alike, likely=False):
             holds.set(context.scalar(loop.guard))
             with context.if_(holds.get()):
-                self._guarded[loop].set(count)
+                self._guarded[loop].set(size)
                 with context.if_(~continues):
                     self._restart(loop)
         return holds.get()

@@ -93,6 +93,16 @@ def _terms(condition: Scalar) -> list[Expr]:
     return [expr for expr in postorder([condition], is_leaf=lambda expr: expr.op != "and") if expr.op != "and"]
 
 
+def _source_of(count: Expr, fixed: set[Expr]) -> Expr:
+    """The one changing integer that the count is worked out from, as `align_up(n, 8)` is from `n`."""
+    while True:
+        changing = [arg for arg in count.args if _variables([arg], fixed)]
+        is_rounding = count.op in ("shr", "and", "cast") or (count.op == "linear" and len(count.args) == 1)
+        if len(changing) != 1 or not is_rounding or changing[0].dtype.kind != "i":
+            return count
+        count = changing[0]
+
+
 def _merge(loop: Fused, program: Program, fixed: set[Expr]) -> Merge:
     accesses, count = _accesses(loop), loop.count
     implied = {term for access in accesses for term in bounds_of(access, access.nbytes(count))}
@@ -105,9 +115,11 @@ def _merge(loop: Fused, program: Program, fixed: set[Expr]) -> Merge:
         gap = gap_between(a, b, program)
         apart = ops.maximum(gap // a.dtype.itemsize, -gap // b.dtype.itemsize)
         limits.append(ops.select(ops.and_(gap == 0, a.dtype.bits == b.dtype.bits), _MOST_LANES, apart))
-    known = fixed | {count} if isinstance(count, Expr) else fixed
+    size = _source_of(ops.lift(count), fixed)
+    known = fixed | {size}
     return Merge(
         functools.reduce(ops.minimum, limits, _MOST_LANES),
+        size,
         ops.all_of(*[term for term in _terms(loop.guard) if term not in implied and _variables([term], known)]),
         tuple(_variables([value for _, value in loop.stores], fixed)),
     )
