@@ -351,8 +351,8 @@ class Fused(Statement):
     stores: tuple[tuple[Access, Expr], ...]
     reductions: tuple[tuple[str, Var, Expr], ...]
     staged: Body = field(default_factory=list)
-    upcoming: tuple[Access, ...] = ()  # worth prefetching meanwhile, lane for lane
-    next_row: bool = False  # whether that is what the next iteration starts with, which pays in a launch of any size
+    upcoming: tuple[Access, ...] = ()  # worth prefetching meanwhile, lane for lane, if the launch exceeds the cache
+    next_row: tuple[Access, ...] = ()  # likewise in any launch, and into the nearest cache
     defers: Scalar = False  # whether a loop that only copies into UB may put that off
     lasts: Scalar = False  # whether what the loop stores stays right for as long as this thread runs blocks
     pending: tuple[bool, ...] = ()  # for each load and store, whether such a copy may be outstanding

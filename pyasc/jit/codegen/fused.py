@@ -37,9 +37,9 @@ def _ends(context: Context, fused: Fused, access: Access) -> tuple[Value, Value]
 
 
 def _loop(context: Context, fused: Fused, is_large: Value, pending: PendingCopies | None) -> None:
-    loads, stores, upcoming = (
+    loads, stores, upcoming, next_row = (
         [Stream(context, access, context.pointer(access.span)) for access in accesses]
-        for accesses in (fused.loads, [access for access, _ in fused.stores], fused.upcoming)
+        for accesses in (fused.loads, [access for access, _ in fused.stores], fused.upcoming, fused.next_row)
     )
     if pending:
         affected = list(itertools.compress((*loads, *stores), fused.pending))
@@ -57,6 +57,6 @@ def _loop(context: Context, fused: Fused, is_large: Value, pending: PendingCopie
         [(op, value) for op, _, value in fused.reductions],
         longest_row=max(1, ops.lift(fused.count).high),
     )
-    results = loop.run_fused(loads, stores, context.scalar(fused.count), is_large, upcoming, fused.next_row)
+    results = loop.run_fused(loads, stores, context.scalar(fused.count), is_large, upcoming, next_row)
     for (_, variable, _), value in zip(fused.reductions, results, strict=True):
         context.variable(variable).set(value)

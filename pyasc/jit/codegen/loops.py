@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ...ir import ops
 from ...ir.dtypes import DType, float32
@@ -21,14 +20,6 @@ Lookup = Callable[[Expr, Value, Value | None], Value]  # the node, its offsets, 
 
 _LIGHT_NODES = 8
 _ALIGNED_ROW_BYTES = 4096  # from here on, a partial vector at the start costs less than stores that straddle lines
-
-
-class Prefetches(NamedTuple):
-    """What to fetch lane for lane, if the condition holds. Unless it is needed `soon`, it stops at the second level."""
-
-    streams: Sequence[Stream]
-    condition: Value
-    soon: bool
 
 
 def _is_uniform(expr: Expr) -> bool:
@@ -70,7 +61,8 @@ class LaneLoop:
         max_unroll: int = 8,
     ) -> None:
         self.context, self.fn, self._lookup = context, context.fn, lookup
-        self._prefetches: Prefetches | None = None
+        self._upcoming: tuple[Value, Sequence[Stream]] | None = None
+        self._next_row: Sequence[Stream] = ()
         accesses = [*loads, *[access for access, _ in stores]]
         values = [value for _, value in (*stores, *reductions)]
         target = context.unit.target
@@ -120,13 +112,11 @@ class LaneLoop:
         count: Value,
         is_large: Value,
         upcoming: Sequence[Stream],
-        next_row: bool = False,
+        next_row: Sequence[Stream] = (),
     ) -> list[Value]:
         """For stores that are disjoint from the loads or coincide with them. In a launch that `is_large` for the
         cache, stores to GM bypass it, and the `upcoming` streams are prefetched. The `next_row` always is."""
-        if upcoming:
-            soon = next_row or any(store.in_gm for store in stores)
-            self._prefetches = Prefetches(upcoming, is_large | next_row, soon)
+        self._upcoming, self._next_row = (is_large, upcoming) if upcoming else None, next_row
         if self.accumulators or any(stream.access.dtype.bits < 8 for stream in (*loads, *stores)):
             return self.run(loads, stores, 0, count)
         fn, self._loads, self._stores, self._row = self.fn, loads, stores, ()
@@ -206,10 +196,12 @@ class LaneLoop:
         self._prefetch(vectors[0].first)
 
     def _prefetch(self, first: Value) -> None:
-        if self._prefetches:
-            with self.fn.if_(self._prefetches.condition):
-                for stream in self._prefetches.streams:
-                    stream.prefetch(first, self._step, self._prefetches.soon)
+        for stream in self._next_row:
+            stream.prefetch(first, self._step, soon=True)
+        if self._upcoming:
+            with self.fn.if_(self._upcoming[0]):
+                for stream in self._upcoming[1]:
+                    stream.prefetch(first, self._step, soon=any(store.in_gm for store in self._stores))
 
     def _partial(self, start: Value, stop: Value) -> None:
         fn = self.fn

@@ -46,29 +46,40 @@ def _work(fused: Fused) -> int:
     return sum(20 if expr.op == "call" else expr.op not in ("operand", "splat") for expr in nodes if expr.lanes)
 
 
-def _in_next_iteration(loop: Loop, loads: Iterable[Access]) -> tuple[Access, ...]:
+def _in_later_iteration(loop: Loop, loads: Iterable[Access], distance: int = 1) -> tuple[Access, ...]:
     """Those of the loads that move with the loop's index, and with nothing else."""
     local, moved = defined_in(loop) - {loop.index}, []
     for load in loads:
         used = set(postorder([load.span.address, load.span.argument, *load.strides]))
         if loop.index in used and used.isdisjoint(local):
-            address = ops.substitute(load.span.address, {loop.index: loop.index + 1})
+            address = ops.substitute(load.span.address, {loop.index: loop.index + distance})
             moved.append(load._replace(span=load.span._replace(address=address, lower=0, upper=0)))
     return tuple(moved)
 
 
 def _across_passes(loop: Loop) -> Loop:
-    """Where an iteration makes several passes over a row, the one that computes most fetches the next row."""
+    """Where an iteration makes several passes over a row, the one that computes most fetches the next row. The row
+    after that starts its way from memory in a pass that has no streaming stores to compete with."""
     passes = [statement for statement in loop.body if isinstance(statement, Fused)]
     if len(passes) < 2:
         return loop
-    host = max(passes, key=_work)
-    loads = dict.fromkeys(load for fused in passes if same(fused.count, host.count) for load in _from_gm(fused))
-    if not (upcoming := _in_next_iteration(loop, loads)):
+    near = max(reversed(passes), key=_work)
+    loads = dict.fromkeys(load for fused in passes if same(fused.count, near.count) for load in _from_gm(fused))
+    if not (next_row := _in_later_iteration(loop, loads)):
         return loop
-    changes = {fused: altered(fused, upcoming=()) for fused in passes}
-    changes[host] = altered(host, upcoming=upcoming, next_row=True)
-    return _with(loop, changes)
+    calm = [fused for fused in passes if same(fused.count, near.count) and not _stores_to_gm(fused)]
+    far, later = max(calm, key=_work, default=None), _in_later_iteration(loop, loads, 2)
+    return _with(
+        loop,
+        {
+            fused: altered(fused, upcoming=later if fused is far else (), next_row=next_row if fused is near else ())
+            for fused in passes
+        },
+    )
+
+
+def _stores_to_gm(fused: Fused) -> bool:
+    return any(dst.span.space is GM for dst, _ in fused.stores)
 
 
 def _across_tiles(loop: Loop) -> Loop:
@@ -78,7 +89,7 @@ def _across_tiles(loop: Loop) -> Loop:
     for read in (copy for copy in tiles if copy.src.span.space is GM):
         writes = [copy for copy in tiles if copy.dst.span.space is GM and _are_alike(copy, read)]
         host = writes[-1] if writes else read
-        upcoming = changes.get(host, host).upcoming + _in_next_iteration(loop, [read.src])
+        upcoming = changes.get(host, host).upcoming + _in_later_iteration(loop, [read.src])
         changes[host] = altered(host, upcoming=upcoming)
     return _with(loop, changes)
 
