@@ -9,7 +9,7 @@ import itertools
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyasc
@@ -64,12 +64,11 @@ def _sample(call: Call) -> float:
     return seconds if seconds > LONG_SECONDS else batch(call, max(1, round(BATCH_SECONDS / seconds)))
 
 
-def _is_hopeless(name: Any, samples: Mapping[Any, list[float]]) -> bool:
+def _is_hopeless(times: Sequence[float], rivals: Iterable[Sequence[float]]) -> bool:
     """One slow sample may be noise, unless it is a long one."""
-    times = samples[name]
-    if name == OURS or not times or (len(times) == 1 and times[0] < LONG_SECONDS):
+    if not times or (len(times) == 1 and times[0] < LONG_SECONDS):
         return False
-    return min(times) > HOPELESS * min(min(rival) for other, rival in samples.items() if other != OURS and rival)
+    return min(times) > HOPELESS * min(min(rival) for rival in rivals if rival)
 
 
 @contextlib.contextmanager
@@ -109,32 +108,26 @@ class Bench:
     def say(self, message: str) -> None:
         print(f"[{time.monotonic() - self._start:4.0f} s] {message}", file=sys.stderr, flush=True)
 
-    def time(
-        self,
-        calls: Mapping[Any, Call],
-        contest: bool = False,
-        summary: Callable[[list[float]], float] = statistics.median,
-        repeats: int = 1,
-    ) -> dict[Any, float]:
+    def time(self, calls: Mapping[Any, Call], rivals: Collection[Any] = (), repeats: int = 1) -> dict[Any, float]:
         """Each call's median over interleaved rounds, so that a noisy moment hits all alike.
 
-        In a `contest`, each has been called before, and hopeless peers drop out.
+        The `rivals` among them have been called before, and the hopeless ones drop out.
         """
-        if not contest:
-            for call in calls.values():
+        for name, call in calls.items():
+            if name not in rivals:
                 call()
         samples: dict[Any, list[float]] = {name: [] for name in calls}
         gc.disable()
         try:
             for _ in range(self.rounds * repeats):
                 for name, call in calls.items():
-                    if not (contest and _is_hopeless(name, samples)):
+                    if not (name in rivals and _is_hopeless(samples[name], map(samples.__getitem__, rivals))):
                         if pyasc.get_num_threads() > 1:
                             time.sleep(IDLE_SECONDS)
                         samples[name].append(_sample(call))
         finally:
             gc.enable()
-        return {name: summary(times) for name, times in samples.items()}
+        return {name: statistics.median(times) for name, times in samples.items()}
 
     def race(
         self, name: str, ours: Call, peers: Mapping[str, Call], target: float | None = None, **details: Any

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -10,13 +11,13 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .harness import Bench
+from .harness import Call
 
 LINE = 64
 STEP = 2 * LINE  # the bytes of each stream per iteration
 GAP = 9 * LINE  # between streams, so that they fall into different cache sets
-MIN_BYTES_PER_CALL = 128 << 20  # small working sets are passed over repeatedly, which hides the cost of the call
-CHAINS, CHAIN_LENGTH = 12, 1_000_000
+MIN_BYTES_PER_CALL = 64 << 20  # small working sets are passed over repeatedly, which hides the cost of the call
+CHAINS, CHAIN_LENGTH = 12, 250_000
 
 
 @functools.cache
@@ -53,7 +54,8 @@ def _mover(reads: int, writes: int, in_place: bool, non_temporal: bool):
         return numba.int32(numba.int64, numba.int64, numba.int64), emit
 
     @numba.njit(parallel=True)
-    def run(address, pitch, share, passes, results):
+    def run(memory, pitch, share, passes, results):
+        address = np.int64(memory.ctypes.data)
         for thread in numba.prange(results.size):
             for _ in range(passes):
                 results[thread] += move(address + np.int64(thread) * share, pitch, share)
@@ -61,22 +63,24 @@ def _mover(reads: int, writes: int, in_place: bool, non_temporal: bool):
     return run
 
 
-@functools.cache
-def bandwidth(bench: Bench, reads: int, writes: int, in_place: bool, stream_bytes: int, threads: int) -> float:
-    """The most bytes per second for streams of this number and size, with ordinary or non-temporal stores."""
+class Probe(NamedTuple):
+    """A loop to time, and the bytes that it moves or the multiply-adds that it does."""
+
+    call: Call
+    amount: int
+
+
+def bandwidth(reads: int, writes: int, in_place: bool, stream_bytes: int, threads: int) -> list[Probe]:
+    """Streams of this number and size, with ordinary and with non-temporal stores."""
     share, pitch = stream_bytes // threads // STEP * STEP, stream_bytes + GAP
     memory = np.ones((reads + writes) * pitch + LINE, np.uint8)
     moved = (reads + writes) * share * threads
     passes = max(1, MIN_BYTES_PER_CALL // moved)
-    args = memory.ctypes.data + -memory.ctypes.data % LINE, pitch, share, passes, np.zeros(threads, np.int32)
-    times = bench.time(
-        {
-            non_temporal: functools.partial(_mover(reads, writes, in_place, non_temporal), *args)
-            for non_temporal in {False, writes > 0}
-        },
-        summary=min,
-    )
-    return moved * passes / min(times.values())
+    args = memory[-memory.ctypes.data % LINE :], pitch, share, passes, np.zeros(threads, np.int32)
+    return [
+        Probe(functools.partial(_mover(reads, writes, in_place, non_temporal), *args), moved * passes)
+        for non_temporal in {False, writes > 0}
+    ]
 
 
 def _lanes() -> int:
@@ -108,9 +112,6 @@ def _calculate(seeds, results):
         results[thread] = _multiply_add(seeds[thread])
 
 
-@functools.cache
-def arithmetic(bench: Bench, threads: int) -> float:
-    """The most float32 multiply-adds per second."""
+def arithmetic(threads: int) -> Probe:
     seeds, results = np.full((2, threads), 0.5, np.float32)
-    (seconds,) = bench.time({"peak": lambda: _calculate(seeds, results)}, summary=min).values()
-    return threads * CHAINS * CHAIN_LENGTH * _lanes() / seconds
+    return Probe(functools.partial(_calculate, seeds, results), threads * CHAINS * CHAIN_LENGTH * _lanes())

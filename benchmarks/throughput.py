@@ -132,20 +132,20 @@ class Workload:
         for parallel in {False, team > 1}:
             yield functools.partial(loops.compiled(case.numba, parallel), *arrays, *case.scalars)
 
-    def limit(self, bench: Bench, team: int) -> dict[str, Any]:
-        """The bytes that the job must move, and the time that the slower of memory and arithmetic allows."""
+    def demands(self, team: int) -> dict[str, tuple[int, list[limits.Probe]]]:
+        """The bytes that the job must move and the operations that it must do, each with the loops that do no more."""
+        case = self.case
         read, written = (
-            [tensor.nbytes for tensor in tensors if tensor.numel() == self.elements]
-            for tensors in (self.tensors if self.case.in_place else self.inputs, self.outputs)
+            [tensor for tensor in tensors if tensor.numel() == self.elements]
+            for tensors in (self.tensors if case.in_place else self.inputs, self.outputs)
         )
-        stream, nbytes = min(read + written), sum(read + written)
-        rate = limits.bandwidth(bench, sum(read) // stream, sum(written) // stream, self.case.in_place, stream, team)
-        seconds = {
-            "bandwidth": nbytes / rate,
-            "arithmetic": self.case.operations * self.elements / limits.arithmetic(bench, team),
+        stream = min(tensor.nbytes for tensor in read + written)
+        reads, writes = (sum(tensor.nbytes for tensor in tensors) // stream for tensors in (read, written))
+        conversions = 0 if case.only_moves else sum(tensor.itemsize == 2 for tensor in read + written)
+        return {
+            "bandwidth": ((reads + writes) * stream, limits.bandwidth(reads, writes, case.in_place, stream, team)),
+            "arithmetic": ((case.operations + conversions) * self.elements, [limits.arithmetic(team)]),
         }
-        name = max(seconds, key=seconds.__getitem__)
-        return {"bytes": nbytes, "limit": name, "limit_seconds": seconds[name]}
 
 
 PEERS = {
@@ -157,22 +157,26 @@ PEERS = {
 }
 
 
-def race(bench: Bench, work: Workload, team: int) -> tuple[float, dict[str, float]]:
-    """Our time and each peer's. Of a peer's several ways, the fastest counts."""
-    calls: dict[Any, Call] = {OURS: work.ours()}
-    work.check(calls[OURS])
+def race(bench: Bench, work: Workload, team: int) -> tuple[float, dict[str, float], dict[str, Any]]:
+    """Our time, each peer's and the hardware's limit. Of a peer's several ways, the fastest counts."""
+    work.check(ours := work.ours())
+    ways: dict[tuple[str, int], Call] = {}
     for peer in filter(bench.wants_peer, PEERS):
         for way, call in enumerate(PEERS[peer](work, team)):
             try:
                 work.check(call, work.elements // PEER_SAMPLES | 1)
-                calls[peer, way] = call
+                ways[peer, way] = call
             except (AssertionError, torch._dynamo.exc.TorchDynamoException) as error:
                 bench.say(f"{peer} is left out: {str(error).strip().splitlines()[0]}")
-    times = bench.time(calls, contest=True)
-    ours, peers = times.pop(OURS), {}
-    for (peer, _), seconds in times.items():
-        peers[peer] = min(seconds, peers.get(peer, seconds))
-    return ours, peers
+    demands = work.demands(team)
+    probes = {probe: probe.call for _, group in demands.values() for probe in group}
+    times = bench.time({OURS: ours, **ways, **probes}, rivals=ways)
+    peers = {peer: min(times[way] for way in ways if way[0] == peer) for peer, _ in ways}
+    floors = {
+        name: amount * min(times[probe] / probe.amount for probe in group) for name, (amount, group) in demands.items()
+    }
+    limit = max(floors, key=floors.__getitem__)
+    return times[OURS], peers, {"bytes": demands["bandwidth"][0], "limit": limit, "limit_seconds": floors[limit]}
 
 
 def run(bench: Bench) -> None:
@@ -185,13 +189,15 @@ def run(bench: Bench) -> None:
                 if bench.wants(name):
                     work = work or Workload(case, dtype, elements)
                     with threads(team):
+                        seconds, peers, limit = race(bench, work, team)
                         bench.record(
                             name,
-                            *race(bench, work, team),
+                            seconds,
+                            peers,
                             target=0.7 if size == "16Ki" else 0.95,
                             case=case.name,
                             dtype=dtype,
                             size=size,
                             threads=team,
-                            **work.limit(bench, team),
+                            **limit,
                         )
