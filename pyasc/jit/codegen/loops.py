@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from ...ir import ops
-from ...ir.dtypes import DType, float32
+from ...ir.dtypes import DType, float16, float32
 from ...ir.expr import Expr, Scalar, postorder
 from ...ir.memory import GM, MAX_LANES, Access
 from ..llvm.builder import I1, I32, I64, Operand, Value
@@ -71,7 +71,9 @@ class LaneLoop:
         is_light = not reductions and len(dtypes) <= _LIGHT_NODES and all(a.span.space is GM for a in accesses)
         self.width = _width(min(target.vector_bytes, 32) if is_light else target.vector_bytes, dtypes, accesses)
         # Two registers of float32 pack into one of 16-bit results with fewer shuffles than each would alone.
-        packs = not reductions and any(dst.dtype.bits == 16 for dst, _ in stores) and float32 in dtypes
+        narrow = [dst.dtype for dst, _ in stores if dst.dtype.bits == 16]
+        is_wide_enough = self.width >= 16 and all(dtype is float16 for dtype in narrow)
+        packs = not reductions and narrow and float32 in dtypes and not is_wide_enough
         pairs = 2 if packs and not any(access.group for access in accesses) else 1
         self.width *= pairs
         if not any(access.dtype.bits < 8 for access in accesses):
