@@ -374,3 +374,10 @@ class Settle(Statement):
 @dataclass(eq=False)
 class Flush(Statement):
     """Computes the run of tiles that merged loops have gathered."""
+
+
+@dataclass(eq=False)
+class Skip(Statement):
+    """Ends a block. The following ones may be skipped, if they only lengthened the run when `key` was last the same."""
+
+    key: tuple[Scalar, ...]

@@ -33,7 +33,8 @@ EVEN = pyasc.tiling.even(X.size, X.dtype)
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_a_further_tile_of_a_textbook_kernel_needs_no_guard(kernel, args):
-    assert f"{JOINED} if True:" in kernel.inspect("optimized", *args)
+    text = kernel.inspect("optimized", *args)
+    assert f"{JOINED} if True:" in text and "skip(" in text
 
 
 @pytest.mark.parametrize("kernel", [asc_kernels.queued_add_kernel, asc_kernels.flagged_add_kernel])
@@ -46,6 +47,8 @@ def scale(x, y, z, side, length, stride, tile, gap, habit: ConstExpr[str]):
     block, pipe = pyasc.GetBlockIdx(), pyasc.TPipe()
     x_gm, y_gm, z_gm, side_gm = map(global_tensor, (x, y, z, side))
     inputs, outputs = queue(pipe, TPosition.VECIN, 1024), queue(pipe, TPosition.VECOUT, 1024)
+    if habit == "loads its length":
+        length -= 8 * (side_gm.GetValue(0) > 2)
     factor = side_gm.GetValue(block // 2) if habit == "loads its factor" else block // 2 if habit == "by block" else 3
 
     def process(offset, count):
@@ -83,15 +86,18 @@ def scale(x, y, z, side, length, stride, tile, gap, habit: ConstExpr[str]):
 
 
 HABITS = ["plain", "loads its factor", "by block", "drifts", "narrows", "has a tail", "skips", "returns early"]
-HABITS += ["reads back", "asserts", "counts lanes"]
+HABITS += ["reads back", "asserts", "counts lanes", "loads its length"]
 
 
 def outcome(kernel, habit, seed):
-    """All arrays lie in one, and may overlap, be too short, or have blocks that overlap."""
-    rng = np.random.default_rng(seed)
+    """All arrays lie in one, and may overlap, be too short, or have blocks that overlap. Several seeds in a row share
+    their scalars, so that blocks are skipped."""
+    rng = np.random.default_rng(seed // 5)
     blocks, tile, gap = (int(rng.choice(options)) for options in ([1, 2, 5], [8, 16, 20, 64], [0, 0, 1, 2, 8]))
     length = int(rng.choice([tile, 3 * tile, 3 * tile + 8, rng.integers(1, 200)]))
     stride = length + int(rng.choice([0, 0, 0, 8, -4]))
+    rng = np.random.default_rng(seed)
+    blocks += int(rng.choice([0, 0, 0, 1]))
     size = max(1, (blocks - 1) * stride + length + int(rng.choice([0, 0, 0, 50, -3, -20])))
     memory = rng.integers(-4, 5, 4 * size + 500).astype(np.float32)
     starts = rng.choice([0, 0, 1, 8, tile, length, size, 2 * size, 3 * size], 4)
@@ -111,7 +117,7 @@ def test_runs_change_no_result_and_no_fault(habit, strict, monkeypatch):
     out = X.astype(np.float16) if habit == "narrows" else X
     assert (JOINED in fused.inspect("optimized", X, X, out, X, 1, 1, 1, 1, habit)) == (habit != "counts lanes")
     with threads(1):
-        for seed in range(400):
+        for seed in range(1000):
             monkeypatch.setattr(launcher().settings, "cache_bytes", 2**40 * (seed % 2))
             assert outcome(fused, habit, seed) == outcome(staged, habit, seed), seed
 
@@ -140,3 +146,17 @@ def test_a_later_block_fills_with_what_an_earlier_one_wrote():
     with threads(1):
         chain[4](x)
     np.testing.assert_array_equal(x, np.repeat([1, 2, 3, 4], 256))
+
+
+def test_a_later_block_warns_in_every_launch():
+    @pyasc.kernel(strict=False)
+    def ragged(x):
+        block, outputs = pyasc.GetBlockIdx(), queue(pyasc.TPipe(), TPosition.VECOUT, 1024)
+        local = outputs.AllocTensor(x.dtype)
+        pyasc.Duplicate(local, 1.0, 256)
+        outputs.EnQue(local)
+        pyasc.DataCopy(global_tensor(x)[64 * block :], outputs.DeQue(), 64 + block // 3)
+
+    for _ in range(3):
+        with threads(1), pytest.warns(pyasc.KernelWarning, match="copy-truncated"):
+            ragged[4](np.zeros(256, np.float32))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 from collections.abc import Iterator
 from functools import singledispatchmethod
@@ -11,6 +12,7 @@ from ...ir.dtypes import int32
 from ...ir.expr import Scalar, Var, postorder
 from ...ir.faults import DEADLOCK, OUTPUT, code_of
 from ...ir.memory import GM, Access, Span
+from ...ir.printer import format_program
 from ...ir.program import Program
 from ...ir.statements import (
     Assign,
@@ -29,6 +31,7 @@ from ...ir.statements import (
     Print,
     Settle,
     Signal,
+    Skip,
     Statement,
     Store,
     Wait,
@@ -214,6 +217,8 @@ class BlockWriter(Context):
             self.report(code_of(check), [self.word(value) for value in check.values], warn=check.lenient)
             if not check.lenient:
                 self.leave(Status.FAULTED)
+            elif self._run:
+                self._run.flush()  # so that this block is never skipped
 
     @_statement.register
     def _(self, print_: Print) -> None:
@@ -291,6 +296,12 @@ class BlockWriter(Context):
     def _(self, flush: Flush) -> None:
         assert self._run
         self._run.flush()
+
+    @_statement.register
+    def _(self, skip: Skip) -> None:
+        assert self._run
+        digest = hashlib.sha256(format_program(self._program, exact=True).encode(errors="surrogatepass")).digest()
+        self._run.skip(skip, self._block, int.from_bytes(digest[:8], "little"))
 
     @_statement.register
     def _(self, settle: Settle) -> None:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from ...ir import ops
 from ...ir.dtypes import bool_, int64, integer
 from ...ir.expr import Expr, Scalar, Var
-from ...ir.memory import Access
-from ...ir.statements import Fused
-from ..abi import Core
-from ..llvm.builder import I1, I32, I64, PTR, Value, Variable
+from ...ir.statements import Fused, Skip
+from ..abi import NOTE_WORDS, NOTES, Core
+from ..llvm.builder import I1, I32, I64, MIXER, PTR, Value, Variable
+from ..passes.merging import accesses_of
 from .context import Context
 from .instructions import type_of
 from .loops import LaneLoop
@@ -20,12 +21,10 @@ from .streams import Stream
 _NO_SIZE = -1
 
 
-def _accesses(loop: Fused) -> list[Access]:
-    return [*loop.loads, *[dst for dst, _ in loop.stores]]
-
-
-def _bits(variable: Var) -> Scalar:
-    return variable if variable.dtype is bool_ else ops.bitcast(variable, integer(variable.dtype.bits))
+def _bits(value: Scalar) -> Scalar:
+    """A word that is the same only for the same value."""
+    dtype = ops.dtype_of(value)
+    return ops.cast(value if dtype is bool_ else ops.bitcast(value, integer(dtype.bits)), int64)
 
 
 class Run:
@@ -37,12 +36,15 @@ class Run:
         self._stores = [(dst, with_parameters(value, self._parameter)) for dst, value in first.stores]
         self._lanes, self._room = fn.variable(0), fn.variable(0)
         self._guarded = {loop: fn.variable(_NO_SIZE) for loop in loops}  # the last size that passed its whole guard
-        self._scalars = [fn.variable(0, type_of(ops.dtype_of(_bits(scalar)))) for scalar in first.merge.scalars]
+        self._scalars = [fn.variable(0) for _ in first.merge.scalars]
         # Operands that move alike in every loop share the address at which the run's next tile would start.
-        steps = zip(*[[(a.span.address, a.dtype.itemsize) for a in _accesses(loop)] for loop in loops], strict=True)
+        steps = zip(*[[(a.span.address, a.dtype.itemsize) for a in accesses_of(loop)] for loop in loops], strict=True)
         places = {tuple((ops.lift(at).serial, size) for at, size in step): place for place, step in enumerate(steps)}
         self._ends = {place: fn.variable(0) for place in places.values()}
-        types = [PTR] * (len(_accesses(first)) + len(first.upcoming))
+        self._sizes = [access.dtype.itemsize for access in accesses_of(first)]
+        self._note, self._first_lanes = fn.variable(0, PTR), fn.variable(0)
+        self._is_whole = fn.variable(0, I1)  # whether nothing has been flushed since the first block
+        types = [PTR] * (len(accesses_of(first)) + len(first.upcoming))
         types += [type_of(parameter.dtype) for parameter in self._parameters.values()]
         self._arguments = [Variable(fn, type_) for type_ in types]
         self._function = context.unit.shared("run", "run", [I64, *types], lambda inner: self._write(inner, first))
@@ -64,7 +66,7 @@ class Run:
 
     def _is_continued_by(self, loop: Fused) -> Value:
         assert loop.merge
-        context, accesses = self._context, _accesses(loop)
+        context, accesses = self._context, accesses_of(loop)
         fits = self._context.fn.binary("icmp ule", context.scalar(loop.count), self._room.get())
         for place, end in self._ends.items():
             fits &= end.get().eq(context.scalar(accesses[place].span.address))
@@ -91,21 +93,47 @@ class Run:
         context = self._context
         self.flush()
         self._room.set(context.scalar(ops.maximum(loop.merge.room, loop.count)))
-        pointers = [context.pointer(access.span) for access in (*_accesses(loop), *loop.upcoming)]
+        for place, end in self._ends.items():
+            end.set(context.scalar(accesses_of(loop)[place].span.address))
+        pointers = [context.pointer(access.span) for access in (*accesses_of(loop), *loop.upcoming)]
         for saved, value in zip(self._arguments, [*pointers, *map(context.scalar, self._parameters)], strict=True):
             saved.set(value)
         for saved, scalar in zip(self._scalars, loop.merge.scalars, strict=True):
             saved.set(context.scalar(_bits(scalar)))
 
     def extend(self, loop: Fused) -> None:
-        count, accesses = self._context.scalar(loop.count), _accesses(loop)
-        self._lanes.set(self._lanes.get() + count)
-        self._room.set(self._room.get() - count)
+        self._lengthen(self._context.scalar(loop.count))
+
+    def _lengthen(self, lanes: Value) -> None:
+        self._lanes.set(self._lanes.get() + lanes)
+        self._room.set(self._room.get() - lanes)
         for place, end in self._ends.items():
-            end.set(self._context.scalar(accesses[place].span.address + accesses[place].nbytes(loop.count)))
+            end.set(end.get() + lanes * self._sizes[place])
+
+    def skip(self, skip: Skip, block: Variable, kernel: int) -> None:
+        """A note has a block, the lanes added since the first block, the kernel, that first block and the key."""
+        context, fn = self._context, self._context.fn
+        with context.if_(self._note.get().eq(0), likely=False):
+            key = [fn.value(kernel), block.get(), *[context.scalar(_bits(value)) for value in skip.key]]
+            digest = functools.reduce(lambda digest, word: (digest + word) * MIXER, key[1:], key[0])
+            self._note.set(note := context.memory + (digest >> 40 & NOTES - 1) * (8 * NOTE_WORDS))
+            last, more = fn.load(I64, note), fn.load(I64, note + 8)
+            is_known = (last < context.field(Core.STOP)) & (more <= self._room.get())
+            for place, word in enumerate(key, 2):
+                is_known &= fn.load(I64, note + 8 * place).eq(word)
+                fn.store(word, note + 8 * place)
+            self._first_lanes.set(self._lanes.get())
+            with fn.if_(is_known):
+                self._lengthen(more)
+                block.set(last)
+            self._is_whole.set(1)
+        with fn.if_(self._is_whole.get()):
+            fn.store(block.get(), self._note.get())
+            fn.store(self._lanes.get() - self._first_lanes.get(), self._note.get() + 8)
 
     def flush(self) -> None:
         fn = self._context.fn
+        self._is_whole.set(0)
         with fn.if_(self._lanes.get() > 0):
             fn.call(
                 I32, self._function, self._context.core, *[saved.get() for saved in (self._lanes, *self._arguments)]

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Union
 
 I1, I8, I32, I64, F32, F64, PTR, VOID = "i1", "i8", "i32", "i64", "float", "double", "ptr", "void"
+MIXER = 0x2545_F491_4F6C_DD1D  # an odd factor that spreads a word over a digest
 Operand = Union["Value", int, float]
 
 

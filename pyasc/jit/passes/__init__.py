@@ -18,6 +18,7 @@ from .prefetching import plan_prefetches
 from .rereading import reread_rows
 from .residence import keep_resident
 from .scalar_loops import hoist_bounds_checks
+from .skipping import skip_known_blocks
 
 
 class Optimized(NamedTuple):
@@ -40,6 +41,7 @@ def optimize(program: Program) -> Optimized:
         body = defer_copies(body, program)
         body = plan_prefetches(body)
         body = merge_tiles(body, program)
+        body = skip_known_blocks(body, program)
         body = hoist_bounds_checks(body)
     optimized = dataclasses.replace(program, body=body)
     verify(optimized)

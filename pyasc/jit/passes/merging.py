@@ -7,7 +7,6 @@ A run is checked as one long tile, so each further tile needs just a few terms o
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Hashable
 
 from ...ir import ops
@@ -41,7 +40,7 @@ def _nests(body: Body) -> list[Body]:
     return [inner for statement in walk(body) if not isinstance(statement, Fused) for inner in statement.bodies]
 
 
-def _accesses(loop: Fused) -> list[Access]:
+def accesses_of(loop: Fused) -> list[Access]:
     return [*loop.loads, *[dst for dst, _ in loop.stores]]
 
 
@@ -63,7 +62,7 @@ def _can_merge(loop: Fused, fixed: set[Expr]) -> bool:
             and ops.is_plain(access.span.argument)
             and _variables([access.span.address], fixed)
             and not _variables([access.span.lower, access.span.upper], fixed)
-            for access in _accesses(loop)
+            for access in accesses_of(loop)
         )
     )
 
@@ -85,12 +84,8 @@ def _in_gm(statement: Statement) -> list[tuple[Access, bool]]:
 
 def _work(loop: Fused) -> Hashable:
     """Loops that differ in nothing but their tiles, as one for full tiles and one for the tail do, share a run."""
-    arrays = [(access.span.argument, access.dtype.name) for access in _accesses(loop)]
+    arrays = [(access.span.argument, access.dtype.name) for access in accesses_of(loop)]
     return *arrays, *[value.serial for _, value in loop.stores], len(loop.upcoming)
-
-
-def _terms(condition: Scalar) -> list[Expr]:
-    return [expr for expr in postorder([condition], is_leaf=lambda expr: expr.op != "and") if expr.op != "and"]
 
 
 def _source_of(count: Expr, fixed: set[Expr]) -> Expr:
@@ -103,24 +98,39 @@ def _source_of(count: Expr, fixed: set[Expr]) -> Expr:
         count = changing[0]
 
 
-def _merge(loop: Fused, program: Program, fixed: set[Expr]) -> Merge:
-    accesses, count = _accesses(loop), loop.count
-    implied = {term for access in accesses for term in bounds_of(access, access.nbytes(count))}
-    limits = [(access.span.upper - access.span.address) // access.dtype.itemsize for access in accesses]
-    for a, b in itertools.combinations(accesses, 2):
-        if not any(b is dst for dst, _ in loop.stores):
-            continue
-        for x, y in ((a, b), (b, a)):
-            implied.add(are_apart(x, x.nbytes(count), y, y.nbytes(count), program, may_coincide=True))
+def _pairs(loop: Fused) -> list[tuple[Access, Access]]:
+    """Each store with each load and each earlier store."""
+    accesses = accesses_of(loop)
+    return [(a, accesses[place]) for place in range(len(loop.loads), len(accesses)) for a in accesses[:place]]
+
+
+def tile_terms(loop: Fused, program: Program) -> list[Expr]:
+    """The terms of the guard that do not follow from the tile's being within its run's room."""
+    implied = {term for access in accesses_of(loop) for term in bounds_of(access, access.nbytes(loop.count))}
+    implied.update(
+        are_apart(a, a.nbytes(loop.count), b, b.nbytes(loop.count), program, may_coincide=True)
+        for pair in _pairs(loop)
+        for a, b in (pair, pair[::-1])
+    )
+    terms = postorder([loop.guard], is_leaf=lambda expr: expr.op != "and")
+    return [term for term in terms if term.op != "and" and term not in implied]
+
+
+def _room(loop: Fused, program: Program) -> Scalar:
+    limits = [(access.span.upper - access.span.address) // access.dtype.itemsize for access in accesses_of(loop)]
+    for a, b in _pairs(loop):
         gap = gap_between(a, b, program)
         apart = ops.maximum(gap // a.dtype.itemsize, -gap // b.dtype.itemsize)
         limits.append(ops.select(ops.and_(gap == 0, a.dtype.bits == b.dtype.bits), _MOST_LANES, apart))
-    size = _source_of(ops.lift(count), fixed)
-    known = fixed | {size}
+    return functools.reduce(ops.minimum, limits, _MOST_LANES)
+
+
+def _merge(loop: Fused, program: Program, fixed: set[Expr]) -> Merge:
+    size = _source_of(ops.lift(loop.count), fixed)
     return Merge(
-        functools.reduce(ops.minimum, limits, _MOST_LANES),
+        _room(loop, program),
         size,
-        ops.all_of(*[term for term in _terms(loop.guard) if term not in implied and _variables([term], known)]),
+        ops.all_of(*[term for term in tile_terms(loop, program) if _variables([term], fixed | {size})]),
         tuple(_variables([value for _, value in loop.stores], fixed)),
     )
 

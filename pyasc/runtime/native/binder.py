@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import ctypes
 
-from ...jit.llvm.builder import F64, I1, I32, I64, PTR, VOID, Function, Value
+from ...jit.llvm.builder import F64, I1, I32, I64, MIXER, PTR, VOID, Function, Value
 from ...platforms import MAX_BLOCKS
 from .emit import (
-    MIXER,
     Ref,
     class_of,
     drop_all,

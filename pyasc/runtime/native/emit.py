@@ -13,7 +13,6 @@ from .structs import Pool, Settings
 
 Struct = type[ctypes.Structure]
 MICROSECOND, MILLISECOND = 1000, 1000_000
-MIXER = 0x2545_F491_4F6C_DD1D  # an odd factor that spreads a word over a digest
 
 
 class Ref(Value):

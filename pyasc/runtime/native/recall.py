@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...jit.llvm.builder import I1, I32, I64, PTR, Function, Value
-from .emit import MIXER, drop, is_a, item, keep, length_of, return_if, routine, singleton, word
+from ...jit.llvm.builder import I1, I32, I64, MIXER, PTR, Function, Value
+from .emit import drop, is_a, item, keep, length_of, return_if, routine, singleton, word
 
 _FUNCTION, _TABLE = range(2)  # the items of `self`
 _RESULT, _KEYWORDS, _ARGUMENTS = range(3)  # the items of an entry
