@@ -21,7 +21,7 @@ from .pool import are_awake, share
 from .structs import NO_LIMIT, Code, Job, Outcome, Scratch
 
 # The least work that pays for one more thread, when it is spinning and when it must be woken.
-_AWAKE_GRAIN, _ASLEEP_GRAIN = 5 * MICROSECOND // 2, 80 * MICROSECOND
+_AWAKE_GRAIN, _ASLEEP_GRAIN = 4 * MICROSECOND, 80 * MICROSECOND
 _BYTES_PER_BLOCK = 256  # what starting a block costs, in the unit of `Code.cost`
 _KEPT_SCRATCH_BYTES = 64 << 20
 
@@ -47,7 +47,7 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
     start, size = now(fn), job.nbytes + total * _BYTES_PER_BLOCK
     done, ahead, pace = fn.variable(0), fn.variable(_scaled(job.code.cost, size)), fn.variable(0.0, F64)
     time = fn.variable(start)
-    awake = are_awake(job, start, matters=ahead.get() >= 2 * _AWAKE_GRAIN)
+    awake = are_awake(job, start, matters=ahead.get() >= _AWAKE_GRAIN)
     grain = fn.select(awake, _AWAKE_GRAIN, _ASLEEP_GRAIN)
     is_short = job.digest.ne(0) & job.digest.eq(job.code.digest) & (ahead.get() < grain)
     with fn.loop() as (_, end):

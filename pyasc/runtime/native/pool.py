@@ -32,10 +32,9 @@ from .interrupts import TICK, handle_signals
 from .structs import Job, Scratch, Seat
 
 SPIN = 100 * MICROSECOND
-_HEAD_START = 600  # the nanoseconds that a spinning worker takes to join a job and report back
 _OPEN, _AWAITED = 1 << 32, 1 << 33
 _INSIDE = _OPEN - 1
-_CHUNKS_PER_SHARE, _SHORTEST_CHUNK = 32, 2 * MICROSECOND
+_CHUNKS_PER_SHARE, _SHORTEST_CHUNK = 32, 8 * MICROSECOND  # less is not worth moving to another cache
 
 
 class _Lead(ctypes.Structure):
@@ -193,13 +192,11 @@ def share(
     with fn.if_(~borrowing):
         size.set(hire(fn, wanted))
     team, count = size.get(), job.instances - first
-    start, extra = fn.variable(first), count * _HEAD_START // fn.maximum(expected, 4 * _HEAD_START)
     with fn.range(0, team) as index:
-        seat, stop = pool.seats[index], first + extra + ((count - extra) * (index + 1) + team - 1) // team
-        seat.next, seat.stop = start.get(), stop
-        start.set(stop)
-    chunks = fn.minimum(fn.maximum(expected // _SHORTEST_CHUNK, 2 * team), team * _CHUNKS_PER_SHARE)
-    pool.job, pool.code, pool.words, pool.chunk = job, job.code, job.words, fn.maximum(count // chunks, 1)
+        seat = pool.seats[index]
+        seat.next, seat.stop = (first + (count * edge + team - 1) // team for edge in (index, index + 1))
+    chunks = fn.minimum(fn.maximum(expected // _SHORTEST_CHUNK, team), team * _CHUNKS_PER_SHARE)
+    pool.job, pool.code, pool.words, pool.chunk = job, job.code, job.words, (count + chunks - 1) // chunks
     pool.release("team", team)
     pool.release("linger", fn.cast("zext", linger, I64))
     pool.release("gate", _OPEN)
