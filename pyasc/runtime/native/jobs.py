@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...jit.abi import SHARED_BYTES, Core
 from ...jit.llvm.builder import F64, I1, I64, PTR, VOID, Function, Operand, Value
+from . import openmp
 from .blocks import (
     CORE_BYTES,
     core_of,
@@ -17,11 +18,11 @@ from .blocks import (
 )
 from .emit import MICROSECOND, Ref, now, return_if, routine, set_word, the_pool, the_settings
 from .interrupts import set_alarm
-from .pool import are_awake, share
+from .pool import SPIN, share
 from .structs import NO_LIMIT, Code, Job, Outcome, Scratch
 
-# The least work that pays for one more thread, when it is spinning and when it must be woken.
-_AWAKE_GRAIN, _ASLEEP_GRAIN = 4 * MICROSECOND, 80 * MICROSECOND
+# The least work that pays for one more thread: one of ours that spins, one of OpenMP's, and one that must be woken.
+_AWAKE_GRAIN, _BORROWED_GRAIN, _ASLEEP_GRAIN = 4 * MICROSECOND, 9 * MICROSECOND, 80 * MICROSECOND
 _BYTES_PER_BLOCK = 256  # what starting a block costs, in the unit of `Code.cost`
 _KEPT_SCRATCH_BYTES = 64 << 20
 
@@ -35,6 +36,14 @@ def _scaled(factor: Value, count: Value) -> Value:
     return fn.call(I64, "llvm.fptosi.sat.i64.f64", fn.binary("fmul", factor, _real(count)))
 
 
+def _grain(job: Ref, time: Value, awake: Value, expected: Value) -> Value:
+    fn = job.fn
+    grain = fn.variable(fn.select(awake, _AWAKE_GRAIN, _ASLEEP_GRAIN))
+    with fn.if_(expected >= _AWAKE_GRAIN), fn.if_(openmp.borrows(fn, job, time)):  # asking takes a moment
+        grain.set(_BORROWED_GRAIN)
+    return grain.get()
+
+
 @routine(VOID, Job, PTR, hot=True)
 def sweep(fn: Function, job: Ref, core: Value) -> None:
     """Runs each block once. Recent launches predict whether helpers will pay; if they seem not to, the caller starts
@@ -46,9 +55,8 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
         fn.ret()
     start, size = now(fn), job.nbytes + total * _BYTES_PER_BLOCK
     done, ahead, pace = fn.variable(0), fn.variable(_scaled(job.code.cost, size)), fn.variable(0.0, F64)
-    time = fn.variable(start)
-    awake = are_awake(job, start, matters=ahead.get() >= _AWAKE_GRAIN)
-    grain = fn.select(awake, _AWAKE_GRAIN, _ASLEEP_GRAIN)
+    time, awake = fn.variable(start), start - pool.acquire("last_busy") < SPIN  # or should be, as jobs come so closely
+    grain = _grain(job, start, awake, ahead.get())
     is_short = job.digest.ne(0) & job.digest.eq(job.code.digest) & (ahead.get() < grain)
     with fn.loop() as (_, end):
         team = fn.minimum(fn.minimum(threads, total - done.get()), 1 + ahead.get() // grain)

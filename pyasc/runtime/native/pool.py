@@ -170,16 +170,6 @@ def hire(fn: Function, team: Value) -> None:
     fn.ret(team)
 
 
-def are_awake(job: Ref, time: Value, matters: Value) -> Value:
-    """Whether helpers are spinning, or ought to be because jobs come so closely. Asking about OpenMP's takes a moment,
-    so that is done only if it `matters`."""
-    fn = job.fn
-    awake = fn.variable(time - the_pool(fn).acquire("last_busy") < SPIN)
-    with fn.if_(matters & ~awake.get()):
-        awake.set(openmp.borrows(fn, job, time))
-    return awake.get()
-
-
 @routine(F64, Job, PTR, I64, I64, I1, I64, I64, hot=True)
 def share(
     fn: Function, job: Ref, core: Value, first: Value, wanted: Value, linger: Value, expected: Value, time: Value
