@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,8 @@ class _Memo:
         self._table: list[Any] = [None] * _TABLE_LENGTH
         # A partial is the one callable that adds no cost and whose target can change after users have imported it.
         self.front: Any = functools.update_wrapper(functools.partial(self._cached), function)
+        # `help` shows no signature for a partial.
+        self.front.__doc__ = f"{function.__name__}{inspect.signature(function)}\n\n{inspect.getdoc(function)}"
         vars(self.front)["__reduce_ex__"] = lambda protocol: function.__qualname__  # it pickles by name
 
     def go_native(self) -> None:

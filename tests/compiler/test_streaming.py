@@ -1,5 +1,7 @@
 """Launches whose arrays exceed the cache store in another way. Here the cache is said to be tiny."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -49,3 +51,35 @@ def test_prefetching_a_sum_changes_nothing():
 @pytest.mark.parametrize("seed", range(7000, 7012, 2))
 def test_random_kernels_agree(seed):
     assert trial(seed) == 0
+
+
+@pyasc.kernel
+def move_tiles(x, y, tiles, rows, nbytes, x_pitch, y_pitch):
+    x_gm, y_gm = kernels.global_tensor(x), kernels.global_tensor(y)
+    local = more_kernels.scratch(pyasc.TPipe(), pyasc.uint8, 65536)
+    for tile in range(tiles):
+        inward, outward = (rows, nbytes, x_pitch - nbytes, 0, 0), (rows, nbytes, 0, y_pitch - nbytes, 0)
+        pyasc.DataCopyPad(local, x_gm[tile * nbytes :], pyasc.DataCopyExtParams(*inward), pyasc.DataCopyPadExtParams())
+        pyasc.DataCopyPad(y_gm[tile * nbytes :], local, pyasc.DataCopyExtParams(*outward))
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 2**40])
+@pytest.mark.parametrize("nbytes", [31, 32, 33, 64, 100, 128, 256, 300, 2048, 2049])
+def test_strided_tiles_of_every_width_and_alignment(nbytes, cache_bytes, monkeypatch):
+    """The arrays end with the last row, or within it, where the rest is padding."""
+    monkeypatch.setattr(launcher().settings, "cache_bytes", cache_bytes)
+    for shift, gap, missing in itertools.product((0, 1, 16), (0, 7, 64), (0, 5)):
+        x_pitch, y_pitch = 2 * nbytes + 3, 2 * nbytes + gap
+        x, memory = random((9, x_pitch), np.uint8, 1), np.zeros(9 * y_pitch + 128, np.uint8)
+        start, expected = -memory.ctypes.data % 64 + shift, memory.copy()
+        expected[start : start + 9 * y_pitch].reshape(9, -1)[:, : 2 * nbytes] = x[:, : 2 * nbytes]
+        stop = start + 9 * y_pitch - gap - missing
+        expected[stop:] = 0
+        move_tiles[1](x.ravel()[: x.size - 3 - missing], memory[start:stop], 2, 9, nbytes, x_pitch, y_pitch)
+        np.testing.assert_array_equal(memory, expected)
+
+
+def test_prefetching_rows_changes_nothing():
+    x, weight, out = random((7, 333), np.float32, 1), random(333, np.float32, 2), guarded((7, 333), np.float32)
+    kernels.rms_norm_kernel[2](x, weight, out, 7, 333, 4, 1e-6)
+    check(out, x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-6) * weight, rtol=1e-5)

@@ -320,6 +320,34 @@ def test_changes_to_host_values_take_effect_at_the_next_launch(monkeypatch):
     assert value() == 202223
 
 
+def test_a_change_is_seen_wherever_its_name_moves(monkeypatch):
+    class Base:
+        bias = 1
+
+    class Knobs(Base):
+        spare, bias = 0, 2
+
+    @pyasc.kernel
+    def constant(result):
+        gm(result).SetValue(0, Knobs.bias + abs(-10 * GAIN))
+
+    def value():
+        y = ints(1)
+        constant[1](y), constant[1](y), constant[1](y)
+        return y[0]
+
+    assert value() == 22
+    del Knobs.spare, Knobs.bias
+    assert value() == 21
+    Knobs.spare, Knobs.bias = 2, 3
+    assert value() == 23
+    monkeypatch.delitem(globals(), "GAIN")
+    monkeypatch.setitem(globals(), "GAIN", 4)
+    assert value() == 43
+    monkeypatch.setitem(globals(), "abs", lambda number: number)
+    assert value() == -37
+
+
 def test_a_warm_launch_runs_no_python_and_leaks_nothing():
     torch = pytest.importorskip("torch")
     if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):

@@ -1,3 +1,9 @@
+import copy
+import inspect
+import pickle
+import pydoc
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -207,3 +213,40 @@ def test_a_result_is_not_remembered_if_the_platform_changed_meanwhile():
         assert [cores(), cores()] == [40, 40]
     finally:
         pyasc.set_platform("Ascend910B1")
+
+
+@pytest.fixture
+def launched():
+    """From the first launch on, native code answers repeated calls."""
+    pyasc.ops.add(np.ones(8, np.float32), np.ones(8, np.float32))
+
+
+def test_repeated_calls_are_told_apart(launched):
+    calls = [
+        ((total, dtype, *args), kwargs)
+        for total in (0, 1, 1000, 2**40, 2**62, 2**62 + 64, np.int64(77), *range(5000, 5300))
+        for dtype in (np.float32, np.float16)
+        for args, kwargs in (((), {}), ((4,), {}), ((), {"depth": 4}), ((), {"cores": 4}), ((), {"buffers": 4}))
+    ]
+    for args, kwargs in calls * 2:
+        assert tiling.even(*args, **kwargs) == inspect.unwrap(tiling.even)(*args, **kwargs)
+    for _ in range(2):
+        assert tiling.even(8, np.float32).num_blocks == 1
+        with pytest.raises(TypeError):
+            tiling.even(8.0, np.float32)
+
+
+def test_repeated_calls_follow_the_platform_and_leak_nothing(launched):
+    total = 1 << 20
+    assert [tiling.balanced(total, np.float32)[0] for _ in range(2)] == [48, 48]
+    pyasc.set_platform("Ascend910B4")
+    result = tiling.balanced(total, np.float32)
+    references = sys.getrefcount(result)
+    assert {tiling.balanced(total, np.float32)[0] for _ in range(100)} == {40}
+    assert sys.getrefcount(result) == references
+
+
+def test_a_tiling_is_still_like_a_function(launched):
+    assert pickle.loads(pickle.dumps(tiling.even)) is tiling.even is copy.deepcopy(tiling.even)
+    assert list(inspect.signature(tiling.even).parameters)[:2] == ["total", "dtype"]
+    assert all(words in pydoc.render_doc(tiling.even) for words in ("even(total", "Equal shares"))

@@ -171,3 +171,17 @@ def test_saturation_switches_set_at_run_time(on, engine):
     assert_same(sums, [65504 - 30000 if on else np.inf])
     assert_same(narrow, [127, -128] if on else [44, 126])
     assert_same(words, [32767 if on else 60000 - 65536, 29995])
+
+
+@pytest.mark.parametrize("count", [1, 8, 17, 32, 1000])
+def test_subnormals_round_to_bfloat16_among_ordinary_values(count):
+    """Some CPUs have an instruction for this, which takes them for zero."""
+    rng = np.random.default_rng(count)
+    tiny = (rng.integers(0, 2**7, count) << 16 | rng.choice([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF], count)).astype("u4")
+    values = np.where(np.arange(count) % 37 < 3, tiny.view(np.float32), rng.standard_normal(count, np.float32))
+    values[1::2] *= -1
+    values[5::41] = np.nan
+    result = np.zeros(count, ml_dtypes.bfloat16)
+    _, result = run(lambda x, y: pyasc.Cast(y, x, RoundMode.CAST_RINT, count), values, result)
+    assert_same(result, values.astype(ml_dtypes.bfloat16))
+    assert_same(pyasc.ops.cast(values, pyasc.bfloat16), result)
