@@ -31,12 +31,13 @@ class Writer:
         self.kept = (self.dtype, self.dtype, pick(MOVABLE), pick(("int32", "int16", "float32")))
         self.tiles = []  # queue tensors whose first `n` elements are written
         self.plainness = pick((0.5, 0.9, 1.0))  # plain kernels fuse, and odd ones test that the rest do not
+        self.streams = seed % 5 == 4  # it computes from tile to tile, so that its tiles merge
 
     def chance(self, probability):
         return self.random.random() < probability
 
     def is_plain(self):
-        return self.chance(self.plainness)
+        return self.chance(self.plainness) or self.streams
 
     def roomy(self, dtype):
         """Integer buffers are seen through every integer type."""
@@ -55,7 +56,7 @@ class Writer:
         return sorted({*self.kept, *integers})
 
     def operand(self, dtype, count):
-        use_tile = dtype == self.dtype and count == "n" and self.tiles and self.chance(0.6)
+        use_tile = dtype == self.dtype and count == "n" and self.tiles and (self.chance(0.6) or self.streams)
         return self.random.choice(self.tiles) if use_tile else self.roomy(dtype)
 
     def fill(self, code, dtype, dst=None):
@@ -90,7 +91,7 @@ class Writer:
         return re.sub(r"\{(\w+)\}", lambda match: fixed.get(match[1]) or fields[match[1]](), code)
 
     def instruction(self, templates, dst=None):
-        dtype = self.dtype if dst or self.chance(0.7) else self.random.choice(self.dtypes())
+        dtype = self.dtype if dst or self.streams or self.chance(0.7) else self.random.choice(self.dtypes())
         fitting = [template for template in templates if dtype in template.dtypes]
         return self.fill(self.random.choice(fitting).code, dtype, dst) if fitting else "pass"
 
