@@ -52,17 +52,17 @@ def set_platform(name: str | Platform) -> None:
 
 
 def memoized(function: _Function) -> _Function:
-    """Remembers a function's results until the platform changes."""
+    """Remembers a function's results until the platform changes. It takes no keywords."""
 
     @functools.wraps(function)
-    def compute(*args: Any, **kwargs: Any) -> Any:
+    def compute(*args: Any) -> Any:
         while True:  # another thread may change the platform meanwhile
             platform = current
-            result = function(*args, **kwargs)
+            result = function(*args)
             if platform is current:
                 return result
 
-    return cast(_Function, _memos.memoize(compute))
+    return cast(_Function, _memos.Memo(compute))
 
 
 def find_platform(name: str | Platform) -> Platform:

@@ -151,6 +151,11 @@ def same(a: Scalar, b: Scalar) -> bool:
     return a is b or (not isinstance(a, Expr) and not isinstance(b, Expr) and bool(a == b))
 
 
+def variables_in(values: Iterable[Scalar], known: Container[Expr] = ()) -> list[Var]:
+    """Those that the values depend on, other than through what is `known`."""
+    return [expr for expr in postorder(values, known) if isinstance(expr, Var)]
+
+
 def postorder(
     roots: Iterable[Scalar], known: Container[Expr] = (), is_leaf: Callable[[Expr], bool] | None = None
 ) -> Iterator[Expr]:

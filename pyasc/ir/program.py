@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .dtypes import uint64
-from .expr import Expr, Var, postorder
+from .expr import Expr, Scalar, Var, postorder
 from .memory import GM
 from .signature import Options
-from .statements import Body, Primitive, Signal, Statement, Store, Wait, parts, walk
+from .statements import Assign, Body, If, Leave, Loop, Primitive, Signal, Statement, Store, Wait, parts, walk
 
 
 def _takes_bits(expr: Expr) -> bool:
@@ -32,6 +32,37 @@ class Program:
 
     def statements(self) -> list[Statement]:
         return list(walk(self.body))
+
+    @property
+    def fixed(self) -> set[Expr]:
+        """The variables that are the same throughout a launch."""
+        return {*self.words, self.block_count}
+
+    @property
+    def is_predictable(self) -> bool:
+        """Whether its scalar arguments and sizes decide how much work it does, whatever its arrays hold."""
+        statements = self.statements()
+        loaded: set[Expr] = {statement.result for statement in statements if statement.result is not None}
+
+        def is_loaded(*values: Scalar) -> bool:
+            return not loaded.isdisjoint(postorder(values))
+
+        known = 0
+        while known < len(loaded):
+            known = len(loaded)
+            for statement in statements:
+                if isinstance(statement, Assign):
+                    loaded.update(variable for variable, value in statement.pairs if is_loaded(value))
+                elif isinstance(statement, If) and is_loaded(statement.condition):
+                    inner = list(walk([statement]))
+                    if any(isinstance(part, Loop | Leave | Primitive) for part in inner):
+                        return False
+                    loaded.update(pair[0] for part in inner if isinstance(part, Assign) for pair in part.pairs)
+        lengths = [statement.trips for statement in statements if isinstance(statement, Loop)]
+        lengths += [
+            length for statement in statements if isinstance(statement, Primitive) for length in statement.shape
+        ]
+        return not is_loaded(*lengths)
 
     def may_wrap(self, word: int) -> bool:
         """Whether the word's sign means nothing: the kernel takes it as a pattern of bits, or has no use for it."""

@@ -15,15 +15,14 @@ from ..ir.statements import Assign, parts
 ENTRY = "pyasc_block"
 FAULT_VALUES = 6
 SHARED_BYTES = SHARED.nbytes
-# A thread's memory starts with notes, which begin as zeros and last from one launch to the next, whatever its kernel.
-NOTES, NOTE_WORDS, NOTE_KEY_WORDS = 8, 32, 28
+BOOKMARKS, BOOKMARK_WORDS = 8, 32
 
 
 class Core(IntEnum):
     ARGUMENTS = 0  # pointer to the argument words
     BLOCK = 1  # this instance's index, below BLOCKS * instances_per_block
     BLOCKS = 2  # the launch's block count
-    MEMORY = 3  # pointer to `memory_bytes` private bytes, 4096-aligned, of any contents after the notes
+    MEMORY = 3  # pointer to `memory_bytes` private bytes, 4096-aligned, of any contents after the bookmarks
     SHARED = 4  # pointer to SHARED_BYTES of the launch, zeroed before it; only for kernels that wait
     LIMIT = 5  # pointer to a word that loops poll: a block above its value calls POLL
     STREAMING = 6  # nonzero when the launch's arrays exceed the cache, so stores should bypass it
@@ -48,17 +47,28 @@ class Status(IntEnum):
     STUCK = 4  # was resumed, but its wait is not over
 
 
+class Bookmark(IntEnum):
+    """The words that say how far some blocks took a run of tiles. A thread's bookmarks begin as zeros, and last from
+    one launch to the next, whatever its kernel."""
+
+    LAST_BLOCK = 0
+    LANES = 1  # that the blocks after the first added
+    KERNEL = 2  # a digest of its program
+    FIRST_BLOCK = 3
+    KEY = 4  # from here on, the values of its `Skip`
+
+
 class Layout:
-    """A core's private memory: the notes, each space, then a mirror of them all, then the variables of a waiting block.
+    """A core's private memory: the bookmarks, each space, a mirror of them all, and a waiting block's variables.
 
     Vector code may read and rewrite up to SLACK bytes past a space. The mirror holds the results of an instruction
     whose destination overlaps its sources.
     """
 
     SLACK = 512
-    # Half a page, which suits UB too: large arrays start near a page's start, and a load waits for a recent store that
+    # Of UB. Keep it at half a page: large arrays start near a page's start, and a load waits for a recent store that
     # has the same place in another page.
-    START = 8 * NOTES * NOTE_WORDS
+    START = 8 * BOOKMARKS * BOOKMARK_WORDS
 
     def __init__(self, program: Program) -> None:
         statements = program.statements()

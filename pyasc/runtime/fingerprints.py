@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import _memos
 from . import layouts
 from .arrays import is_tensor
 from .dynamo import hidden_from_dynamo
@@ -55,7 +54,6 @@ of: Callable[..., Hashable | None] = _in_python
 def _native(torch: Any) -> Callable[..., Hashable | None]:
     if not (layouts.objects_are_as_expected() and layouts.arrays_are_as_expected()):
         return _in_python
-    _memos.go_native(lambda *state: launcher().function("recall", state))
     layout = torch and layouts.torch_layout(torch)
     of_torch = (
         (torch.Tensor, torch.nn.Parameter, ctypes.addressof(layout), torch.is_grad_enabled) if layout else (None,) * 4

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
-from .. import _switches, platforms
+from .. import _memos, _switches, platforms
 from ..errors import CompileError, KernelError, LaunchError
 from ..ir.program import Program
 from ..ir.signature import Options
@@ -20,7 +20,7 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
-from . import fingerprints, rehearsal
+from . import fingerprints, layouts, rehearsal
 from .arguments import Binding, Parameters
 from .compiled import Compiled
 from .dynamo import hidden_from_dynamo
@@ -211,6 +211,8 @@ class Kernel:
         native = launcher()
         native.share_threads_with_torch()
         fingerprints.go_native()
+        if layouts.objects_are_as_expected():
+            _memos.go_native(lambda *state: native.function("recall", state))
         self._plan(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
         native.submit(
@@ -265,7 +267,8 @@ class Kernel:
 
 
 if not TYPE_CHECKING:
-    Kernel.__getitem__ = Kernel._subscribe  # the slot: each kernel has its own, so a warm launch runs no Python
+    # The slot: each kernel has its own, so a warm launch runs no Python. A subclass reaches it through `super()`.
+    Kernel.__getitem__ = Kernel._subscribe
 
 
 def _simulation() -> Simulation | None:

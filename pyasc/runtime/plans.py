@@ -21,7 +21,7 @@ from .arrays import Memory, find_memory
 from .compiled import Compiled
 from .constants import ConstExpr, is_compared_by_identity, record_fields, sameness_test
 from .native import structs
-from .native.structs import MAX_STEPS, Constant, Expect, Fetch, Step
+from .native.structs import MAX_STEPS, Expect, Fetch, Step, Watched
 
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DLPACK_BFLOAT = 4
@@ -73,7 +73,7 @@ def _holds_only_integers(record: Argument) -> bool:
 
 class _Writer:
     def __init__(self, written: set[int]) -> None:
-        self.constants: list[Constant] = []
+        self.watched: list[Watched] = []
         self.steps: list[Step] = []
         self.referents: list[Any] = []
         self._written, self._word, self._room = written, 0, MAX_STEPS
@@ -160,14 +160,14 @@ class _Writer:
     def entry(self, mapping: dict[str, Any], key: str, value: Any) -> None:
         place = next((at for at, other in enumerate(list(mapping)) if other is key), -1)
         wanted = 0 if value is MISSING else self.address(value)
-        self.constants.append(Constant(self.address(mapping), self.address(key), place, wanted))
+        self.watched.append(Watched(self.address(mapping), self.address(key), place, wanted))
 
     def watch(self, watch: Watch) -> None:
         """Checks natively what there is room for and is simple, and calls Python for the rest."""
         rest = Watch()
 
         def has_room() -> bool:
-            return self._room > _LONGEST_WATCHED_LIST + 2
+            return self._room > _LONGEST_WATCHED_LIST + 3
 
         for mapping, key, value in watch.items:
             if type(mapping) is dict:
@@ -176,7 +176,7 @@ class _Writer:
                 rest.items.append((mapping, key, value))
         for holder, name, value in watch.attributes:
             if slot := layouts.slot_of(holder, name, value):
-                self.constants.append(Constant(self.address(holder), 0, slot, self.address(value)))
+                self.watched.append(Watched(self.address(holder), 0, slot, self.address(value)))
             elif (namespace := layouts.namespace_of(holder, name, value)) is not None:
                 self.entry(namespace, sys.intern(name), value)
             elif value is not MISSING and has_room():
@@ -189,7 +189,9 @@ class _Writer:
                     self._same(place, item)
             elif type(container) is dict and len(container) <= _LONGEST_WATCHED_LIST and has_room():
                 keys = items[: len(items) // 2]
-                self._step(self.fixed(container), Expect.SIZED, dict, number=len(keys))
+                order = self._result(tuple, self._same(self.fixed(container), container))
+                for place, key in self._parts(order, tuple(keys)):
+                    self._same(place, key)
                 for key, value in zip(keys, items[len(keys) :], strict=True):
                     self.entry(container, key, value)
             else:
@@ -226,10 +228,10 @@ def make_plan(
     header = structs.Plan(
         shape.positional,
         writer.address(shape.keywords) if shape.keywords else 0,
-        len(writer.constants),
+        len(writer.watched),
         len(writer.steps),
         ctypes.cast(compiled.address, ctypes.POINTER(structs.Code)),
         id(compiled),
         writer.address(stream_class) if stream_class else 0,
     )
-    return Plan(b"".join(map(bytes, [header, *writer.constants, *writer.steps])), compiled, shape, writer.referents)
+    return Plan(b"".join(map(bytes, [header, *writer.watched, *writer.steps])), compiled, shape, writer.referents)

@@ -348,6 +348,22 @@ def test_a_change_is_seen_wherever_its_name_moves(monkeypatch):
     assert value() == -37
 
 
+def test_reordering_a_dict_takes_effect():
+    digits = {"a": 1, "b": 2}
+
+    @pyasc.kernel
+    def spell(result):
+        first, second = digits.values()
+        gm(result).SetValue(0, 10 * first + second)
+
+    y = ints(1)
+    for expected in (12, 21, 12):
+        spell[1](y), spell[1](y)
+        assert y[0] == expected
+        name = next(iter(digits))
+        digits[name] = digits.pop(name)
+
+
 def test_a_warm_launch_runs_no_python_and_leaks_nothing():
     torch = pytest.importorskip("torch")
     if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):

@@ -204,3 +204,22 @@ def test_a_bad_thread_count_in_the_environment(tmp_path):
 def test_the_launcher_compiles_for_aarch64(monkeypatch):
     monkeypatch.setattr(target, "host", lambda: target.Target("aarch64-unknown-linux-gnu", "generic", "+neon"))
     assert module.object_code()[18:20] == b"\xb7\0"  # ELF's number for the machine
+
+
+def sums(result, source, limit, form: pyasc.ConstExpr[str]):
+    loaded, total = gm(source).GetValue(0), 0
+    if form == "by branch" and loaded > 0:
+        limit *= 1000
+    for step in range(loaded if form == "by count" else limit):
+        if form == "by break" and step == loaded:
+            break
+        total += loaded if loaded > 0 else step
+    gm(result).SetValue(0, total)
+
+
+@pytest.mark.parametrize("form", ["fixed", "by count", "by branch", "by break"])
+def test_only_work_that_the_scalars_decide_is_taken_to_repeat(form):
+    """Otherwise a long launch after short ones would stay on one thread."""
+    kernel = pyasc.kernel(sums)
+    program = kernel._trace(kernel._bind((ints(1), ints(1), 1, form), {})).program
+    assert program.is_predictable == (form == "fixed")

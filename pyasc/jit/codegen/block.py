@@ -9,7 +9,7 @@ from functools import singledispatchmethod
 
 from ...ir import ops
 from ...ir.dtypes import int32
-from ...ir.expr import Scalar, Var, postorder
+from ...ir.expr import Expr, Scalar, variables_in
 from ...ir.faults import DEADLOCK, OUTPUT, code_of
 from ...ir.memory import GM, Access, Span
 from ...ir.printer import format_program
@@ -52,10 +52,8 @@ from .runs import Run
 _FEW_TRIPS = 64  # not worth the time that vectorizing takes
 
 
-def _checks_only(statement: Statement, fixed: set[Var]) -> bool:
-    return isinstance(statement, Check) and not any(
-        isinstance(expr, Var) for expr in postorder(parts(statement), fixed)
-    )
+def _checks_only(statement: Statement, fixed: set[Expr]) -> bool:
+    return isinstance(statement, Check) and not variables_in(parts(statement), fixed)
 
 
 class BlockWriter(Context):
@@ -84,7 +82,7 @@ class BlockWriter(Context):
 
     def write(self) -> None:
         fn, program = self.fn, self._program
-        fixed = {*program.words, program.block_count}
+        fixed = program.fixed
         for invariant in invariants(program.body, lambda variable: variable not in fixed):
             self.scalar(invariant)
         # Leading checks of the arguments alone come out the same for every block.

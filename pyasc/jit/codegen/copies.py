@@ -56,7 +56,7 @@ def _copy(context: Context, copy: Copy, code: Value) -> None:
     fn, dst, src = context.fn, copy.dst, copy.src
     nbytes, done = context.scalar(dst.nbytes(copy.shape[-1])), fn.label()
     if len(copy.shape) > 1 and GM in (dst.span.space, src.span.space) and not copy.atomic:
-        with context.if_(tiles.is_plain(copy)):
+        with context.if_(tiles.can_move(copy)):
             tiles.move(context, copy)
             fn.jump(done)
     with context.rows(copy.shape[:-1]) as row:

@@ -98,14 +98,14 @@ def _narrow(fn: Function, x: Value) -> Value:
     width, registers = split(x.type)[1], _registers(fn, x)
     both = fn.call(vector("bfloat", 32), "llvm.x86.avx512bf16.cvtne2ps2bf16.512", registers[-1], registers[0])
     result = fn.variable(fn.shuffle(fn.cast("bitcast", both, vector("i16", 32)), None, range(width)))
-    low, high = (
+    subnormal = [
         fn.call(vector(I1, 16), "llvm.x86.avx512.fpclass.ps.512", register, fn.value(_SUBNORMAL, I32))
         for register in (registers[0], registers[-1])
-    )
-    with fn.if_(fn.cast("bitcast", low | high, "i16").ne(0), likely=False):
+    ]
+    with fn.if_(fn.cast("bitcast", subnormal[0] | subnormal[1], "i16").ne(0), likely=False):
         bits = fn.cast("bitcast", x, vector(I32, width))
         rounded = fn.cast("trunc", (bits + 0x7FFF + (bits >> 16 & 1)) >> 16, result.type)
-        result.set(fn.select(fn.shuffle(low, high, range(width)), rounded, result.get()))
+        result.set(fn.select(fn.shuffle(subnormal[0], subnormal[1], range(width)), rounded, result.get()))
     return result.get()
 
 

@@ -71,6 +71,7 @@ class LaneLoop:
         is_light = not reductions and len(dtypes) <= _LIGHT_NODES and all(a.span.space is GM for a in accesses)
         self.width = _width(min(target.vector_bytes, 32) if is_light else target.vector_bytes, dtypes, accesses)
         # Two registers of float32 pack into one of 16-bit results with fewer shuffles than each would alone.
+        # Half has no instruction for two at once, so where one fills 32 bytes, joining them only adds a shuffle.
         narrow = [dst.dtype for dst, _ in stores if dst.dtype.bits == 16]
         is_wide_enough = self.width >= 16 and all(dtype is float16 for dtype in narrow)
         packs = not reductions and narrow and float32 in dtypes and not is_wide_enough

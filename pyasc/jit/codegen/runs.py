@@ -9,7 +9,7 @@ from ...ir import ops
 from ...ir.dtypes import bool_, int64, integer
 from ...ir.expr import Expr, Scalar, Var
 from ...ir.statements import Fused, Skip
-from ..abi import NOTE_WORDS, NOTES, Core
+from ..abi import BOOKMARK_WORDS, BOOKMARKS, Bookmark, Core
 from ..llvm.builder import I1, I32, I64, MIXER, PTR, Value, Variable
 from ..passes.merging import accesses_of
 from .context import Context
@@ -42,7 +42,7 @@ class Run:
         places = {tuple((ops.lift(at).serial, size) for at, size in step): place for place, step in enumerate(steps)}
         self._ends = {place: fn.variable(0) for place in places.values()}
         self._sizes = [access.dtype.itemsize for access in accesses_of(first)]
-        self._note, self._first_lanes = fn.variable(0, PTR), fn.variable(0)
+        self._bookmark, self._first_lanes = fn.variable(0, PTR), fn.variable(0)
         self._is_whole = fn.variable(0, I1)  # whether nothing has been flushed since the first block
         types = [PTR] * (len(accesses_of(first)) + len(first.upcoming))
         types += [type_of(parameter.dtype) for parameter in self._parameters.values()]
@@ -111,25 +111,29 @@ class Run:
             end.set(end.get() + lanes * self._sizes[place])
 
     def skip(self, skip: Skip, block: Variable, kernel: int) -> None:
-        """A note has a block, the lanes added since the first block, the kernel, that first block and the key."""
+        """After the first block, jumps to a bookmark that fits. Then keeps it up to date while the run is whole."""
         context, fn = self._context, self._context.fn
-        with context.if_(self._note.get().eq(0), likely=False):
-            key = [fn.value(kernel), block.get(), *[context.scalar(_bits(value)) for value in skip.key]]
-            digest = functools.reduce(lambda digest, word: (digest + word) * MIXER, key[1:], key[0])
-            self._note.set(note := context.memory + (digest >> 40 & NOTES - 1) * (8 * NOTE_WORDS))
-            last, more = fn.load(I64, note), fn.load(I64, note + 8)
-            is_known = (last < context.field(Core.STOP)) & (more <= self._room.get())
-            for place, word in enumerate(key, 2):
-                is_known &= fn.load(I64, note + 8 * place).eq(word)
-                fn.store(word, note + 8 * place)
+
+        def at(word: int) -> Value:
+            return self._bookmark.get() + 8 * word
+
+        with context.if_(self._bookmark.get().eq(0), likely=False):
+            identity = [fn.value(kernel), block.get(), *[context.scalar(_bits(value)) for value in skip.key]]
+            digest = functools.reduce(lambda digest, word: (digest + word) * MIXER, identity)
+            self._bookmark.set(context.memory + (digest >> 40 & BOOKMARKS - 1) * (8 * BOOKMARK_WORDS))
+            last, lanes = fn.load(I64, at(Bookmark.LAST_BLOCK)), fn.load(I64, at(Bookmark.LANES))
+            fits = (last < context.field(Core.STOP)) & (lanes <= self._room.get())
+            for word, value in enumerate(identity, Bookmark.KERNEL):
+                fits &= fn.load(I64, at(word)).eq(value)
+                fn.store(value, at(word))
             self._first_lanes.set(self._lanes.get())
-            with fn.if_(is_known):
-                self._lengthen(more)
+            with fn.if_(fits):
+                self._lengthen(lanes)
                 block.set(last)
             self._is_whole.set(1)
         with fn.if_(self._is_whole.get()):
-            fn.store(block.get(), self._note.get())
-            fn.store(self._lanes.get() - self._first_lanes.get(), self._note.get() + 8)
+            fn.store(block.get(), at(Bookmark.LAST_BLOCK))
+            fn.store(self._lanes.get() - self._first_lanes.get(), at(Bookmark.LANES))
 
     def flush(self) -> None:
         fn = self._context.fn

@@ -16,17 +16,18 @@ from ..llvm.builder import I1, I64, Function, Operand, Value, vector
 from .context import Context
 from .streams import CACHE_LINE
 
-_LEAST_BYTES, _MOST_BYTES, _ROWS_AHEAD = 32, 2048, 4
+_LEAST_BYTES, _MOST_BYTES = 32, 2048
+_ROWS_AHEAD, _ENDS_AHEAD = 4, 16  # in rows: how far ahead whole rows are prefetched, or just their ends
 _LEAST_STREAMED_BYTES = 4 * CACHE_LINE  # of a row that starts or ends within a line
 
 
-def _in_gm(copy: Copy) -> Access:
+def _side_in_gm(copy: Copy) -> Access:
     return copy.dst if copy.dst.span.space is GM else copy.src
 
 
-def is_plain(copy: Copy) -> Scalar:
-    """Whether `move` can do it: no row needs clipping."""
-    gm, nbytes = _in_gm(copy), copy.dst.nbytes(copy.shape[-1])
+def can_move(copy: Copy) -> Scalar:
+    """Whether the rows are short, and none needs clipping."""
+    gm, nbytes = _side_in_gm(copy), copy.dst.nbytes(copy.shape[-1])
     is_inside = ops.within(gm.span.address, 0, gm.span.upper - gm.extent(copy.shape))
     return ops.and_(is_inside, ops.within(nbytes, _LEAST_BYTES, _MOST_BYTES))
 
@@ -65,12 +66,12 @@ def stream_row(fn: Function, dst: Value, src: Value, nbytes: Value) -> None:
 
 def move(context: Context, copy: Copy) -> None:
     """Each case has a loop of its own: the fewer instructions a row takes, the more rows the CPU waits for at once."""
-    fn, gm, nbytes = context.fn, _in_gm(copy), context.scalar(copy.dst.nbytes(copy.shape[-1]))
+    fn, gm, nbytes = context.fn, _side_in_gm(copy), context.scalar(copy.dst.nbytes(copy.shape[-1]))
     accesses = (copy.dst, copy.src, *copy.upcoming)
-    starts, ahead = [context.pointer(access.span) for access in accesses], context.scalar(_ROWS_AHEAD * gm.strides[-1])
+    starts, pitch = [context.pointer(access.span) for access in accesses], context.scalar(gm.strides[-1])
     done = fn.label()
 
-    def rows(condition: Value, move_row: Callable[[Value, Value], None], is_large: bool = True) -> None:
+    def finish_if(condition: Value, move_row: Callable[[Value, Value], None], is_large: bool = True) -> None:
         with context.if_(condition):
             with context.rows(copy.shape[:-1]) as row:
                 dst, src, *upcoming = [
@@ -83,18 +84,18 @@ def move(context: Context, copy: Copy) -> None:
             fn.jump(done)
 
     def through_cache(dst: Value, src: Value) -> None:
-        _prefetch_row(fn, (dst if gm is copy.dst else src) + ahead, nbytes, soon=True)
+        _prefetch_row(fn, (dst if gm is copy.dst else src) + pitch * _ROWS_AHEAD, nbytes, soon=True)
         _move_row(fn, dst, src, nbytes)
 
     def ragged(dst: Value, src: Value) -> None:
         for end in (dst, dst + nbytes):  # only the lines that are written in part will be read
-            fn.prefetch(end + 4 * ahead)
+            fn.prefetch(end + pitch * _ENDS_AHEAD)
         stream_row(fn, dst, src, nbytes)
 
-    rows(context.field(Core.STREAMING).eq(0), lambda dst, src: _move_row(fn, dst, src, nbytes), is_large=False)
+    finish_if(context.field(Core.STREAMING).eq(0), lambda dst, src: _move_row(fn, dst, src, nbytes), is_large=False)
     if gm is copy.dst and context.unit.target.is_x86:
         spread = functools.reduce(operator.or_, map(context.scalar, gm.strides), _place_in_line(starts[0]) | nbytes)
-        rows((spread & CACHE_LINE - 1).eq(0), lambda dst, src: _stream_lines(fn, dst, src, 0, nbytes))
-        rows(nbytes >= _LEAST_STREAMED_BYTES, ragged)
-    rows(fn.value(1, I1), through_cache)
+        finish_if((spread & CACHE_LINE - 1).eq(0), lambda dst, src: _stream_lines(fn, dst, src, 0, nbytes))
+        finish_if(nbytes >= _LEAST_STREAMED_BYTES, ragged)
+    finish_if(fn.value(1, I1), through_cache)
     fn.place(done)

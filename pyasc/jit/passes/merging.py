@@ -10,7 +10,7 @@ import functools
 from collections.abc import Hashable
 
 from ...ir import ops
-from ...ir.expr import Expr, Scalar, Var, postorder
+from ...ir.expr import Expr, Scalar, postorder, variables_in
 from ...ir.memory import GM, Access
 from ...ir.program import Program
 from ...ir.statements import Body, Flush, Fused, If, Loop, Merge, Statement, altered, rewrite, walk
@@ -25,14 +25,14 @@ _MOST_LANES = 2**18  # so that a run ends, and its block polls, within milliseco
 def merge_tiles(body: Body, program: Program) -> Body:
     if program.waits:
         return body
-    fixed: set[Expr] = {*program.words, program.block_count}
+    fixed = program.fixed
     loops = [
         loop
         for nest in (body, *_nests(body))
         for loop in nest
         if isinstance(loop, Fused) and _can_merge(loop, fixed) and _is_undisturbed(loop, nest, nest is body)
     ]
-    merged = {loop: _merge(loop, program, fixed) for loop in loops if _work(loop) == _work(loops[0])}
+    merged = {loop: _merge(loop, program, fixed) for loop in loops if _formula(loop) == _formula(loops[0])}
     return _Rewriter(program, merged).body(body, False) if merged else body
 
 
@@ -44,10 +44,6 @@ def accesses_of(loop: Fused) -> list[Access]:
     return [*loop.loads, *[dst for dst, _ in loop.stores]]
 
 
-def _variables(values: list[Scalar], known: set[Expr]) -> list[Var]:
-    return [expr for expr in postorder(values, known) if isinstance(expr, Var)]
-
-
 def _can_merge(loop: Fused, fixed: set[Expr]) -> bool:
     values = [value for _, value in loop.stores]
     return (
@@ -55,13 +51,13 @@ def _can_merge(loop: Fused, fixed: set[Expr]) -> bool:
         and not loop.reductions
         and ops.lift(loop.count).high >= _LEAST_LANES
         and not any(expr.op == "position" for expr in postorder(values))
-        and not any(variable.varies for variable in _variables(values, fixed))
+        and not any(variable.varies for variable in variables_in(values, fixed))
         and all(
             access.span.space is GM
             and access.dtype.bits >= 8
             and ops.is_plain(access.span.argument)
-            and _variables([access.span.address], fixed)
-            and not _variables([access.span.lower, access.span.upper], fixed)
+            and variables_in([access.span.address], fixed)
+            and not variables_in([access.span.lower, access.span.upper], fixed)
             for access in accesses_of(loop)
         )
     )
@@ -73,16 +69,16 @@ def _is_undisturbed(loop: Fused, nest: Body, is_outermost: bool) -> bool:
         written or not is_outermost
         for other in nest
         if other is not loop and (not other.bodies or isinstance(other, Fused))
-        for _, written in _in_gm(other)
+        for _, written in _gm_accesses(other)
     )
 
 
-def _in_gm(statement: Statement) -> list[tuple[Access, bool]]:
+def _gm_accesses(statement: Statement) -> list[tuple[Access, bool]]:
     operands = [operand for inner in walk([statement]) for operand in touched_by(inner)]
     return [(access, written) for access, _, written in operands if access.span.space is GM]
 
 
-def _work(loop: Fused) -> Hashable:
+def _formula(loop: Fused) -> Hashable:
     """Loops that differ in nothing but their tiles, as one for full tiles and one for the tail do, share a run."""
     arrays = [(access.span.argument, access.dtype.name) for access in accesses_of(loop)]
     return *arrays, *[value.serial for _, value in loop.stores], len(loop.upcoming)
@@ -91,7 +87,7 @@ def _work(loop: Fused) -> Hashable:
 def _source_of(count: Expr, fixed: set[Expr]) -> Expr:
     """The one changing integer that the count is worked out from, as `align_up(n, 8)` is from `n`."""
     while True:
-        changing = [arg for arg in count.args if _variables([arg], fixed)]
+        changing = [arg for arg in count.args if variables_in([arg], fixed)]
         is_rounding = count.op in ("shr", "and", "cast") or (count.op == "linear" and len(count.args) == 1)
         if len(changing) != 1 or not is_rounding or changing[0].dtype.kind != "i":
             return count
@@ -130,8 +126,8 @@ def _merge(loop: Fused, program: Program, fixed: set[Expr]) -> Merge:
     return Merge(
         _room(loop, program),
         size,
-        ops.all_of(*[term for term in tile_terms(loop, program) if _variables([term], fixed | {size})]),
-        tuple(_variables([value for _, value in loop.stores], fixed)),
+        ops.all_of(*[term for term in tile_terms(loop, program) if variables_in([term], fixed | {size})]),
+        tuple(variables_in([value for _, value in loop.stores], fixed)),
     )
 
 
@@ -149,7 +145,7 @@ class _Rewriter:
         has_run = any(inner in self._merged for inner in walk([statement]))
         if has_run or (statement.bodies and not is_loop and not isinstance(statement, Fused)):
             return [rewrite(statement, lambda inner: self.body(inner, in_loop or is_loop))]
-        touched = _in_gm(statement)
+        touched = _gm_accesses(statement)
         # A loop may be waiting for an answer to what the block has written.
         if is_loop or any(written or in_loop for _, written in touched):
             return [Flush(), statement]

@@ -6,7 +6,7 @@ A thread runs its blocks in one UB. If nothing else writes those bytes, it fills
 from __future__ import annotations
 
 from ...ir import ops
-from ...ir.expr import Expr, Var, postorder
+from ...ir.expr import Expr, variables_in
 from ...ir.memory import GM, UB, Span
 from ...ir.program import Program
 from ...ir.statements import Body, Fused, Statement, altered, parts, rewrite, walk
@@ -20,7 +20,7 @@ def keep_resident(body: Body, program: Program) -> Body:
     if program.waits or not program.options.strict:  # it has a UB for each block, or may write anywhere
         return body
     writers = {statement: spans for statement in walk(body) if (spans := _written(statement))}
-    fixed: set[Expr] = {*program.words, program.block_count}
+    fixed = program.fixed
 
     def visit(statement: Statement) -> Statement:
         loop = statement if isinstance(statement, Fused) else as_copy_in(statement, program)
@@ -43,11 +43,10 @@ def _written(statement: Statement) -> list[Span]:
 
 def _fills_alike(loop: Fused, fixed: set[Expr]) -> bool:
     """Whether the loop goes from GM to UB, in the same way wherever and in whichever block it runs."""
-    values = [part for part in parts(loop) if isinstance(part, Expr)]
     return (
         bool(loop.stores)
         and not loop.reductions
         and all(load.span.space is GM for load in loop.loads)
         and all(dst.span.space is UB for dst, _ in loop.stores)
-        and not any(isinstance(expr, Var) for expr in postorder(values, fixed))
+        and not variables_in(parts(loop), fixed)
     )

@@ -1,16 +1,16 @@
 """Finds kernels whose blocks do nothing but add tiles to a run, and what decides how they do that.
 
-A thread notes how far its blocks took a run. When it next meets the same deciding values, it runs the first of those
-blocks and adds the others' tiles in one step. The arrays may lie elsewhere, since the run's room covers that.
+A thread bookmarks how far its blocks took a run. When it next meets the same deciding values, it runs the first
+block and adds the others' tiles in one step. The arrays may lie elsewhere, since the run's room covers that.
 """
 
 from __future__ import annotations
 
-from ...ir.expr import Expr, Scalar, Var, postorder
+from ...ir.expr import Scalar, postorder, variables_in
 from ...ir.memory import GM
 from ...ir.program import Program
 from ...ir.statements import Assign, Block, Body, Check, Discard, Flush, Fused, If, Leave, Load, Loop, Skip, parts
-from ..abi import NOTE_KEY_WORDS
+from ..abi import BOOKMARK_WORDS, Bookmark
 from .merging import accesses_of, tile_terms
 
 
@@ -19,11 +19,11 @@ class _HasEffects(Exception):
 
 
 def skip_known_blocks(body: Body, program: Program) -> Body:
-    fixed: set[Expr] = {*program.words, program.block_count}
+    fixed = program.fixed
     key: list[Scalar] = []
     rest: Body = []
     for statement in body:
-        if isinstance(statement, Load) and _is_same_in_all_blocks(statement, fixed):
+        if isinstance(statement, Load) and statement.src.span.space is GM and not variables_in(parts(statement), fixed):
             key.append(statement.result)
         elif isinstance(statement, If) and [*map(type, statement.then + statement.otherwise)] == [Flush]:
             key.append(statement.condition)  # whether what the next statement loads may be written
@@ -34,11 +34,7 @@ def skip_known_blocks(body: Body, program: Program) -> Body:
         key += [expr for expr in postorder(_deciding(rest, program, loops)) if expr in fixed]
     except _HasEffects:
         return body
-    return [*body, Skip(tuple(key))] if loops and len(key) <= NOTE_KEY_WORDS else body
-
-
-def _is_same_in_all_blocks(load: Load, fixed: set[Expr]) -> bool:
-    return load.src.span.space is GM and not any(isinstance(expr, Var) for expr in postorder(parts(load), fixed))
+    return [*body, Skip(tuple(key))] if loops and len(key) <= BOOKMARK_WORDS - Bookmark.KEY else body
 
 
 def _deciding(body: Body, program: Program, loops: list[Fused]) -> list[Scalar]:

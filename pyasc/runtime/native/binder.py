@@ -28,7 +28,7 @@ from .emit import (
     word,
 )
 from .launch import Call, launch
-from .structs import MAX_STEPS, Constant, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout
+from .structs import MAX_STEPS, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout, Watched
 from .tensors import describe_torch
 
 _PY_EQ = 2
@@ -155,23 +155,23 @@ def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     fn.ret(1)
 
 
-@routine(I1, Constant, inline=True)
-def is_unchanged(fn: Function, constant: Ref) -> None:
-    with fn.if_(constant.key.eq(0)):
-        fn.ret(word(constant.holder, constant.place, PTR).eq(constant.value))
+@routine(I1, Watched, inline=True)
+def is_unchanged(fn: Function, watched: Ref) -> None:
+    with fn.if_(watched.key.eq(0)):
+        fn.ret(word(watched.holder, watched.place, PTR).eq(watched.value))
     # Going straight to the entry takes half the time of looking it up.
-    place, key, value = fn.variable(constant.place), fn.variable(0, PTR), fn.variable(0, PTR)
-    with fn.if_(constant.place >= 0):
-        fn.call(I32, "PyDict_Next", constant.holder, place.address, key.address, value.address)
-        with fn.if_(key.get().eq(constant.key), likely=True):
-            fn.ret(value.get().eq(constant.value))
-    fn.ret(fn.call(PTR, "PyDict_GetItemWithError", constant.holder, constant.key).eq(constant.value))
+    place, key, value = fn.variable(watched.place), fn.variable(0, PTR), fn.variable(0, PTR)
+    with fn.if_(watched.place >= 0):
+        fn.call(I32, "PyDict_Next", watched.holder, place.address, key.address, value.address)
+        with fn.if_(key.get().eq(watched.key), likely=True):
+            fn.ret(value.get().eq(watched.value))
+    fn.ret(fn.call(PTR, "PyDict_GetItemWithError", watched.holder, watched.key).eq(watched.value))
 
 
 @routine(I1, Call, Plan, PTR, hot=True)
 def follow(fn: Function, call: Ref, plan: Ref, arguments: Value) -> None:
-    constants = Ref(Constant, plan + ctypes.sizeof(Plan))
-    found, steps = fn.alloca(f"[{MAX_STEPS} x ptr]"), Ref(Step, constants[plan.constants])
+    watched = Ref(Watched, plan + ctypes.sizeof(Plan))
+    found, steps = fn.alloca(f"[{MAX_STEPS} x ptr]"), Ref(Step, watched[plan.watched])
     with fn.range(0, plan.steps) as index:
         step = steps[index]
         value = _fetch(call, step, arguments, found)
@@ -180,8 +180,8 @@ def follow(fn: Function, call: Ref, plan: Ref, arguments: Value) -> None:
             return_if(value.ne(step.value), 0)
             otherwise()
             return_if(~accept(fn, call, step, value), 0)
-    with fn.range(0, plan.constants) as index:
-        return_if(~is_unchanged(fn, constants[index]), 0)
+    with fn.range(0, plan.watched) as index:
+        return_if(~is_unchanged(fn, watched[index]), 0)
     fn.ret(1)
 
 

@@ -57,7 +57,8 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
     done, ahead, pace = fn.variable(0), fn.variable(_scaled(job.code.cost, size)), fn.variable(0.0, F64)
     time, awake = fn.variable(start), start - pool.acquire("last_busy") < SPIN  # or should be, as jobs come so closely
     grain = _grain(job, start, awake, ahead.get())
-    is_short = job.digest.ne(0) & job.digest.eq(job.code.digest) & (ahead.get() < grain)
+    is_known = job.code.is_predictable.ne(0) & job.digest.ne(0) & job.digest.eq(job.code.digest)
+    is_short = is_known & (ahead.get() < grain)
     with fn.loop() as (_, end):
         team = fn.minimum(fn.minimum(threads, total - done.get()), 1 + ahead.get() // grain)
         with fn.if_(team > 1), fn.if_(pool.replace("owned", 0, 1)):

@@ -35,6 +35,7 @@ class Code(Structure):
         ("memory_bytes", c_int64),  # a multiple of the page size
         ("instances_per_block", c_int64),
         ("waits", c_int64),
+        ("is_predictable", c_int64),  # whether jobs with the same digest do the same work
         ("launches", c_void_p),  # the kernel's counter
         ("cost", c_double),  # nanoseconds per byte of the arguments, as recently measured
         ("digest", c_int64),  # of the job that was measured last
@@ -235,7 +236,7 @@ class Step(Structure):
 MAX_STEPS = 512  # of a plan, where each item of INTEGERS counts as one
 
 
-class Constant(Structure):
+class Watched(Structure):
     """A place that must still hold `value`: the entry `key` of the dict `holder`, or without a key a word of it."""
 
     _fields_ = [
@@ -247,12 +248,12 @@ class Constant(Structure):
 
 
 class Plan(Structure):
-    """How to check and bind one shape of call to one variant. Its constants and steps follow it in memory."""
+    """How to check and bind one shape of call to one variant. What it watches and its steps follow it in memory."""
 
     _fields_ = [
         ("positional", c_int64),
         ("keywords", c_void_p),  # a tuple of names, or null
-        ("constants", c_int64),
+        ("watched", c_int64),
         ("steps", c_int64),
         ("code", POINTER(Code)),
         ("owner", c_void_p),
