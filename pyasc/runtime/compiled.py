@@ -29,7 +29,7 @@ class Compiled:
             memory_bytes=-(-variant.memory_bytes // PAGE_BYTES) * PAGE_BYTES,
             instances_per_block=program.instances_per_block,
             waits=program.waits,
-            is_predictable=program.is_predictable,
+            is_predictable=program.is_predictable and not program.waits,
             launches=ctypes.addressof(launches),
             cost=_UNKNOWN_COST,
         )

@@ -51,10 +51,15 @@ def add_word(fn: Function, call: Ref, value: Value) -> None:
     call.word_count += 1
 
 
+def _digest(call: Ref, value: Value) -> None:
+    mixed = (call.digest + value) * MIXER
+    call.digest = mixed ^ call.fn.binary("lshr", mixed, 32)
+
+
 @routine(VOID, Call, I64, inline=True)
 def add_scalar(fn: Function, call: Ref, value: Value) -> None:
     add_word(fn, call, value)
-    call.digest = call.digest * MIXER + value
+    _digest(call, value)
 
 
 @routine(PTR, Call, PTR, inline=True)
@@ -203,7 +208,7 @@ def configure(fn: Function, call: Ref, plan: Ref, subscript: Value) -> None:
             call.queue = fn.call(PTR, "PyLong_AsVoidPtr", address)
     return_if(is_a(blocks.get(), "PyBool_Type"), 0)
     call.blocks = fn.call(I64, "PyLong_AsLongLong", blocks.get())
-    call.digest = call.digest * MIXER + call.blocks
+    _digest(call, call.blocks)
     fn.ret((call.blocks - 1).below(MAX_BLOCKS))
 
 

@@ -1,4 +1,4 @@
-"""Running one launch from start to end, without the GIL."""
+"""Running one launch from start to end. Only a brief one may have the GIL meanwhile."""
 
 from __future__ import annotations
 
@@ -44,28 +44,35 @@ def _grain(job: Ref, time: Value, awake: Value, expected: Value) -> Value:
     return grain.get()
 
 
+def _remember_if_brief(job: Ref, nanoseconds: Value) -> None:
+    ran_to_its_end = job.acquire("limit").eq(NO_LIMIT)
+    with job.fn.if_(job.code.is_predictable.ne(0) & ran_to_its_end & (nanoseconds < _AWAKE_GRAIN)):
+        job.code.release("brief_digest", job.digest)
+
+
 @routine(VOID, Job, PTR, hot=True)
 def sweep(fn: Function, job: Ref, core: Value) -> None:
     """Runs each block once. Recent launches predict whether helpers will pay; if they seem not to, the caller starts
-    alone and looks at the clock now and then, unless a job like this one has just been short. It also works alone for
-    as long as another job has the pool."""
+    alone and looks at the clock now and then. It also works alone for as long as another job has the pool."""
     pool, threads, total = the_pool(fn), the_settings(fn).threads, job.instances
-    with fn.if_(total.eq(1) | threads.eq(1)):
+    with fn.if_(job.is_brief.ne(0)):
         run_blocks(fn, job, core, 0, total)
         fn.ret()
     start, size = now(fn), job.nbytes + total * _BYTES_PER_BLOCK
+    with fn.if_(total.eq(1) | threads.eq(1)):
+        run_blocks(fn, job, core, 0, total)
+        _remember_if_brief(job, now(fn) - start)
+        fn.ret()
     done, ahead, pace = fn.variable(0), fn.variable(_scaled(job.code.cost, size)), fn.variable(0.0, F64)
     time, awake = fn.variable(start), start - pool.acquire("last_busy") < SPIN  # or should be, as jobs come so closely
     grain = _grain(job, start, awake, ahead.get())
-    is_known = job.code.is_predictable.ne(0) & job.digest.ne(0) & job.digest.eq(job.code.digest)
-    is_short = is_known & (ahead.get() < grain)
     with fn.loop() as (_, end):
         team = fn.minimum(fn.minimum(threads, total - done.get()), 1 + ahead.get() // grain)
         with fn.if_(team > 1), fn.if_(pool.replace("owned", 0, 1)):
             pace.set(share(fn, job, core, done.get(), team, awake, ahead.get(), time.get()))
             pool.release("owned", 0)
             fn.jump(end)
-        stop = fn.select(is_short, total, fn.minimum(4 * done.get() + 1, total))
+        stop = fn.minimum(4 * done.get() + 1, total)
         run_blocks(fn, job, core, done.get(), stop)
         time.set(now(fn))
         elapsed = time.get() - start
@@ -81,8 +88,7 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
         # Running a long job alone is the worse mistake, so the estimate rises at once and falls by steps.
         cost, floor = fn.binary("fdiv", _real(work), _real(size)), fn.binary("fmul", job.code.cost, 0.125)
         job.code.cost = fn.select(fn.binary("fcmp ogt", cost, floor), cost, floor)
-        with fn.if_(job.code.digest.ne(job.digest)):
-            job.code.digest = job.digest
+        _remember_if_brief(job, work)
 
 
 @routine(VOID, Job, PTR, PTR)
@@ -143,6 +149,7 @@ def begin_job(fn: Function, job: Ref, code: Ref, blocks: Value, words: Value, nb
         "blocks": blocks,
         "nbytes": nbytes,
         "digest": digest,
+        "is_brief": fn.cast("zext", digest.ne(0) & digest.eq(code.acquire("brief_digest")), I64),
         "limit": NO_LIMIT,
         "instances": blocks * code.instances_per_block,
     }

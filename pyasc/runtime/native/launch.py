@@ -67,10 +67,13 @@ def launch_now(fn: Function, call: Ref) -> None:
     scratch = Ref(Scratch, pool.idle_scratch)
     pool.idle_scratch = scratch.next
     begin_job(fn, job, call.code, call.blocks, call.words, call.nbytes, call.digest)
-    with without_gil(fn) as state:
-        with fn.if_(fn.call(I64, "pthread_self").eq(the_settings(fn).main_thread)):
-            job.thread_state = state
+    with fn.if_else(job.is_brief.ne(0)) as otherwise:
         run_job(fn, job, scratch)
+        otherwise()
+        with without_gil(fn) as state:
+            with fn.if_(fn.call(I64, "pthread_self").eq(the_settings(fn).main_thread)):
+                job.thread_state = state
+            run_job(fn, job, scratch)
     scratch.next, pool.idle_scratch = pool.idle_scratch, scratch
     with fn.if_(has_news(fn, job) | job.limit.eq(CANCELLED), likely=False):
         fn.ret(report(fn, job, word(call.objects, 0, PTR)))

@@ -38,7 +38,7 @@ class Code(Structure):
         ("is_predictable", c_int64),  # whether jobs with the same digest do the same work
         ("launches", c_void_p),  # the kernel's counter
         ("cost", c_double),  # nanoseconds per byte of the arguments, as recently measured
-        ("digest", c_int64),  # of the job that was measured last
+        ("brief_digest", c_int64),  # of the last job that took a few microseconds at most, or 0
     ]
 
 
@@ -58,6 +58,7 @@ class Job(Structure):
         ("instances", c_int64),
         ("nbytes", c_int64),  # of all its arrays
         ("digest", c_int64),  # of its block count, sizes and scalars, or 0
+        ("is_brief", c_int64),  # whether it is known to be too short for helpers, clocks or giving up the GIL
         ("limit", c_int64),  # instances above it stop, or never start
         ("thread_state", c_void_p),  # of the main thread, if that is the caller: it runs the signal handlers
         ("lock", c_int64),  # guards the fault and the log
