@@ -15,7 +15,7 @@ _shortcut: Shortcut | None = None
 
 
 class Memo(functools.partial):  # type: ignore[type-arg]
-    """Takes positional arguments, of which 8 and 8.0 are different ones. It is a partial because that is the one
+    """Stands for a function, to which 8 and 8.0 are different arguments. It is a partial because that is the one
     callable whose target can change and that runs no Python."""
 
     _function: Function
@@ -26,6 +26,7 @@ class Memo(functools.partial):  # type: ignore[type-arg]
         cached = functools.lru_cache(maxsize=4096, typed=True)(function)
         memo = super().__new__(cls, cached)
         memo._function, memo._cached, memo._table = function, cached, [None] * _TABLE_LENGTH
+        functools.update_wrapper(memo, function)
         memo._go_native()
         _memos.append(memo)
         return memo
@@ -34,6 +35,16 @@ class Memo(functools.partial):  # type: ignore[type-arg]
     def func(self) -> Function:
         """What `torch.compile` traces in its place."""
         return self._function
+
+    def __get__(self, instance: object, owner: type | None = None) -> Memo:
+        """Makes `help` show it as a function."""
+        return self
+
+    def __repr__(self) -> str:
+        return repr(self._function)
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
 
     def _go_native(self) -> None:
         if _shortcut is not None:

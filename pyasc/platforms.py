@@ -52,13 +52,13 @@ def set_platform(name: str | Platform) -> None:
 
 
 def memoized(function: _Function) -> _Function:
-    """Remembers a function's results until the platform changes. It takes no keywords."""
+    """Remembers a function's results until the platform changes."""
 
     @functools.wraps(function)
-    def compute(*args: Any) -> Any:
+    def compute(*args: Any, **kwargs: Any) -> Any:
         while True:  # another thread may change the platform meanwhile
             platform = current
-            result = function(*args)
+            result = function(*args, **kwargs)
             if platform is current:
                 return result
 

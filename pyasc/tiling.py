@@ -109,15 +109,11 @@ class RowTiling(NamedTuple):
     tile_cols: int
 
 
+@platforms.memoized
 def even(
     total: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
 ) -> EvenTiling:
     """Equal shares of `total` elements, for `buffers` queues of `depth` tiles. `reserved` bytes of UB are left free."""
-    return _even(total, dtype, buffers, depth, cores, reserved)
-
-
-@platforms.memoized
-def _even(total: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int) -> EvenTiling:
     total, grain = _integer("total", total, 0), _elements_per_block(dtype)
     wanted = _cores_for(total, cores)
     block_length = _ceildiv(total, wanted * grain) * grain
@@ -126,15 +122,11 @@ def _even(total: int, dtype: Any, buffers: int, depth: int, cores: int | None, r
     return EvenTiling(num_blocks, block_length, _blocks_per_tile(buffers, depth, reserved) * grain)
 
 
+@platforms.memoized
 def balanced(
     total: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
 ) -> BalancedTiling:
     """Deals whole 32-byte blocks to big and small cores. The last core may run up to 31 bytes past `total`."""
-    return _balanced(total, dtype, buffers, depth, cores, reserved)
-
-
-@platforms.memoized
-def _balanced(total: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int) -> BalancedTiling:
     grain = _elements_per_block(dtype)
     blocks = _ceildiv(_integer("total", total, 0), grain)
     block_dim = max(1, min(_core_count(cores), blocks))
@@ -154,15 +146,11 @@ def _balanced(total: int, dtype: Any, buffers: int, depth: int, cores: int | Non
     )
 
 
+@platforms.memoized
 def rows(
     rows: int, cols: int, dtype: Any, buffers: int = 3, depth: int = 2, cores: int | None = None, *, reserved: int = 0
 ) -> RowTiling:
     """Whole rows of a `rows` x `cols` matrix per block and per tile, each padded to 32 bytes in UB."""
-    return _rows(rows, cols, dtype, buffers, depth, cores, reserved)
-
-
-@platforms.memoized
-def _rows(rows: int, cols: int, dtype: Any, buffers: int, depth: int, cores: int | None, reserved: int) -> RowTiling:
     rows, cols, grain = _integer("rows", rows, 0), _integer("cols", cols, 0), _elements_per_block(dtype)
     rows_per_block = max(1, _ceildiv(rows, _cores_for(rows * cols, cores)))
     tile = _blocks_per_tile(buffers, depth, reserved) * grain

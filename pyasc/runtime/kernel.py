@@ -212,6 +212,7 @@ class Kernel:
         native.share_threads_with_torch()
         fingerprints.go_native()
         if layouts.objects_are_as_expected():
+            layouts.inherit_vectorcall(_memos.Memo)
             _memos.go_native(lambda *state: native.function("recall", state))
         self._plan(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]

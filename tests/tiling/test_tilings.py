@@ -1,3 +1,7 @@
+import copy
+import inspect
+import pickle
+import pydoc
 import sys
 
 import ml_dtypes
@@ -250,3 +254,20 @@ def test_torch_compile_traces_a_tiling(launched):
     torch = pytest.importorskip("torch")
     scaled = torch.compile(lambda x: x * tiling.even(x.numel(), x.dtype).block_length, backend="eager", fullgraph=True)
     assert scaled(torch.ones(64))[0] == 64
+
+
+def test_a_tiling_is_like_any_function(launched):
+    assert pickle.loads(pickle.dumps(tiling.even)) is tiling.even is copy.deepcopy(tiling.even)
+    assert list(inspect.signature(tiling.even).parameters)[:2] == ["total", "dtype"]
+    assert all(words in pydoc.render_doc(tiling.even, renderer=pydoc.plaintext) for words in ("even(total", "Equal"))
+
+
+def test_a_kernel_may_tile_constants(launched):
+    @pyasc.kernel
+    def count(result):
+        gm = pyasc.GlobalTensor()
+        gm.SetGlobalBuffer(result)
+        gm.SetValue(0, tiling.even(1 << 20, pyasc.float32, cores=5).num_blocks)
+
+    count[1](result := np.zeros(1, np.int32))
+    assert result[0] == 5

@@ -22,7 +22,7 @@ _PYTHON_FUNCTIONS = {
     "dispatch": _METH_FASTCALL | _METH_KEYWORDS,
     "subscribe": _METH_O,
     "fingerprint": _METH_FASTCALL,
-    "recall": _METH_FASTCALL,
+    "recall": _METH_FASTCALL | _METH_KEYWORDS,
 }
 _OMP_PAUSE_SOFT = 1
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ...jit.llvm.builder import I1, I32, I64, MIXER, PTR, Function, Value
-from .emit import drop, is_a, item, keep, length_of, null, return_if, routine, singleton, word
+from .emit import drop, is_a, item, keep, length_of, return_if, routine, singleton, word
 
 _FUNCTION, _TABLE = range(2)  # the items of `self`
-_RESULT, _ARGUMENTS = range(2)  # the items of an entry
+_RESULT, _KEYWORDS, _ARGUMENTS = range(3)  # the items of an entry
 
 
 @routine(I64, PTR, inline=True)
@@ -18,10 +18,10 @@ def identify(fn: Function, value: Value) -> None:
     fn.ret(fn.cast("ptrtoint", value, I64))
 
 
-@routine(I1, PTR, PTR, I64, inline=True)
-def matches(fn: Function, entry: Value, arguments: Value, count: Value) -> None:
+@routine(I1, PTR, PTR, I64, PTR, inline=True)
+def matches(fn: Function, entry: Value, arguments: Value, count: Value, keywords: Value) -> None:
     return_if(entry.eq(singleton(fn, "None")), 0)
-    return_if(length_of(entry).ne(count + _ARGUMENTS), 0)
+    return_if(length_of(entry).ne(count + _ARGUMENTS) | item(entry, _KEYWORDS).ne(keywords), 0)
     with fn.range(0, count) as index:
         old, new = item(entry, index + _ARGUMENTS), word(arguments, index, PTR)
         with fn.if_(old.ne(new)):
@@ -29,25 +29,29 @@ def matches(fn: Function, entry: Value, arguments: Value, count: Value) -> None:
     fn.ret(1)
 
 
-@routine(PTR, PTR, PTR, I64, hot=True)
-def recall(fn: Function, self: Value, arguments: Value, count: Value) -> None:
+@routine(PTR, PTR, PTR, I64, PTR, hot=True)
+def recall(fn: Function, self: Value, arguments: Value, positional: Value, names: Value) -> None:
     """A Python function. The table is a list of entries and Nones, whose length is a power of two."""
-    table, digest = item(self, _TABLE), fn.variable(0)
-    with fn.range(0, count) as index:
+    table, count, digest = item(self, _TABLE), fn.variable(positional), fn.variable(0)
+    keywords = fn.select(names.eq(0), singleton(fn, "None"), names)
+    with fn.if_(names.ne(0)):
+        count.set(positional + length_of(names))
+    with fn.range(0, count.get()) as index:
         digest.set((digest.get() + identify(fn, word(arguments, index, PTR))) * MIXER)
     place = digest.get() >> 48 & length_of(table) - 1
     entry = fn.call(PTR, "PyList_GetItem", table, place)
-    with fn.if_(matches(fn, entry, arguments, count)):
+    with fn.if_(matches(fn, entry, arguments, count.get(), keywords)):
         fn.ret(keep(item(entry, _RESULT)))
 
-    result = fn.call(PTR, "PyObject_VectorcallDict", item(self, _FUNCTION), arguments, count, null(fn))
+    result = fn.call(PTR, "PyObject_Vectorcall", item(self, _FUNCTION), arguments, positional, names)
     return_if(result.eq(0), 0)
-    entry = fn.call(PTR, "PyTuple_New", count + _ARGUMENTS)
+    entry = fn.call(PTR, "PyTuple_New", count.get() + _ARGUMENTS)
     with fn.if_(entry.eq(0)):
         drop(result)
         fn.ret(0)
     fn.call(I32, "PyTuple_SetItem", entry, _RESULT, keep(result))
-    with fn.range(0, count) as index:
+    fn.call(I32, "PyTuple_SetItem", entry, _KEYWORDS, keep(keywords))
+    with fn.range(0, count.get()) as index:
         fn.call(I32, "PyTuple_SetItem", entry, index + _ARGUMENTS, keep(word(arguments, index, PTR)))
     fn.call(I32, "PyList_SetItem", table, place, entry)
     fn.ret(result)
