@@ -259,7 +259,9 @@ def test_torch_compile_traces_a_tiling(launched):
 def test_a_tiling_is_like_any_function(launched):
     assert pickle.loads(pickle.dumps(tiling.even)) is tiling.even is copy.deepcopy(tiling.even)
     assert list(inspect.signature(tiling.even).parameters)[:2] == ["total", "dtype"]
-    assert all(words in pydoc.render_doc(tiling.even, renderer=pydoc.plaintext) for words in ("even(total", "Equal"))
+    assert all(
+        words in pydoc.render_doc(tiling.even, renderer=pydoc.plaintext) for words in ("even(", "depth", "Equal")
+    )
 
 
 def test_a_kernel_may_tile_constants(launched):

@@ -20,6 +20,7 @@ from .emit import (
     length_of,
     local,
     null,
+    pass_on,
     return_if,
     routine,
     set_word,
@@ -221,18 +222,6 @@ def promote(fn: Function, plans: Value, index: Value) -> None:
     fn.call(I32, "PyList_SetItem", plans, index, first)
 
 
-@routine(PTR, PTR, PTR, I64, PTR)
-def fall_back(fn: Function, kernel: Value, arguments: Value, count: Value, keywords: Value) -> None:
-    """Passes the call on to the kernel's Python binder."""
-    total = fn.variable(count)
-    with fn.if_(keywords.ne(0)):
-        total.set(count + length_of(keywords))
-    vector = fn.op(PTR, f"alloca ptr, {total.get() + 1}")
-    set_word(vector, 0, kernel)
-    fn.move(vector + 8, arguments, 8 * total.get())
-    fn.ret(fn.call(PTR, "PyObject_VectorcallMethod", interned(fn, "_launch_slowly"), vector, count + 1, keywords))
-
-
 @routine(PTR, PTR, PTR, I64, PTR, hot=True)
 def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords: Value) -> None:
     """A Python function. `self` is a list of plans and the kernel; the first argument is the kernel's subscript."""
@@ -265,7 +254,7 @@ def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords
                 fn.ret(0)
             fn.call(VOID, "PyErr_Clear")
         drop_all(fn, call.objects, call.object_count)
-    fn.ret(fall_back(fn, item(self, 1), arguments, count, keywords))
+    fn.ret(pass_on(fn, item(self, 1), interned(fn, "_launch_slowly"), arguments, count, keywords))
 
 
 @routine(PTR, PTR, PTR, hot=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...jit.llvm.builder import I1, I32, I64, MIXER, PTR, Function, Value
-from .emit import drop, is_a, item, keep, length_of, return_if, routine, singleton, word
+from .emit import drop, interned, is_a, item, keep, length_of, pass_on, return_if, routine, singleton, word
 
 _FUNCTION, _TABLE = range(2)  # the items of `self`
 _RESULT, _KEYWORDS, _ARGUMENTS = range(3)  # the items of an entry
@@ -43,7 +43,7 @@ def recall(fn: Function, self: Value, arguments: Value, positional: Value, names
     with fn.if_(matches(fn, entry, arguments, count.get(), keywords)):
         fn.ret(keep(item(entry, _RESULT)))
 
-    result = fn.call(PTR, "PyObject_Vectorcall", item(self, _FUNCTION), arguments, positional, names)
+    result = pass_on(fn, item(self, _FUNCTION), interned(fn, "__call__"), arguments, positional, names)
     return_if(result.eq(0), 0)
     entry = fn.call(PTR, "PyTuple_New", count.get() + _ARGUMENTS)
     with fn.if_(entry.eq(0)):
