@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import collections
+import functools
+from unittest import mock
+
 import numpy as np
 import torch
 
@@ -9,7 +13,7 @@ import pyasc
 from pyasc.ops.elementwise import add_kernel
 from pyasc.ops.tiles import even_tiling
 
-from . import kernels
+from . import kernels, loops
 from .harness import Bench, threads
 from .more_kernels import chain_kernel
 
@@ -58,6 +62,14 @@ def overheads(bench: Bench) -> None:
             bench.record(name, max(1e-9, times.pop("operator") - times.pop("launch")), times, target=0.5)
 
 
+def floor(bench: Bench, name: str) -> None:
+    """What is left of the smallest case when pyasc's launch is replaced by a built-in that does nothing."""
+    value, out = np.ones(1, np.uint16), np.zeros(1 << 14, np.uint16)
+    peer = functools.partial(loops.compiled(loops.fill, False), value, out)
+    with mock.patch.object(kernels, "fill_kernel", collections.defaultdict(lambda: "".format)):
+        bench.race(name, lambda: kernels.fill(out, value), {"numba, filling 16Ki halves": peer})
+
+
 def parallelism(bench: Bench) -> None:
     x, y, z = np.random.default_rng(0).standard_normal((3, 1 << 20), np.float32)
     tensor, out = torch.from_numpy(x), torch.from_numpy(z)
@@ -85,5 +97,7 @@ def parallelism(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     overheads(bench)
+    if bench.wants(name := "the host's Python of fill, without its launch"):
+        floor(bench, name)
     if pyasc.get_num_threads() > 1:
         parallelism(bench)
