@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import gc
 import itertools
+import random
 import statistics
 import sys
 import time
@@ -95,7 +96,7 @@ class Bench:
         self.filters, self.peers, self.rounds = [words.lower().split() for words in filters], peers, rounds
         self.suite = ""
         self.results: list[Result] = []
-        self._start = time.monotonic()
+        self._start, self._random = time.monotonic(), random.Random(0)
 
     def wants(self, name: str) -> bool:
         """Whether the name has all the words of some filter."""
@@ -109,7 +110,8 @@ class Bench:
         print(f"[{time.monotonic() - self._start:4.0f} s] {message}", file=sys.stderr, flush=True)
 
     def time(self, calls: Mapping[Any, Call], rivals: Collection[Any] = (), repeats: int = 1) -> dict[Any, float]:
-        """Each call's median over interleaved rounds, so that a noisy moment hits all alike.
+        """Each call's median over interleaved rounds, so that a noisy moment hits all alike. Each round has another
+        order, since a large array takes several passes to settle in the cache.
 
         The `rivals` among them have been called before, and the hopeless ones drop out.
         """
@@ -120,7 +122,7 @@ class Bench:
         gc.disable()
         try:
             for _ in range(self.rounds * repeats):
-                for name, call in calls.items():
+                for name, call in self._random.sample(list(calls.items()), len(calls)):
                     if not (name in rivals and _is_hopeless(samples[name], map(samples.__getitem__, rivals))):
                         if pyasc.get_num_threads() > 1:
                             time.sleep(IDLE_SECONDS)
