@@ -33,7 +33,7 @@ def _width(vector_bytes: int, dtypes: Sequence[DType], accesses: Sequence[Access
     return min([width, *[access.group for access in accesses if access.group >= 4]])
 
 
-def _unroll(nodes: Sequence[Expr], streams: int) -> int:
+def _unroll(nodes: Sequence[Expr], streams: int, vector_bytes: int) -> int:
     """How many vectors to interleave: more for a long chain of dependent instructions, fewer for much code."""
     depths: dict[Expr, int] = {}
     for expr in nodes:
@@ -42,6 +42,8 @@ def _unroll(nodes: Sequence[Expr], streams: int) -> int:
     size, depth = len(depths), max(depths.values(), default=0)
     if depth >= 16 and size <= 56:
         return 8
+    if streams >= 6 and size <= 56 and vector_bytes >= CACHE_LINE:
+        return 1  # whole lines of so many streams are work enough, and more would bunch their divisions
     return 4 if size <= 112 and streams < 6 else 2 if size <= 200 else 1
 
 
@@ -87,7 +89,9 @@ class LaneLoop:
         self._where, *self._roots = legalize([ops.lift(where), *values], target, lanes=True)
         self._nodes = list(postorder([self._where, *self._roots], is_leaf=_is_uniform))
         fitting = 1 << max(1, longest_row // self.width).bit_length() - 1
-        self._unroll = min(max_unroll or 1, max(1, _unroll(self._nodes, len(accesses)) // pairs), fitting)
+        self._unroll = min(
+            max_unroll or 1, max(1, _unroll(self._nodes, len(accesses), 4 * self.width) // pairs), fitting
+        )
         self._step = max([total.step for total in self.accumulators], default=0) or self._unroll * self.width
         self._has_whole_steps = longest_row >= self._step and max_unroll > 0
         self._uniform = {expr: self._broadcast(expr) for expr in self._nodes if _is_uniform(expr)}
