@@ -359,6 +359,11 @@ class Fused(Statement):
     merge: Merge | None = None
 
     @property
+    def accesses(self) -> tuple[Access, ...]:
+        """The loads, then the stores."""
+        return *self.loads, *[dst for dst, _ in self.stores]
+
+    @property
     def bodies(self) -> tuple[Body, ...]:
         return (self.staged,)
 

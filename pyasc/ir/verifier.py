@@ -32,7 +32,7 @@ class InvalidProgram(AssertionError):
 
 
 def verify(program: Program) -> None:
-    _verify(program.body, {*program.words, program.block_index, program.block_count}, [])
+    _verify(program.body, program.fixed | {program.block_index}, [])
 
 
 def _verify(body: Body, defined: set[Expr], labels: list[Label]) -> None:

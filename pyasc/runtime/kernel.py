@@ -211,9 +211,7 @@ class Kernel:
         native = launcher()
         native.share_threads_with_torch()
         fingerprints.go_native()
-        if layouts.objects_are_as_expected():
-            layouts.inherit_vectorcall(_memos.Memo)
-            _memos.go_native(lambda *state: native.function("recall", state))
+        _recall_natively()
         self._plan(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
         native.submit(
@@ -270,6 +268,13 @@ class Kernel:
 if not TYPE_CHECKING:
     # The slot: each kernel has its own, so a warm launch runs no Python. A subclass reaches it through `super()`.
     Kernel.__getitem__ = Kernel._subscribe
+
+
+@functools.cache
+def _recall_natively() -> None:
+    if layouts.objects_are_as_expected():
+        layouts.inherit_vectorcall(_memos.Memo)
+        _memos.go_native(lambda *state: launcher().function("recall", state))
 
 
 def _simulation() -> Simulation | None:

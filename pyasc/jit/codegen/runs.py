@@ -10,8 +10,7 @@ from ...ir.dtypes import bool_, int64, integer
 from ...ir.expr import Expr, Scalar, Var
 from ...ir.statements import Fused, Skip
 from ..abi import BOOKMARK_WORDS, BOOKMARKS, Bookmark, Core
-from ..llvm.builder import I1, I32, I64, MIXER, PTR, Value, Variable
-from ..passes.merging import accesses_of
+from ..llvm.builder import I1, I32, I64, PTR, Value, Variable
 from .context import Context
 from .instructions import type_of
 from .loops import LaneLoop
@@ -38,13 +37,13 @@ class Run:
         self._guarded = {loop: fn.variable(_NO_SIZE) for loop in loops}  # the last size that passed its whole guard
         self._scalars = [fn.variable(0) for _ in first.merge.scalars]
         # Operands that move alike in every loop share the address at which the run's next tile would start.
-        steps = zip(*[[(a.span.address, a.dtype.itemsize) for a in accesses_of(loop)] for loop in loops], strict=True)
+        steps = zip(*[[(a.span.address, a.dtype.itemsize) for a in loop.accesses] for loop in loops], strict=True)
         places = {tuple((ops.lift(at).serial, size) for at, size in step): place for place, step in enumerate(steps)}
         self._ends = {place: fn.variable(0) for place in places.values()}
-        self._sizes = [access.dtype.itemsize for access in accesses_of(first)]
+        self._sizes = [access.dtype.itemsize for access in first.accesses]
         self._bookmark, self._first_lanes = fn.variable(0, PTR), fn.variable(0)
         self._is_whole = fn.variable(0, I1)  # whether nothing has been flushed since the first block
-        types = [PTR] * (len(accesses_of(first)) + len(first.upcoming))
+        types = [PTR] * (len(first.accesses) + len(first.upcoming))
         types += [type_of(parameter.dtype) for parameter in self._parameters.values()]
         self._arguments = [Variable(fn, type_) for type_ in types]
         self._function = context.unit.shared("run", "run", [I64, *types], lambda inner: self._write(inner, first))
@@ -66,7 +65,7 @@ class Run:
 
     def _is_continued_by(self, loop: Fused) -> Value:
         assert loop.merge
-        context, accesses = self._context, accesses_of(loop)
+        context, accesses = self._context, loop.accesses
         fits = self._context.fn.binary("icmp ule", context.scalar(loop.count), self._room.get())
         for place, end in self._ends.items():
             fits &= end.get().eq(context.scalar(accesses[place].span.address))
@@ -94,8 +93,8 @@ class Run:
         self.flush()
         self._room.set(context.scalar(ops.maximum(loop.merge.room, loop.count)))
         for place, end in self._ends.items():
-            end.set(context.scalar(accesses_of(loop)[place].span.address))
-        pointers = [context.pointer(access.span) for access in (*accesses_of(loop), *loop.upcoming)]
+            end.set(context.scalar(loop.accesses[place].span.address))
+        pointers = [context.pointer(access.span) for access in (*loop.accesses, *loop.upcoming)]
         for saved, value in zip(self._arguments, [*pointers, *map(context.scalar, self._parameters)], strict=True):
             saved.set(value)
         for saved, scalar in zip(self._scalars, loop.merge.scalars, strict=True):
@@ -119,7 +118,7 @@ class Run:
 
         with context.if_(self._bookmark.get().eq(0), likely=False):
             identity = [fn.value(kernel), block.get(), *[context.scalar(_bits(value)) for value in skip.key]]
-            digest = functools.reduce(lambda digest, word: (digest + word) * MIXER, identity)
+            digest = functools.reduce(fn.digest, identity)
             self._bookmark.set(context.memory + (digest >> 40 & BOOKMARKS - 1) * (8 * BOOKMARK_WORDS))
             last, lanes = fn.load(I64, at(Bookmark.LAST_BLOCK)), fn.load(I64, at(Bookmark.LANES))
             fits = (last < context.field(Core.STOP)) & (lanes <= self._room.get())

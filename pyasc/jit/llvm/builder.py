@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from typing import Union
 
 I1, I8, I32, I64, F32, F64, PTR, VOID = "i1", "i8", "i32", "i64", "float", "double", "ptr", "void"
-MIXER = 0x2545_F491_4F6C_DD1D  # an odd factor that spreads a word over a digest
 Operand = Union["Value", int, float]
 
 
@@ -161,6 +160,11 @@ class Function:
 
     def maximum(self, a: Operand, b: Operand) -> Value:
         return self.intrinsic("smax", *self._pair(a, b))
+
+    def digest(self, digest: Value, word: Value) -> Value:
+        """A hash of the words so far, with one more."""
+        mixed = (digest + word) * 0x2545_F491_4F6C_DD1D
+        return mixed ^ self.binary("lshr", mixed, 32)
 
     def cast(self, opcode: str, value: Value, type_: str) -> Value:
         return value if value.type == type_ else self.op(type_, f"{opcode} {value} to {type_}")

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from ...ir import linear, ops
 from ...ir.dtypes import int32, int64
-from ...ir.expr import Expr, Scalar, Var, postorder, same
+from ...ir.expr import Expr, Scalar, postorder, same, variables_in
 from ...ir.program import Program
 from ...ir.statements import Loop
 
@@ -33,7 +33,7 @@ def _is_int_cast(value: Expr) -> bool:
 
 class Assumptions:
     def __init__(self, program: Program) -> None:
-        self._fixed: set[Expr] = {*program.words, program.block_index, program.block_count}
+        self._fixed = program.fixed | {program.block_index}
         self._trips = {loop.index: loop.trips for loop in program.statements() if isinstance(loop, Loop)}
         self._conditions: dict[Expr, None] = {}
         self._needs: list[Scalar] = []  # of the claim that is being tried
@@ -44,7 +44,7 @@ class Assumptions:
         return ops.all_of(*self._conditions)
 
     def is_fixed(self, value: Scalar) -> bool:
-        return not any(isinstance(expr, Var) for expr in postorder([value], self._fixed))
+        return not variables_in([value], self._fixed)
 
     def assume_at_most(self, a: Scalar, b: Scalar) -> bool:
         """Whether that can be relied on from now on."""

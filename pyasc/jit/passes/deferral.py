@@ -122,11 +122,10 @@ class _Rewriter:
         return [rewrite(statement, self.body)]
 
     def _fused(self, fused: Fused) -> Fused:
-        accesses = (*fused.loads, *[dst for dst, _ in fused.stores])
         return altered(
             fused,
             staged=[Settle(whole(UB)), *fused.staged],
-            pending=tuple(self._may_be_pending(access.span) for access in accesses),
+            pending=tuple(self._may_be_pending(access.span) for access in fused.accesses),
         )
 
     def _settled(self, accesses: list[Access]) -> Body:

@@ -40,10 +40,6 @@ def _nests(body: Body) -> list[Body]:
     return [inner for statement in walk(body) if not isinstance(statement, Fused) for inner in statement.bodies]
 
 
-def accesses_of(loop: Fused) -> list[Access]:
-    return [*loop.loads, *[dst for dst, _ in loop.stores]]
-
-
 def _can_merge(loop: Fused, fixed: set[Expr]) -> bool:
     values = [value for _, value in loop.stores]
     return (
@@ -58,7 +54,7 @@ def _can_merge(loop: Fused, fixed: set[Expr]) -> bool:
             and ops.is_plain(access.span.argument)
             and variables_in([access.span.address], fixed)
             and not variables_in([access.span.lower, access.span.upper], fixed)
-            for access in accesses_of(loop)
+            for access in loop.accesses
         )
     )
 
@@ -80,7 +76,7 @@ def _gm_accesses(statement: Statement) -> list[tuple[Access, bool]]:
 
 def _formula(loop: Fused) -> Hashable:
     """Loops that differ in nothing but their tiles, as one for full tiles and one for the tail do, share a run."""
-    arrays = [(access.span.argument, access.dtype.name) for access in accesses_of(loop)]
+    arrays = [(access.span.argument, access.dtype.name) for access in loop.accesses]
     return *arrays, *[value.serial for _, value in loop.stores], len(loop.upcoming)
 
 
@@ -96,13 +92,13 @@ def _source_of(count: Expr, fixed: set[Expr]) -> Expr:
 
 def _pairs(loop: Fused) -> list[tuple[Access, Access]]:
     """Each store with each load and each earlier store."""
-    accesses = accesses_of(loop)
+    accesses = loop.accesses
     return [(a, accesses[place]) for place in range(len(loop.loads), len(accesses)) for a in accesses[:place]]
 
 
 def tile_terms(loop: Fused, program: Program) -> list[Expr]:
     """The terms of the guard that do not follow from the tile's being within its run's room."""
-    implied = {term for access in accesses_of(loop) for term in bounds_of(access, access.nbytes(loop.count))}
+    implied = {term for access in loop.accesses for term in bounds_of(access, access.nbytes(loop.count))}
     implied.update(
         are_apart(a, a.nbytes(loop.count), b, b.nbytes(loop.count), program, may_coincide=True)
         for pair in _pairs(loop)
@@ -113,7 +109,7 @@ def tile_terms(loop: Fused, program: Program) -> list[Expr]:
 
 
 def _room(loop: Fused, program: Program) -> Scalar:
-    limits = [(access.span.upper - access.span.address) // access.dtype.itemsize for access in accesses_of(loop)]
+    limits = [(access.span.upper - access.span.address) // access.dtype.itemsize for access in loop.accesses]
     for a, b in _pairs(loop):
         gap = gap_between(a, b, program)
         apart = ops.maximum(gap // a.dtype.itemsize, -gap // b.dtype.itemsize)

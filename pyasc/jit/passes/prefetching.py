@@ -53,6 +53,7 @@ def _in_later_iteration(loop: Loop, loads: Iterable[Access], distance: int = 1) 
         used = set(postorder([load.span.address, load.span.argument, *load.strides]))
         if loop.index in used and used.isdisjoint(local):
             address = ops.substitute(load.span.address, {loop.index: loop.index + distance})
+            # A prefetch has no use for bounds, which may not have been worked out where it runs.
             moved.append(load._replace(span=load.span._replace(address=address, lower=0, upper=0)))
     return tuple(moved)
 

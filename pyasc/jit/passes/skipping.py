@@ -11,7 +11,7 @@ from ...ir.memory import GM
 from ...ir.program import Program
 from ...ir.statements import Assign, Block, Body, Check, Discard, Flush, Fused, If, Leave, Load, Loop, Skip, parts
 from ..abi import BOOKMARK_WORDS, Bookmark
-from .merging import accesses_of, tile_terms
+from .merging import tile_terms
 
 
 class _HasEffects(Exception):
@@ -44,7 +44,7 @@ def _deciding(body: Body, program: Program, loops: list[Fused]) -> list[Scalar]:
         if isinstance(statement, Fused) and statement.merge:
             loops.append(statement)
             found += [statement.count, *tile_terms(statement, program)]
-            found += [access.span.address for access in accesses_of(statement)]
+            found += [access.span.address for access in statement.accesses]
         elif isinstance(statement, Assign | Check | If | Loop | Block | Leave | Flush):
             found += parts(statement)
             found += [value for inner in statement.bodies for value in _deciding(inner, program, loops)]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ctypes
 
-from ...jit.llvm.builder import F64, I1, I32, I64, MIXER, PTR, VOID, Function, Value
+from ...jit.llvm.builder import F64, I1, I32, I64, PTR, VOID, Function, Value
 from ...platforms import MAX_BLOCKS
 from .emit import (
     Ref,
@@ -52,15 +52,10 @@ def add_word(fn: Function, call: Ref, value: Value) -> None:
     call.word_count += 1
 
 
-def _digest(call: Ref, value: Value) -> None:
-    mixed = (call.digest + value) * MIXER
-    call.digest = mixed ^ call.fn.binary("lshr", mixed, 32)
-
-
 @routine(VOID, Call, I64, inline=True)
 def add_scalar(fn: Function, call: Ref, value: Value) -> None:
     add_word(fn, call, value)
-    _digest(call, value)
+    call.digest = fn.digest(call.digest, value)
 
 
 @routine(PTR, Call, PTR, inline=True)
@@ -209,7 +204,7 @@ def configure(fn: Function, call: Ref, plan: Ref, subscript: Value) -> None:
             call.queue = fn.call(PTR, "PyLong_AsVoidPtr", address)
     return_if(is_a(blocks.get(), "PyBool_Type"), 0)
     call.blocks = fn.call(I64, "PyLong_AsLongLong", blocks.get())
-    _digest(call, call.blocks)
+    call.digest = fn.digest(call.digest, call.blocks)
     fn.ret((call.blocks - 1).below(MAX_BLOCKS))
 
 

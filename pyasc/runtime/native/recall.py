@@ -2,8 +2,21 @@
 
 from __future__ import annotations
 
-from ...jit.llvm.builder import I1, I32, I64, MIXER, PTR, Function, Value
-from .emit import drop, interned, is_a, item, keep, length_of, pass_on, return_if, routine, singleton, word
+from ...jit.llvm.builder import I1, I32, I64, PTR, Function, Value
+from .emit import (
+    argument_count,
+    drop,
+    interned,
+    is_a,
+    item,
+    keep,
+    length_of,
+    pass_on,
+    return_if,
+    routine,
+    singleton,
+    word,
+)
 
 _FUNCTION, _TABLE = range(2)  # the items of `self`
 _RESULT, _KEYWORDS, _ARGUMENTS = range(3)  # the items of an entry
@@ -32,26 +45,24 @@ def matches(fn: Function, entry: Value, arguments: Value, count: Value, keywords
 @routine(PTR, PTR, PTR, I64, PTR, hot=True)
 def recall(fn: Function, self: Value, arguments: Value, positional: Value, names: Value) -> None:
     """A Python function. The table is a list of entries and Nones, whose length is a power of two."""
-    table, count, digest = item(self, _TABLE), fn.variable(positional), fn.variable(0)
+    table, count, digest = item(self, _TABLE), argument_count(positional, names), fn.variable(0)
     keywords = fn.select(names.eq(0), singleton(fn, "None"), names)
-    with fn.if_(names.ne(0)):
-        count.set(positional + length_of(names))
-    with fn.range(0, count.get()) as index:
-        digest.set((digest.get() + identify(fn, word(arguments, index, PTR))) * MIXER)
+    with fn.range(0, count) as index:
+        digest.set(fn.digest(digest.get(), identify(fn, word(arguments, index, PTR))))
     place = digest.get() >> 48 & length_of(table) - 1
     entry = fn.call(PTR, "PyList_GetItem", table, place)
-    with fn.if_(matches(fn, entry, arguments, count.get(), keywords)):
+    with fn.if_(matches(fn, entry, arguments, count, keywords)):
         fn.ret(keep(item(entry, _RESULT)))
 
     result = pass_on(fn, item(self, _FUNCTION), interned(fn, "__call__"), arguments, positional, names)
     return_if(result.eq(0), 0)
-    entry = fn.call(PTR, "PyTuple_New", count.get() + _ARGUMENTS)
+    entry = fn.call(PTR, "PyTuple_New", count + _ARGUMENTS)
     with fn.if_(entry.eq(0)):
         drop(result)
         fn.ret(0)
     fn.call(I32, "PyTuple_SetItem", entry, _RESULT, keep(result))
     fn.call(I32, "PyTuple_SetItem", entry, _KEYWORDS, keep(keywords))
-    with fn.range(0, count.get()) as index:
+    with fn.range(0, count) as index:
         fn.call(I32, "PyTuple_SetItem", entry, index + _ARGUMENTS, keep(word(arguments, index, PTR)))
     fn.call(I32, "PyList_SetItem", table, place, entry)
     fn.ret(result)
