@@ -14,7 +14,7 @@ import numpy as np
 from .. import platforms
 from ..ir.dtypes import DType
 from ..ir.signature import ArrayType, Record, ScalarType
-from ..jit.watch import MISSING, Watch
+from ..jit.watch import MISSING
 from . import layouts
 from .arguments import Argument, Binding, Parameters
 from .arrays import Memory, find_memory
@@ -22,10 +22,10 @@ from .compiled import Compiled
 from .constants import ConstExpr, is_compared_by_identity, record_fields, sameness_test
 from .native import structs
 from .native.structs import MAX_STEPS, Expect, Fetch, Step, Watched
+from .watch_steps import write_watch
 
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DLPACK_BFLOAT = 4
-_LONGEST_WATCHED_LIST = 16
 
 
 class CallShape(NamedTuple):
@@ -76,32 +76,32 @@ class _Writer:
         self.watched: list[Watched] = []
         self.steps: list[Step] = []
         self.referents: list[Any] = []
-        self._written, self._word, self._room = written, 0, MAX_STEPS
+        self._written, self._word, self.room = written, 0, MAX_STEPS
 
     def address(self, value: Any) -> int:
         self.referents.append(value)
         return id(value)
 
     def _step(self, place: _Place, expect: Expect, cls: type | None = None, value: int = 0, number: int = 0) -> int:
-        self._room -= max(1, number if expect is Expect.INTEGERS else 0)
-        if self._room < 0:
+        self.room -= max(1, number if expect is Expect.INTEGERS else 0)
+        if self.room < 0:
             raise _Unplannable
         self.steps.append(Step(*place, expect, self.address(cls), value, number))
         return len(self.steps) - 1
 
-    def _same(self, place: _Place, value: Any) -> int:
+    def same(self, place: _Place, value: Any) -> int:
         return self._step(place, Expect.SAME, value=0 if value is MISSING else self.address(value))
 
-    def _field(self, parent: int, name: str) -> _Place:
+    def field(self, parent: int, name: str) -> _Place:
         return _Place(Fetch.FIELD, parent, key=self.address(sys.intern(name)))
 
-    def _result(self, function: Any, parent: int | None = None) -> _Place:
+    def result(self, function: Any, parent: int | None = None) -> _Place:
         return _Place(Fetch.RESULT, parent or 0, self.address(function), int(parent is not None))
 
     def fixed(self, value: Any) -> _Place:
         return _Place(Fetch.OBJECT, holder=self.address(value))
 
-    def _parts(self, place: _Place, value: Any) -> list[tuple[_Place, Any]]:
+    def parts(self, place: _Place, value: Any) -> list[tuple[_Place, Any]]:
         """Checks a record's class and length, and gives the place and value of each of its parts."""
         if isinstance(value, tuple | list):
             parent = self._step(place, Expect.SIZED, type(value), number=len(value))
@@ -109,18 +109,18 @@ class _Writer:
             return [(_Place(fetch, parent, key=index), item) for index, item in enumerate(value)]
         parent = self._step(place, Expect.INSTANCE, type(value))
         fields = (("value", True),) if isinstance(value, ConstExpr) else record_fields(value.__class__) or ()
-        return [(self._field(parent, name), getattr(value, name, None)) for name, _ in fields]
+        return [(self.field(parent, name), getattr(value, name, None)) for name, _ in fields]
 
     def constant(self, place: _Place, value: Any) -> None:
         if value is None or isinstance(value, bool | enum.Enum) or is_compared_by_identity(value):
-            self._same(place, value)
+            self.same(place, value)
         elif isinstance(value, int | str | bytes | np.dtype) or (type(value) is float and abs(value) > 0):
             self._step(place, Expect.EQUAL, type(value), self.address(value))
         elif isinstance(value, tuple | list | ConstExpr) or record_fields(value.__class__) is not None:
-            for part in self._parts(place, value):
+            for part in self.parts(place, value):
                 self.constant(*part)
         else:
-            self._same(self._result(sameness_test(value), self._step(place, Expect.INSTANCE, type(value))), True)
+            self.same(self.result(sameness_test(value), self._step(place, Expect.INSTANCE, type(value))), True)
 
     def argument(self, place: _Place, argument: Argument) -> None:
         value, kind = argument.value, argument.kind
@@ -129,14 +129,14 @@ class _Writer:
             self._word += 2
         elif isinstance(kind, ScalarType):
             if isinstance(value, np.bool_):
-                place, value = self._result(bool, self._step(place, Expect.INSTANCE, np.bool_)), True
+                place, value = self.result(bool, self._step(place, Expect.INSTANCE, np.bool_)), True
             self._step(place, Expect.FLOAT if kind.dtype.kind == "f" else Expect.INTEGER, type(value))
             self._word += 1
         elif isinstance(kind, Record) and _holds_only_integers(argument):
             self._step(place, Expect.INTEGERS, type(value), number=len(value))
             self._word += len(value)
         elif isinstance(kind, Record):
-            for (inner, _), part in zip(self._parts(place, value), argument.content.values(), strict=True):
+            for (inner, _), part in zip(self.parts(place, value), argument.content.values(), strict=True):
                 self.argument(inner, part)
         else:
             self.constant(place, value)
@@ -150,54 +150,17 @@ class _Writer:
             code = _DLPACK_BFLOAT if dtype.name == "bfloat16" else _DLPACK_CODES[dtype.kind]
             tensor = self._step(place, Expect.TORCH, cls, ctypes.addressof(layout), 1 << 16 | dtype.bits << 8 | code)
             if is_written:
-                self._same(self._field(tensor, "requires_grad"), False)
+                self.same(self.field(tensor, "requires_grad"), False)
         else:
             locate = functools.partial(_locate, dtype, is_written)
-            found = self._step(self._result(locate, self._step(place, Expect.INSTANCE, cls)), Expect.INSTANCE, Memory)
-            self._step(self._field(found, "address"), Expect.INTEGER, int)
-            self._step(self._field(found, "nbytes"), Expect.INTEGER, int, number=1)
+            found = self._step(self.result(locate, self._step(place, Expect.INSTANCE, cls)), Expect.INSTANCE, Memory)
+            self._step(self.field(found, "address"), Expect.INTEGER, int)
+            self._step(self.field(found, "nbytes"), Expect.INTEGER, int, number=1)
 
     def entry(self, mapping: dict[str, Any], key: str, value: Any) -> None:
         place = next((at for at, other in enumerate(list(mapping)) if other is key), -1)
         wanted = 0 if value is MISSING else self.address(value)
         self.watched.append(Watched(self.address(mapping), self.address(key), place, wanted))
-
-    def watch(self, watch: Watch) -> None:
-        """Checks natively what there is room for and is simple, and calls Python for the rest."""
-        rest = Watch()
-
-        def has_room() -> bool:
-            return self._room > _LONGEST_WATCHED_LIST + 3
-
-        for mapping, key, value in watch.items:
-            if type(mapping) is dict:
-                self.entry(mapping, key, value)
-            else:
-                rest.items.append((mapping, key, value))
-        for holder, name, value in watch.attributes:
-            if slot := layouts.slot_of(holder, name, value):
-                self.watched.append(Watched(self.address(holder), 0, slot, self.address(value)))
-            elif (namespace := layouts.namespace_of(holder, name, value)) is not None:
-                self.entry(namespace, sys.intern(name), value)
-            elif value is not MISSING and has_room():
-                self._same(self._field(self._same(self.fixed(holder), holder), name), value)
-            else:
-                rest.attributes.append((holder, name, value))
-        for container, items in watch.contents:
-            if type(container) is list and len(items) <= _LONGEST_WATCHED_LIST and has_room():
-                for (place, _), item in zip(self._parts(self.fixed(container), items), items, strict=True):
-                    self._same(place, item)
-            elif type(container) is dict and len(container) <= _LONGEST_WATCHED_LIST and has_room():
-                keys = items[: len(items) // 2]
-                order = self._result(tuple, self._same(self.fixed(container), container))
-                for place, key in self._parts(order, tuple(keys)):
-                    self._same(place, key)
-                for key, value in zip(keys, items[len(keys) :], strict=True):
-                    self.entry(container, key, value)
-            else:
-                rest.contents.append((container, items))
-        if rest.items or rest.attributes or rest.contents:
-            self._same(self._result(rest.unchanged), True)
 
 
 def make_plan(
@@ -222,7 +185,7 @@ def make_plan(
         writer.entry(vars(platforms), "current", compiled.platform)
         if not shape.has_torch:  # its arrival sends us through Python once, to borrow its threads
             writer.entry(sys.modules, "torch", sys.modules.get("torch", MISSING))
-        writer.watch(compiled.variant.watch)
+        write_watch(writer, compiled.variant.watch)
     except _Unplannable:
         return None
     header = structs.Plan(

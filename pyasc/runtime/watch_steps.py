@@ -1,0 +1,65 @@
+"""The part of a plan that checks the host values which a trace took as constants."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Protocol
+
+from ..jit.watch import MISSING, Watch
+from . import layouts
+from .native.structs import Watched
+
+_LONGEST_WATCHED_LIST = 16
+
+
+class StepWriter(Protocol):
+    """What `plans` lends for this."""
+
+    watched: list[Watched]
+    room: int
+
+    def address(self, value: Any) -> int: ...
+    def fixed(self, value: Any) -> Any: ...
+    def field(self, parent: int, name: str) -> Any: ...
+    def result(self, function: Any, parent: int | None = None) -> Any: ...
+    def parts(self, place: Any, value: Any) -> list[tuple[Any, Any]]: ...
+    def same(self, place: Any, value: Any) -> int: ...
+    def entry(self, mapping: dict[str, Any], key: str, value: Any) -> None: ...
+
+
+def write_watch(writer: StepWriter, watch: Watch) -> None:
+    """Checks natively what there is room for and is simple, and calls Python for the rest."""
+    rest = Watch()
+
+    def has_room() -> bool:
+        return writer.room > _LONGEST_WATCHED_LIST + 3
+
+    for mapping, key, value in watch.items:
+        if type(mapping) is dict:
+            writer.entry(mapping, key, value)
+        else:
+            rest.items.append((mapping, key, value))
+    for holder, name, value in watch.attributes:
+        if slot := layouts.slot_of(holder, name, value):
+            writer.watched.append(Watched(writer.address(holder), 0, slot, writer.address(value)))
+        elif (namespace := layouts.namespace_of(holder, name, value)) is not None:
+            writer.entry(namespace, sys.intern(name), value)
+        elif value is not MISSING and has_room():
+            writer.same(writer.field(writer.same(writer.fixed(holder), holder), name), value)
+        else:
+            rest.attributes.append((holder, name, value))
+    for container, items in watch.contents:
+        if type(container) is list and len(items) <= _LONGEST_WATCHED_LIST and has_room():
+            for (place, _), item in zip(writer.parts(writer.fixed(container), items), items, strict=True):
+                writer.same(place, item)
+        elif type(container) is dict and len(container) <= _LONGEST_WATCHED_LIST and has_room():
+            keys = items[: len(items) // 2]
+            order = writer.result(tuple, writer.same(writer.fixed(container), container))
+            for place, key in writer.parts(order, tuple(keys)):
+                writer.same(place, key)
+            for key, value in zip(keys, items[len(keys) :], strict=True):
+                writer.entry(container, key, value)
+        else:
+            rest.contents.append((container, items))
+    if rest.items or rest.attributes or rest.contents:
+        writer.same(writer.result(rest.unchanged), True)
