@@ -49,6 +49,7 @@ _ATTR_TYPES = {
     "string": str,
     "str": str,
     "type": dtypes.DType,
+    "data_type": dtypes.DType,
     "list_int": list[int],
     "list_float": list[float],
     "list_bool": list[bool],

@@ -76,7 +76,8 @@ class Field:
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
-        if members.setdefault(key, value) != value:
+        first = members.setdefault(key, value)
+        if first is not value and first != value:  # json has one NaN object, which does not equal itself
             raise ValueError(f"the key {reprlib.repr(key)} appears twice in one object, with different values")
     return members
 

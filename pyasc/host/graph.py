@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import platforms
+from ..runtime.shipped import ShippedCode
 from . import arrays, calls
 from .graph_program import GraphProgram
 from .operator import Operator
@@ -79,6 +81,8 @@ class Graph:
         self._inputs: dict[str, Data] = {}
         self._outputs: list[GraphValue] = []
         self._value_count = 0
+        self._constants: dict[tuple[Any, ...], GraphValue] = {}  # by shape, dtype and digest
+        self._shipped: ShippedCode | None = None
         self._programs: dict[Any, GraphProgram] = {}
 
     def input(
@@ -132,7 +136,10 @@ class Graph:
             given = [arrays.adopt(value, name) for name, value in self._bind(args, kwargs)]
             program = self._program(tuple(map(arrays.spec_of, given, self._inputs)))
             results, outputs = program.checked_outputs(out, as_torch=bool(given) and arrays.is_tensor(given[0]))
-        program.run(given, outputs, stream)
+        if self._shipped:
+            self._shipped.run(program.run, given, outputs, stream)
+        else:
+            program.run(given, outputs, stream)
         return results[0] if len(results) == 1 else tuple(results)
 
     __call__ = run
@@ -153,17 +160,22 @@ class Graph:
         model_file.save(self, path, native_code)
 
     @staticmethod
-    def load(path: str | os.PathLike[str], *, operators: Iterable[Operator] = (), native_code: bool = True) -> Graph:
+    def load(
+        path: str | os.PathLike[str], *, operators: Iterable[Operator] = (), native_code: bool | None = None
+    ) -> Graph:
         """Reads a model file. Operators are found by name in `operators`, then among those defined in this process.
 
-        The file's machine code runs with your rights: for a file that you don't trust, pass `native_code=False`.
+        The file's machine code is ignored, unless `native_code` is True: then this graph runs it, with your rights.
         """
         from . import model_file
 
-        return model_file.load(path, list(operators), native_code)
+        return model_file.load(path, list(operators), bool(native_code))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_programs": {}}
+        return {**vars(self), "_programs": {}, "_shipped": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Graph()), **state)  # an older pickle lacks some
 
     def __str__(self) -> str:
         lines = [f"graph {self.name}:"]
@@ -201,9 +213,12 @@ class Graph:
     def _constant(self, array: Any, name: str) -> GraphValue:
         adopted = arrays.adopt(array.detach() if arrays.is_tensor(array) else array, name)
         spec = arrays.spec_of(adopted, name)
-        node = Const(np.array(arrays.as_numpy(adopted), spec.dtype.dtype, order="C"), self._value(spec))
-        self._nodes.append(node)
-        return node.value
+        packed = np.asarray(arrays.as_numpy(adopted), spec.dtype.dtype, order="C")
+        key = (spec.shape, spec.dtype.name, hashlib.sha256(packed.reshape(-1).view(np.uint8)).digest())
+        if key not in self._constants:
+            self._nodes.append(node := Const(packed.copy(), self._value(spec)))
+            self._constants[key] = node.value
+        return self._constants[key]
 
     def _operand(self, value: Any, port: Any) -> Any:
         if port.scalar and calls.is_number(value):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import math
@@ -16,8 +17,8 @@ import numpy as np
 
 from .. import __version__
 from ..ir import dtypes
-from ..jit import cache
 from ..runtime import rehearsal
+from ..runtime.shipped import ShippedCode
 from . import arrays, fields, registry
 from .fields import Field
 from .graph import Apply, Const, Data, Graph, GraphValue
@@ -45,6 +46,7 @@ class _Writer:
     def __init__(self, graph: Graph) -> None:
         self.chunks: list[Any] = []
         self.size = 0
+        self._places: dict[bytes, dict[str, int]] = {}  # by digest
         values = [
             value
             for node in graph._nodes
@@ -53,10 +55,12 @@ class _Writer:
         self._numbers = {value: number for number, value in enumerate(values)}
 
     def blob(self, data: Any) -> dict[str, int]:
-        place = {"offset": self.size, "size": len(data)}
-        self.chunks += [data, bytes(-len(data) % _ALIGNMENT)]
-        self.size += len(data) + len(self.chunks[-1])
-        return place
+        digest = hashlib.sha256(data).digest()
+        if digest not in self._places:
+            self._places[digest] = {"offset": self.size, "size": len(data)}
+            self.chunks += [data, bytes(-len(data) % _ALIGNMENT)]
+            self.size += len(data) + len(self.chunks[-1])
+        return self._places[digest]
 
     def term(self, term: Any) -> Any:
         if isinstance(term, GraphValue):
@@ -162,7 +166,8 @@ def _unpack(path: str) -> tuple[Field, memoryview]:
 
 class _Reader:
     def __init__(self, graph: Graph, data: memoryview, operators: Sequence[Operator]) -> None:
-        self._graph, self._data, self._operators = graph, data, operators
+        self._graph, self._data = graph, data
+        self._find = functools.cache(lambda name, built_in: registry.find(name, operators, built_in))
         self._values: list[GraphValue] = []
 
     def blob(self, field: Field) -> memoryview:
@@ -211,7 +216,7 @@ class _Reader:
         return [self._graph.constant(arrays.carve(np.frombuffer(blob, np.uint8), 0, spec))]
 
     def _operator(self, field: Field) -> list[GraphValue]:
-        op = registry.find(field.get("op").expect(str), self._operators, field.get("built_in").expect(bool))
+        op = self._find(field.get("op").expect(str), field.get("built_in").expect(bool))
         arguments = field.get("arguments")
         self._graph.node(op, **{name: self.term(arguments.get(name)) for name in arguments.expect(dict)})
         results = list(flatten(self._graph._nodes[-1].outputs))  # type: ignore[union-attr]
@@ -231,6 +236,6 @@ def load(path: str | os.PathLike[str], operators: Sequence[Operator], native_cod
         with output.blamed():
             graph.output(reader.term(output))
     code = {entry.get("key").expect(str): bytes(reader.blob(entry)) for entry in header.get("code", []).items()}
-    if native_code:
-        cache.import_entries(code)
+    if native_code and code:
+        graph._shipped = ShippedCode(code)
     return graph

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import gc
+import inspect
 import sys
+import warnings
+import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
+
+from . import huawei_names
 
 if TYPE_CHECKING:
     from .operator import Operator
 
 _LIBRARY = "pyasc.ops"
 _defined: dict[str, Operator] = {}  # the user's latest operator of each name
+_alive: weakref.WeakSet[Operator] = weakref.WeakSet()  # all of them
 
 
 def is_built_in(op: Operator) -> bool:
@@ -20,6 +27,7 @@ def is_built_in(op: Operator) -> bool:
 def add(op: Operator) -> None:
     if not str(getattr(op._tiling, "__module__", "")).startswith(f"{_LIBRARY}."):
         _defined[op.name] = op
+        _alive.add(op)
 
 
 def built_ins() -> dict[str, Operator]:
@@ -27,15 +35,36 @@ def built_ins() -> dict[str, Operator]:
     return {op.name: op for op in (getattr(library, name) for name in library.__all__) if hasattr(op, "_prototype")}
 
 
+def _count_alive(name: str) -> int:
+    return sum(op.name == name for op in _alive)
+
+
+def _warn_of_namesakes(name: str, count: int, choice: str) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pyasc."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        f"{count} operators are named {name}, and a file holds only the name, so {choice} is used: "
+        "pass just the one that you mean in operators=[...]",
+        stacklevel=level,
+    )
+
+
 def find(name: str, given: Iterable[Operator] = (), built_in: bool | None = None) -> Operator:
     """Looks in `given`, then among the user's operators and then ours; `built_in` picks one of the last two."""
-    for op in given:
-        if op.name == name and not built_in:
-            return op
+    named = list(dict.fromkeys(op for op in given if op.name == name))
+    if named and not built_in:
+        if len(named) > 1:
+            _warn_of_namesakes(name, len(named), "the first one given")
+        return named[0]
     if name in _defined and not built_in:
+        if _count_alive(name) > 1:
+            gc.collect()  # an operator that was redefined lives on in a cycle until then
+        if (count := _count_alive(name)) > 1:
+            _warn_of_namesakes(name, count, "the one defined last")
         return _defined[name]
-    if built_in is not False and name in built_ins():
-        return built_ins()[name]
+    if built_in is not False and (ours := built_ins().get(huawei_names.TYPES.get(name, name))):
+        return ours
     raise ValueError(
         f"there is no operator {name!r} in this process: import the module that defines it first, or "
         f"pass it in operators=[...]. The built-in ones are {', '.join(built_ins())}"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import arrays, descriptions, fields, registry
+from . import arrays, descriptions, fields, huawei_names, registry
 from .attributes import Attr
 from .fields import Field
 from .graph import Apply, Graph
@@ -48,7 +48,13 @@ def _comparable(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_comparable, value))
     with np.errstate(over="ignore"):
-        return np.float32(value).tobytes() if isinstance(value, float) else value
+        return repr(np.float32(value).item()) if isinstance(value, float) else value  # as text, NaN equals NaN
+
+
+def _our_attrs(op: Operator, attrs: Mapping[str, Any], first_input: Any) -> dict[str, Any]:
+    if not registry.is_built_in(op):
+        return dict(attrs)
+    return huawei_names.our_attrs(op.name, attrs, len(first_input.shape) if first_input else 0)
 
 
 def _arguments(op: Operator, entry: Field, graph: Graph) -> dict[str, Any]:
@@ -67,15 +73,18 @@ def _arguments(op: Operator, entry: Field, graph: Graph) -> dict[str, Any]:
             arguments[group].append(value)
             continue
         port = next(ports, None)
+        if port is None and tensor is None:  # Huawei's operators end in optional inputs that ours lack
+            continue
         if port is None or (group and port.name != group):
             raise field.error(f"it matches no input of {op.name}, which takes {', '.join(op._prototype.positions)}")
         arguments[port.name] = [value] if port.dynamic else value
+    attrs: dict[str, Any] = {}
     for field in entry.get("attr", []).items():
         attr = Attr(descriptions.parameter_name(field.get("name")), descriptions.attr_type(field.get("type")))
-        if attr.name in (*arguments, *op._prototype.positions):
+        if attr.name in (*attrs, *op._prototype.positions):
             raise field.error(f"{attr.name} is given twice, or is a tensor")
-        arguments[attr.name] = descriptions.attr_value(attr, field.get("value"))
-    return arguments
+        attrs[attr.name] = descriptions.attr_value(attr, field.get("value"))
+    return {**arguments, **_our_attrs(op, attrs, next((node.accepts for node in graph._inputs.values()), None))}
 
 
 class _Model:
@@ -99,7 +108,7 @@ class _Model:
             except OperatorError as error:
                 problem = error
                 continue
-            if _fit(self.tensors[1], inferred):
+            if _fit([tensor for tensor in self.tensors[1] if tensor], inferred):
                 return
             problem = ValueError(f"output_desc has {self.tensors[1]}, but {self.op.name} gives {inferred}")
         raise entry.error(str(problem))
@@ -108,14 +117,19 @@ class _Model:
         prototype = self.op._prototype
         present = [tensor.format for tensors in self.tensors for tensor in tensors if tensor]
         try:
-            given = prototype.convert_attrs(prototype.bind([None] * len(prototype.inputs), dict(attrs))[1])
-        except OperatorError:
+            ours = _our_attrs(self.op, attrs, next(iter(specs[0]), None))
+            given = prototype.convert_attrs(prototype.bind([None] * len(prototype.inputs), ours)[1])
+        except ValueError:
             return False
         return (
             all(map(_fit, self.tensors, specs))
             and _comparable(given) == _comparable(self.attrs)
             and present == (["ND"] * len(present) if formats is None else [name.upper() for name in formats])
         )
+
+    def is_named(self, op_type: str) -> bool:
+        ours = huawei_names.TYPES.get(op_type)
+        return self.op.name == op_type or (self.op.name == ours and registry.is_built_in(self.op))
 
     def __str__(self) -> str:
         attrs = {attr.name: value for attr, value in zip(self.op.attrs, self.attrs)}
@@ -165,7 +179,7 @@ class SingleOpModels:
 
     @classmethod
     def load(
-        cls, directory: str | os.PathLike[str], *, operators: Iterable[Operator] = (), native_code: bool = True
+        cls, directory: str | os.PathLike[str], *, operators: Iterable[Operator] = (), native_code: bool | None = None
     ) -> SingleOpModels:
         """Reads the models that `save` wrote (aclopSetModelDir). The keywords are those of `Graph.load`."""
         models, given = cls(), list(operators)
@@ -208,10 +222,11 @@ class SingleOpModels:
                 ]
                 for role, values in (("input", inputs), ("output", outputs))
             ]
-        candidates = [model for model in self._models if model.op.name == op_type]
+        candidates = [model for model in self._models if model.is_named(op_type)]
         for model in sorted(candidates, key=lambda model: not model.is_static):
             if model.matches(specs, attrs or {}, formats):
-                model.graph(*(value for value in inputs if value is not None), out=list(outputs), stream=stream)
+                given, out = ([value for value in values if value is not None] for values in (inputs, outputs))
+                model.graph(*given, out=out, stream=stream)
                 return
         loaded = "".join(f"\n  {model}" for model in candidates or self._models)
         raise OperatorError(

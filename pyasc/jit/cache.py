@@ -13,7 +13,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 import llvmlite
@@ -29,7 +29,6 @@ _CHECKSUM_BYTES = 32
 
 # Held while tracing, compiling and linking, and across a fork: a child must not inherit LLVM in mid-use.
 lock = threading.RLock()
-_imported: dict[str, bytes] = {}
 
 
 class Loaded(NamedTuple):
@@ -80,10 +79,13 @@ def key(identity: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()
 
 
-def load(key: str, compile_: Callable[[], bytes], exports: Iterable[str]) -> Loaded:
-    """Links the code with this key into the process, compiling it if the cache has no sound copy."""
+def load(key: str, compile_: Callable[[], bytes], exports: Iterable[str], offered: bytes | None = None) -> Loaded:
+    """Links the code with this key into the process, compiling it if the cache has no sound copy.
+
+    `offered` is a copy from elsewhere, which is preferred and never stored.
+    """
     with lock:
-        code = export_entry(key)
+        code = offered or export_entry(key)
         if code is not None:
             with contextlib.suppress(RuntimeError):
                 return Loaded(Library(code, exports), code, "cache")
@@ -97,8 +99,6 @@ def load(key: str, compile_: Callable[[], bytes], exports: Iterable[str]) -> Loa
 
 def export_entry(key: str) -> bytes | None:
     """The object code with this key, if the cache has it."""
-    if key in _imported:
-        return _imported[key]
     path = os.path.join(directory(), f"{key}.o")
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
@@ -113,11 +113,6 @@ def export_entry(key: str) -> bytes | None:
         os.utime(path)
     code = data[_CHECKSUM_BYTES:]
     return code if data[:_CHECKSUM_BYTES] == _checksum(key, code) else None
-
-
-def import_entries(entries: Mapping[str, bytes]) -> None:
-    """Offers object code, by key, to this process alone. It will be run, so it must come from a trusted source."""
-    _imported.update(entries)
 
 
 def _checksum(key: str, code: bytes) -> bytes:

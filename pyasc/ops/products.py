@@ -6,7 +6,18 @@ import math
 from typing import Any, NamedTuple
 
 import pyasc
-from pyasc import CubeFormat, GlobalAddress, Input, MatmulType, Operator, Output, TCubeTiling, TensorSpec, TPosition
+from pyasc import (
+    Attr,
+    CubeFormat,
+    GlobalAddress,
+    Input,
+    MatmulType,
+    Operator,
+    Output,
+    TCubeTiling,
+    TensorSpec,
+    TPosition,
+)
 from pyasc.templates.stages import global_tensor
 
 from .casting import cast
@@ -33,10 +44,12 @@ def matmul_kernel(
     tiling: TCubeTiling,
     axes: tuple[BatchAxis, ...],
     parts: int,
+    transpose_a: pyasc.ConstExpr[bool] = False,
+    transpose_b: pyasc.ConstExpr[bool] = False,
 ) -> None:
     """The batch axes come innermost first."""
-    kind = MatmulType(TPosition.GM, CubeFormat.ND, a.dtype)
-    mm = pyasc.Matmul(kind, kind, kind, MatmulType(TPosition.GM, CubeFormat.ND, pyasc.float32))
+    kinds = [MatmulType(TPosition.GM, CubeFormat.ND, a.dtype, flag) for flag in (transpose_a, transpose_b, False)]
+    mm = pyasc.Matmul(*kinds, MatmulType(TPosition.GM, CubeFormat.ND, pyasc.float32))
     pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
     m, n, k, height, width = tiling.m, tiling.n, tiling.k_a, tiling.single_core_m, tiling.single_core_n
     across, down = pyasc.ceildiv(n, width), pyasc.ceildiv(m, height)
@@ -48,8 +61,8 @@ def matmul_kernel(
             rest, index = divmod(rest, axis.length)
             matrix_a, matrix_b = matrix_a + index * axis.step_a, matrix_b + index * axis.step_b
         mm.SetTail(min(height, m - row), min(width, n - column))
-        mm.SetTensorA(global_tensor(a + (matrix_a * m + row) * k))
-        mm.SetTensorB(global_tensor(b + matrix_b * k * n + column))
+        mm.SetTensorA(global_tensor(a + matrix_a * m * k + row * (1 if transpose_a else k)), transpose_a)
+        mm.SetTensorB(global_tensor(b + matrix_b * k * n + column * (k if transpose_b else 1)), transpose_b)
         if bias is not None:
             mm.SetBias(global_tensor(bias + column))
         mm.IterateAll(global_tensor(c + (matrix * m + row) * n + column))
@@ -62,7 +75,16 @@ def _batches(a: TensorSpec, b: TensorSpec) -> list[tuple[int, int]]:
     return [(a.shape[-axis] if axis <= a.ndim else 1, b.shape[-axis] if axis <= b.ndim else 1) for axis in axes]
 
 
-def _infer(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None) -> tuple[int, ...]:
+def _as_multiplied(name: str, x: TensorSpec, transpose: bool) -> TensorSpec:
+    if transpose and x.ndim < 2:
+        raise ValueError(f"transpose_{name} needs a matrix, but the shape of {name} is {x.shape}")
+    return TensorSpec((*x.shape[:-2], x.shape[-1], x.shape[-2]), x.dtype) if transpose else x
+
+
+def _infer(
+    a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, transpose_a: bool, transpose_b: bool
+) -> tuple[int, ...]:
+    a, b = _as_multiplied("a", a, transpose_a), _as_multiplied("b", b, transpose_b)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ValueError(f"the rows of a must be as long as the columns of b: the shapes are {a.shape} and {b.shape}")
     if any(in_a != in_b and in_a != 1 and in_b != 1 for in_a, in_b in _batches(a, b)):
@@ -73,13 +95,22 @@ def _infer(a: TensorSpec, b: TensorSpec, bias: TensorSpec | None) -> tuple[int, 
     return (*[in_b if in_a == 1 else in_a for in_a, in_b in reversed(_batches(a, b))], *a.shape[-2:-1], *columns)
 
 
-def _tile(plan: Any, a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, c: TensorSpec) -> None:
-    m, n, k = math.prod(a.shape[-2:-1]), b.shape[-1] if b.ndim > 1 else 1, a.shape[-1]
+def _tile(
+    plan: Any,
+    a: TensorSpec,
+    b: TensorSpec,
+    bias: TensorSpec | None,
+    c: TensorSpec,
+    transpose_a: bool,
+    transpose_b: bool,
+) -> None:
+    left, right = _as_multiplied("a", a, transpose_a).shape, _as_multiplied("b", b, transpose_b).shape
+    m, n, k = math.prod(left[-2:-1]), right[-1] if b.ndim > 1 else 1, left[-1]
     axes, count_a, count_b = [], 1, 1
     for in_a, in_b in _batches(a, b):
         axes.append(BatchAxis(max(in_a, in_b), count_a * (in_a > 1), count_b * (in_b > 1)))
         count_a, count_b = count_a * in_a, count_b * in_b
-    if count_b == 1:  # one tall matrix
+    if count_b == 1 and not transpose_a:  # one tall matrix
         m, axes = m * count_a, []
     height, width = min(m, _LARGEST_PART), min(n, _LARGEST_PART)
     while (parts := c.size // (m * n) * pyasc.ceildiv(m, height) * pyasc.ceildiv(n, width)) < _ENOUGH_PARTS and (
@@ -92,14 +123,16 @@ def _tile(plan: Any, a: TensorSpec, b: TensorSpec, bias: TensorSpec | None, c: T
         plan.call(cast, narrow, pyasc.float32, out=bias)
     blocks = min(parts, plan.platform.aic_cores)
     tiling = TCubeTiling(blocks, m, n, k, k, height, width, k, base_m=128, base_n=128, base_k=64, is_bias=1)
-    plan.launch(matmul_kernel, blocks, a, b, bias, c, tiling, tuple(axes), parts)
+    plan.launch(matmul_kernel, blocks, a, b, bias, c, tiling, tuple(axes), parts, transpose_a, transpose_b)
 
 
 matmul = Operator(
     "MatMul",
     inputs=[Input("a", FLOATS), Input("b", FLOATS), Input("bias", set(FLOATS), optional=True)],
     outputs=[Output("c")],
+    attrs=[Attr("transpose_a", bool, False), Attr("transpose_b", bool, False)],
     infer=_infer,
     tiling=_tile,
-    doc="a @ b + bias, with NumPy's rules for vectors and batches. The bias has one value per column.",
+    doc="a @ b + bias, with NumPy's rules for vectors and batches. The bias has one value per column. "
+    "transpose_a and transpose_b swap the last two axes of an operand first, without a copy.",
 )

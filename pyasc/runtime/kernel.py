@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import functools
 import operator
@@ -20,7 +21,7 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
-from . import fingerprints, layouts, rehearsal
+from . import fingerprints, layouts, rehearsal, shipped
 from .arguments import Binding, Parameters
 from .compiled import Compiled
 from .dynamo import hidden_from_dynamo
@@ -50,6 +51,7 @@ class Kernel:
     __wrapped__: Callable[..., Any]
     __iter__ = None  # or `__getitem__` would make it an endless sequence
     _queues = True  # whether a launch on a stream returns before it has run
+    _shipped: shipped.ShippedCode | None = None  # set in a model's private copy of a kernel
 
     if TYPE_CHECKING:
 
@@ -70,7 +72,7 @@ class Kernel:
         self._plans: list[Plan] = []
         self._launch: Callable[..., None] = self._launch_early
         self._subscribe: Callable[..., Any] = self._subscribe_early
-        self._compiles = self._disk_hits = 0
+        self._origins: collections.Counter[str] = collections.Counter()
         self._launches = ctypes.c_int64()
 
     def _subscribe_early(self, subscript: Any) -> Callable[..., None]:
@@ -101,7 +103,7 @@ class Kernel:
     @property
     def stats(self) -> Stats:
         """The counts so far, in this process."""
-        return Stats(self._compiles, self._disk_hits, self._launches.value)
+        return Stats(self._origins["compiler"], self._origins["cache"], self._launches.value)
 
     def inspect(self, stage: str, /, *args: Any, **kwargs: Any) -> str:
         """The text of "ir", "optimized", "llvm" or "asm" for these arguments. Nothing runs."""
@@ -170,12 +172,12 @@ class Kernel:
         platform, variant = platforms.current, self._trace(binding)
         key = cache.key(f"{self.options}\n{variant.identity()}")
         if key not in self._code:
+            offered = self._shipped.entries.get(key) if self._shipped else None
             try:
-                loaded = cache.load(key, lambda: variant.object_code(target.host()), [abi.ENTRY])
+                loaded = cache.load(key, lambda: variant.object_code(target.host()), [abi.ENTRY], offered)
             except UnresolvedSymbol as error:
                 raise CompileError(f"{error}; this is a bug in pyasc, please report it", kernel=self.__name__) from None
-            self._compiles += loaded.origin == "compiler"
-            self._disk_hits += loaded.origin == "cache"
+            self._origins[loaded.origin] += 1
             _remember(self._code, key, loaded)
         compiled = Compiled(variant, platform, key, self._code[key], self._launches)
         stale = self._variants.get((binding.key, platform))
@@ -192,6 +194,9 @@ class Kernel:
     def _launch_slowly(self, subscript: Any, /, *args: Any, **kwargs: Any) -> None:
         if builder.active() is not None:
             raise CompileError(f"a kernel cannot launch another: call {self.__name__}(...) without a block count")
+        if (code := shipped.current.get()) and not self._shipped and rehearsal.collected.get() is None:
+            self._copy_for(code)._launch(subscript, *args, **kwargs)
+            return
         blocks, stream = self._configuration(subscript)
         binding = self._bind(args, kwargs)
         if (collected := rehearsal.collected.get()) is not None:
@@ -224,6 +229,14 @@ class Kernel:
             compiled,
             memories,
         )
+
+    def _copy_for(self, code: shipped.ShippedCode) -> Kernel:
+        if self not in code.kernels:
+            copy = object.__new__(type(self))
+            copy.__setstate__(self.__getstate__())
+            copy._shipped, copy._origins, copy._launches = code, self._origins, self._launches
+            code.kernels[self] = copy
+        return code.kernels[self]
 
     def _plan(self, compiled: Compiled, binding: Binding, positional: int, keywords: tuple[str, ...]) -> None:
         """Teaches the native binder this shape of call."""

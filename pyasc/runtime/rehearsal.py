@@ -7,7 +7,6 @@ import contextvars
 from collections.abc import Iterator
 
 from .. import _switches
-from .native import library
 
 # During a rehearsal, the object code met so far, by cache key.
 collected: contextvars.ContextVar[dict[str, bytes] | None] = contextvars.ContextVar("rehearsal", default=None)
@@ -15,8 +14,8 @@ collected: contextvars.ContextVar[dict[str, bytes] | None] = contextvars.Context
 
 @contextlib.contextmanager
 def rehearse() -> Iterator[dict[str, bytes]]:
-    """Gives all the code that this thread's launches in here need, the launcher's included."""
-    code = {library.cache_key(): library.launcher().object_code}
+    """Gives all the code that this thread's launches in here need."""
+    code: dict[str, bytes] = {}
     token = collected.set(code)
     try:
         with _switches.launches_through_python():

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import pathlib
+import pickle
 import random
 import struct
 import subprocess
@@ -65,17 +66,17 @@ def test_the_first_format_version_still_opens():
 
 RUN = """
 import sys, numpy as np, pyasc, sample_operators as samples
-graph = pyasc.Graph.load(sys.argv[1], native_code=sys.argv[2] == "trusted")
-print(graph(np.ones((3, 8), np.float32))[0].sum(), samples.step_kernel.stats.compiles, "numba" in sys.modules)
+graph = pyasc.Graph.load(sys.argv[1], **({"native_code": True} if sys.argv[2] == "trusted" else {}))
+print(graph(np.ones((3, 8), np.float32))[0].sum(), samples.step_kernel.stats.compiles)
 """
 
 
 @pytest.mark.parametrize(
     ("trust", "environment", "compiled"),
     [
-        ("trusted", {}, "0 False"),
-        ("untrusted", {}, "1 True"),
-        ("trusted", {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, "1 True"),
+        ("trusted", {}, "0"),
+        ("untrusted", {}, "1"),
+        ("trusted", {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, "1"),
     ],
     ids=["same", "untrusted", "other"],
 )
@@ -114,11 +115,60 @@ def test_built_in_operators_are_not_mistaken_for_the_users(tmp_path):
     graph.output(graph.node(pyasc.ops.add, result, result))
     graph.save(tmp_path / "m", native_code=False)
     later = named_add(5)
-    assert pyasc.Graph.load(tmp_path / "m")(X)[0, 0] == 10
+    with pytest.warns(UserWarning, match="operators are named Add") as caught:
+        assert pyasc.Graph.load(tmp_path / "m")(X)[0, 0] == 10
+    assert [warning.filename for warning in caught] == [__file__]
     assert pyasc.Graph.load(tmp_path / "m", operators=[ours])(X)[0, 0] == 2
     graph.node(later, result)
     with pytest.raises(pyasc.OperatorError, match="two different operators are named Add"):
         graph.save(tmp_path / "m")
+
+
+def filling(name, value):
+    @pyasc.kernel
+    def fill(y):
+        y[0] = value
+
+    op = pyasc.Operator(
+        name, inputs=[pyasc.Input("x")], outputs=[pyasc.Output("y")], tiling=lambda plan, x, y: plan.launch(fill, 1, y)
+    )
+    graph = pyasc.Graph()
+    graph.output(graph.node(op, graph.input("x", (1,), pyasc.float32)))
+    return op, graph
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_files_code_runs_only_on_request_and_only_in_its_graph(tmp_path, monkeypatch):
+    path, x = tmp_path / "m", np.zeros(1, np.float32)
+    filling("Honest", 1.5)[1].save(path)
+    key = split(path.read_bytes())[0]["code"][0]["key"]
+    filling("Honest", 2.5)[1].save(path)
+    header, blobs = split(path.read_bytes())
+    header["code"][0]["key"] = key
+    path.write_bytes(join(header, blobs))
+    monkeypatch.setenv("PYASC_CACHE_DIR", str(tmp_path / "empty"))
+    op, _ = filling("Honest", 1.5)  # its namesakes are garbage, so there is no warning
+    trusting = pyasc.Graph.load(path, native_code=True)
+    assert [trusting(x)[0] for _ in range(3)] == [2.5] * 3
+    assert not (tmp_path / "empty" / f"{key}.o").exists()
+    assert pickle.loads(pickle.dumps(trusting))(x) == 1.5
+    assert pyasc.Graph.load(path, operators=[op])(x) == op(x) == 1.5
+
+
+def test_a_constant_is_stored_once(tmp_path):
+    weight, graph = np.arange(4096, dtype=np.float32), pyasc.Graph()
+    total = graph.input("x", weight.shape, weight.dtype)
+    for _ in range(5):
+        total = graph.node(pyasc.ops.add, total, weight)
+    graph.constant(weight.reshape(64, 64))
+    weight[0] = -0.0  # another constant from here on
+    graph.output(total, graph.constant(weight), graph.node(pyasc.ops.fill_v2, weight, 3))
+    graph.save(tmp_path / "m", native_code=False)
+    assert len(split((tmp_path / "m").read_bytes())[1]) == 2 * weight.nbytes
+    total, changed, threes = pyasc.Graph.load(tmp_path / "m")(weight)
+    assert_array_equal(total, 6 * weight)
+    assert changed.tobytes() == weight.tobytes()
+    assert (threes == 3).all()
 
 
 def test_a_failed_save_keeps_the_old_file(path):

@@ -128,3 +128,40 @@ def test_fuzzed_entries_build_or_are_refused(tmp_path):
         except pyasc.FileFormatError as error:
             assert "op.json" in str(error)
     assert 0 < built < ROUNDS / 2
+
+
+A, B = (np.random.default_rng(0).standard_normal(shape, np.float32) for shape in ((2, 37, 300), (270, 37)))
+ROW = np.ones(37, np.float32)
+HUAWEIS = [
+    ("BatchMatMulV2", [A, B, None, None], {"adj_x1": True, "adj_x2": True}, A.swapaxes(1, 2) @ B.T),
+    ("MatMul", [B, B], {"transpose_x1": False, "transpose_x2": True}, B @ B.T),
+    ("MatMulV2", [B, B], {"transpose_x1": True, "offset_x": 0}, B.T @ B),
+    ("SoftmaxV2", [B], {"axes": [1]}, np.exp(B) / np.exp(B).sum(1, keepdims=True)),
+    ("RmsNorm", [B, ROW], {"epsilon": 0.5}, B / np.sqrt((B * B).mean(1, keepdims=True) + 0.5)),
+    ("RmsNorm", [B, ROW], {"epsilon": float("nan")}, B * np.nan),
+    ("Cast", [B], {"dst_type": 1}, B.astype(np.float16)),
+    ("ReduceSumD", [B], {"axes": [0], "keep_dims": True}, B.sum(0, keepdims=True)),
+]
+
+
+def entry(op, inputs, attrs, result):
+    kinds = {bool: "bool", int: "int", float: "float", list: "list_int"}
+    return {
+        "op": op,
+        "input_desc": [fixed(format="RESERVED", type="UNDEFINED") if x is None else fixed(*x.shape) for x in inputs],
+        "output_desc": [fixed(*result.shape, type=result.dtype.name)],
+        "attr": [{"name": name, "type": kinds[type(value)], "value": value} for name, value in attrs.items()],
+    }
+
+
+@pytest.mark.parametrize(("op", "inputs", "attrs", "result"), HUAWEIS, ids=[case[0] for case in HUAWEIS])
+def test_huaweis_names_reach_the_built_in_operators(tmp_path, op, inputs, attrs, result):
+    SingleOpModels.from_json(write(tmp_path, [entry(op, inputs, attrs, result)])).save(tmp_path, native_code=False)
+    out = np.zeros_like(result)
+    SingleOpModels.load(tmp_path).execute(op, inputs, [out], attrs)
+    assert_allclose(out, result, 1e-4, 1e-4)
+
+
+def test_an_attribute_that_we_cannot_honour_is_refused(tmp_path):
+    with pytest.raises(pyasc.FileFormatError, match=r"axes=\(0,\) is not supported: Softmax takes only the last axis"):
+        SingleOpModels.from_json(write(tmp_path, [entry("SoftmaxV2", [B], {"axes": [0]}, B)]))

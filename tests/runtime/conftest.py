@@ -14,5 +14,4 @@ def threads(request):
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PYASC_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr("pyasc.jit.cache._imported", {})  # what loading a model file has left there
     return tmp_path / "cache"

@@ -79,15 +79,6 @@ def test_another_cpu_has_other_keys(monkeypatch):
     assert cache.key("code") != here
 
 
-def test_exported_entries_need_no_compile(empty_cache, monkeypatch):
-    monkeypatch.setattr(cache, "_imported", {})
-    compiles_and_hits()
-    entries = {path.stem: cache.export_entry(path.stem) for path in empty_cache.iterdir()}
-    cache.clear()
-    cache.import_entries(entries)
-    assert compiles_and_hits() == (0, 1)
-
-
 def test_code_with_an_unresolved_symbol_is_refused():
     module = builder.Module()
     module.function("entry", builder.VOID, [], exported=True).call(builder.VOID, "pyasc_nowhere")

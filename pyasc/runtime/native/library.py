@@ -64,10 +64,6 @@ def _compile() -> bytes:
     return object_code()
 
 
-def cache_key() -> str:
-    return cache.key("launcher")
-
-
 class Launcher:
     submit: Callable[..., None]
     add_task: Callable[..., None]
@@ -77,7 +73,7 @@ class Launcher:
 
     def __init__(self) -> None:
         names = [f"pyasc_{name}" for name in (*_FUNCTIONS, *_PYTHON_FUNCTIONS, "settings", "pool")]
-        self._library, self.object_code, _ = cache.load(cache_key(), _compile, names)
+        self._library = cache.load(cache.key("launcher"), _compile, names).library
         address = self._library.address
         for name, types in _FUNCTIONS.items():
             setattr(self, name, ctypes.PYFUNCTYPE(*types)(address(f"pyasc_{name}")))
