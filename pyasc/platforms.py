@@ -6,8 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
-from . import _memos
-
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
 UB_BYTES = 192 * 1024
@@ -37,6 +35,7 @@ PLATFORMS = {
 
 current = PLATFORMS["Ascend910B1"]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_memos: list[Any] = []
 
 
 def get_platform() -> Platform:
@@ -48,12 +47,14 @@ def set_platform(name: str | Platform) -> None:
     """Chooses the chip for the whole process, such as "Ascend910B4"."""
     global current
     current = find_platform(name)
-    _memos.forget()
+    for memo in _memos:
+        memo.cache_clear()
 
 
 def memoized(function: _Function) -> _Function:
-    """Remembers a function's results until the platform changes."""
+    """Remembers a function's results until the platform changes. To it, 8 and 8.0 are different arguments."""
 
+    @functools.lru_cache(maxsize=4096, typed=True)
     @functools.wraps(function)
     def compute(*args: Any, **kwargs: Any) -> Any:
         while True:  # another thread may change the platform meanwhile
@@ -62,7 +63,8 @@ def memoized(function: _Function) -> _Function:
             if platform is current:
                 return result
 
-    return cast(_Function, _memos.Memo(compute))
+    _memos.append(compute)
+    return cast(_Function, compute)
 
 
 def find_platform(name: str | Platform) -> Platform:

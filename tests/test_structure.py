@@ -15,7 +15,6 @@ from support import ROOT
 
 # A part of the package may import the parts on the lines above its own. docs/architecture.md gives the reasons.
 LAYERS = [
-    {"_memos"},
     {"__version__", "_lazy", "_switches", "errors", "platforms"},
     {"ir"},
     {"language"},

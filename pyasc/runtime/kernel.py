@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
-from .. import _memos, _switches, platforms
+from .. import _switches, platforms
 from ..errors import CompileError, KernelError, LaunchError
 from ..ir.program import Program
 from ..ir.signature import Options
@@ -21,7 +21,7 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
-from . import fingerprints, layouts, rehearsal, shipped
+from . import fingerprints, rehearsal, shipped
 from .arguments import Binding, Parameters
 from .compiled import Compiled
 from .dynamo import hidden_from_dynamo
@@ -216,7 +216,6 @@ class Kernel:
         native = launcher()
         native.share_threads_with_torch()
         fingerprints.go_native()
-        _recall_natively()
         self._plan(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
         native.submit(
@@ -281,13 +280,6 @@ class Kernel:
 if not TYPE_CHECKING:
     # The slot: each kernel has its own, so a warm launch runs no Python. A subclass reaches it through `super()`.
     Kernel.__getitem__ = Kernel._subscribe
-
-
-@functools.cache
-def _recall_natively() -> None:
-    if layouts.objects_are_as_expected():
-        layouts.inherit_vectorcall(_memos.Memo)
-        _memos.go_native(lambda *state: launcher().function("recall", state))
 
 
 def _simulation() -> Simulation | None:

@@ -15,7 +15,6 @@ from .arrays import capsule_address
 from .native.structs import ALIGNED, C_CONTIGUOUS, FIRST_ITEM, WRITEABLE, NumpyArray, TorchLayout
 
 _MOST_WORDS = 24
-_TYPE_FLAGS, _HAS_VECTORCALL = 21, 1 << 11  # the word of a class, and a bit of it
 
 
 class _Exchange(ctypes.Structure):
@@ -85,14 +84,6 @@ def namespace_of(holder: Any, name: str, value: Any) -> dict[str, Any] | None:
     if type(holder) is not type or name in vars(type) or name not in vars(holder) or vars(holder)[name] is not value:
         return None
     return next((found for found in gc.get_referents(vars(holder)) if type(found) is dict), None)
-
-
-def inherit_vectorcall(cls: type) -> None:
-    """Lets a class be called as quickly as its built-in base. From Python 3.12 on, it is anyway."""
-    if sys.version_info < (3, 12) and cls.__mro__[1].__flags__ & _HAS_VECTORCALL:
-        flags = ctypes.c_uint64.from_address(id(cls) + 8 * _TYPE_FLAGS)
-        if flags.value == cls.__flags__:
-            flags.value |= _HAS_VECTORCALL
 
 
 @functools.cache

@@ -275,21 +275,15 @@ def call_method(holder: Value, name: str, *arguments: Value) -> Value:
     return fn.call(PTR, "PyObject_VectorcallMethod", interned(fn, name), vector, 1 + len(arguments), null(fn))
 
 
-def argument_count(positional: Value, keywords: Value) -> Value:
-    """Of a call of a Python function, whose tuple of keywords may be null."""
-    total = positional.fn.variable(positional)
-    with positional.fn.if_(keywords.ne(0)):
-        total.set(positional + length_of(keywords))
-    return total.get()
-
-
 @routine(PTR, PTR, PTR, PTR, I64, PTR)
 def pass_on(fn: Function, holder: Value, name: Value, arguments: Value, count: Value, keywords: Value) -> None:
     """Calls a method with the arguments and the keywords that a Python function was given."""
-    total = argument_count(count, keywords)
-    vector = fn.op(PTR, f"alloca ptr, {total + 1}")
+    total = fn.variable(count)
+    with fn.if_(keywords.ne(0)):
+        total.set(count + length_of(keywords))
+    vector = fn.op(PTR, f"alloca ptr, {total.get() + 1}")
     set_word(vector, 0, holder)
-    fn.move(vector + 8, arguments, 8 * total)
+    fn.move(vector + 8, arguments, 8 * total.get())
     fn.ret(fn.call(PTR, "PyObject_VectorcallMethod", name, vector, count + 1, keywords))
 
 

@@ -18,12 +18,7 @@ from .. import system, threads
 from .structs import FIRST_ITEM, Alarm, Pool, Settings
 
 _METH_FASTCALL, _METH_KEYWORDS, _METH_O = 0x80, 0x2, 0x8
-_PYTHON_FUNCTIONS = {
-    "dispatch": _METH_FASTCALL | _METH_KEYWORDS,
-    "subscribe": _METH_O,
-    "fingerprint": _METH_FASTCALL,
-    "recall": _METH_FASTCALL | _METH_KEYWORDS,
-}
+_PYTHON_FUNCTIONS = {"dispatch": _METH_FASTCALL | _METH_KEYWORDS, "subscribe": _METH_O, "fingerprint": _METH_FASTCALL}
 _OMP_PAUSE_SOFT = 1
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "submit": (py_object, c_void_p, c_int64, c_void_p, c_char_p, c_int64, c_int64, py_object, py_object),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...jit.llvm import compiler, target
 from ...jit.llvm.builder import Module
-from . import binder, fingerprint, launch, queue, recall
+from . import binder, fingerprint, launch, queue
 
 _ENTRIES = (
     queue.add_task,
@@ -15,7 +15,6 @@ _ENTRIES = (
     binder.dispatch,
     binder.subscribe,
     fingerprint.fingerprint,
-    recall.recall,
 )
 
 
