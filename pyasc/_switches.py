@@ -11,7 +11,8 @@ from collections.abc import Iterator
 ALWAYS_SIMULATE = os.environ.get("PYASC_SIMULATE", "0") not in ("", "0")
 # While this is nonzero, every launch goes through Python, and asks the simulator whether it wants it.
 simulations = ctypes.c_int64(ALWAYS_SIMULATE)
-_lock = threading.Lock()
+_lock = threading.RLock()  # a signal handler may launch
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def simulation_started() -> None:

@@ -67,6 +67,7 @@ class Kernel:
         source.remember(function)
         functools.update_wrapper(self, function)
         self.options = options
+        self._known_parameters: Parameters | None = None
         self._variants: dict[Hashable, Compiled] = {}
         self._code: dict[str, cache.Loaded] = {}
         self._plans: list[Plan] = []
@@ -112,11 +113,15 @@ class Kernel:
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """Says by source line what is fused for these arguments, and why the rest is not. Nothing runs."""
-        return self._trace(self._bind(args, kwargs)).explain()
+        with cache.lock:
+            return self._trace(self._bind(args, kwargs)).explain()
 
-    @functools.cached_property
+    @property
     def _parameters(self) -> Parameters:
-        return Parameters(self.__wrapped__)
+        # Before Python 3.12, `cached_property` has a lock, which a forked child could inherit held.
+        if self._known_parameters is None:
+            self._known_parameters = Parameters(self.__wrapped__)
+        return self._known_parameters
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
         try:
@@ -242,7 +247,6 @@ class Kernel:
         shape = CallShape(positional, keywords, tuple(binding.classes), "torch" in sys.modules)
         if shape in compiled.planned:
             return
-        compiled.planned.add(shape)
         plan = make_plan(compiled, shape, binding, self._parameters, Stream if self._queues else None)
         if plan is not None:
             self._plans.insert(0, plan)
@@ -251,6 +255,7 @@ class Kernel:
             del self._plans[MAX_PLANS:]
             self._launch = launcher().function("dispatch", (self._plans, self))
             self._subscribe = launcher().function("subscribe", self._launch)
+        compiled.planned.add(shape)
 
     def _trace_for_simulator(self, binding: Binding) -> Program:
         with cache.lock:

@@ -223,3 +223,16 @@ def test_only_work_that_the_scalars_decide_is_taken_to_repeat(form):
     kernel = pyasc.kernel(sums)
     program = kernel._trace(kernel._bind((ints(1), ints(1), 1, form), {})).program
     assert program.is_predictable == (form == "fixed")
+
+
+def test_a_launch_is_not_brief_because_the_callers_share_was(threads):
+    @pyasc.kernel
+    def uneven(result, long):
+        churn(result, long if pyasc.GetBlockIdx() == 1 else 100)
+
+    result = ints(2)
+    for attempt in range(20):
+        uneven[2](result, 100_000 + attempt)
+        (compiled,) = uneven._variants.values()
+        compiled._code.cost = 1000.0  # so that the next launch is shared
+        assert compiled._code.is_predictable and not compiled._code.brief_digest

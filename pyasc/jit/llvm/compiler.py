@@ -6,11 +6,14 @@ import functools
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen
-from numba.core.compiler_lock import global_compiler_lock
 
 from .builder import Module
+from .guards import uninterrupted
 from .target import Target
+
+with uninterrupted():
+    from numba.core import codegen
+    from numba.core.compiler_lock import global_compiler_lock
 
 
 class _Library(codegen.AOTCodeLibrary):  # type: ignore[misc]
@@ -69,11 +72,13 @@ def _finalized(module: Module, target: Target) -> _Library:
     return library
 
 
+@uninterrupted()
 def object_code(module: Module, target: Target) -> bytes:
     with global_compiler_lock:
         return bytes(_finalized(module, target).emit_native_object())
 
 
+@uninterrupted()
 def listing(module: Module, target: Target, assembly: bool) -> str:
     """The optimized LLVM IR, or the machine's assembly."""
     with global_compiler_lock:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from .guards import uninterrupted
+
 
 class Target(NamedTuple):
     triple: str
@@ -44,6 +46,7 @@ class Target(NamedTuple):
 
 
 @functools.cache
+@uninterrupted()
 def host() -> Target:
     cpu, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
     if features is None and cpu != "generic":

@@ -45,6 +45,7 @@ def _grain(job: Ref, time: Value, awake: Value, expected: Value) -> Value:
 
 
 def _remember_if_brief(job: Ref, nanoseconds: Value) -> None:
+    """Only for a job that the caller ran alone: the pace of its share says nothing about a helper's blocks."""
     ran_to_its_end = job.acquire("limit").eq(NO_LIMIT)
     with job.fn.if_(job.code.is_predictable.ne(0) & ran_to_its_end & (nanoseconds < _AWAKE_GRAIN)):
         job.code.release("brief_digest", job.digest)
@@ -77,7 +78,9 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
         time.set(now(fn))
         elapsed = time.get() - start
         pace.set(fn.binary("fdiv", _real(elapsed), _real(stop)))
-        fn.jump_if(stop.eq(total), end)
+        with fn.if_(stop.eq(total)):
+            _remember_if_brief(job, elapsed)
+            fn.jump(end)
         done.set(stop)
         ahead.set(fn.select(elapsed > _AWAKE_GRAIN, _scaled(pace.get(), total - stop), 0))
 
@@ -88,7 +91,6 @@ def sweep(fn: Function, job: Ref, core: Value) -> None:
         # Running a long job alone is the worse mistake, so the estimate rises at once and falls by steps.
         cost, floor = fn.binary("fdiv", _real(work), _real(size)), fn.binary("fmul", job.code.cost, 0.125)
         job.code.cost = fn.select(fn.binary("fcmp ogt", cost, floor), cost, floor)
-        _remember_if_brief(job, work)
 
 
 @routine(VOID, Job, PTR, PTR)

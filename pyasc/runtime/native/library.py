@@ -76,6 +76,8 @@ class Launcher:
             name: _MethodDef(name.encode(), address(f"pyasc_{name}"), flags)
             for name, flags in _PYTHON_FUNCTIONS.items()
         }
+        # Our threads run this code until the process is gone, so it must outlive the interpreter.
+        python_api("Py_IncRef", None, py_object)(self)
         self._pool = Pool.from_address(address("pyasc_pool"))
         self._openmp: system.OpenMP | None = None
         self._has_seen_torch = False
@@ -86,8 +88,6 @@ class Launcher:
         self.settings.clock = time.CLOCK_MONOTONIC
         self.settings.simulations = ctypes.addressof(_switches.simulations)
         self._reset_pool(threading.main_thread().ident)
-        # Our threads run this code until the process is gone, so it must outlive the interpreter.
-        python_api("Py_IncRef", None, py_object)(self)
         os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
 
     def _reset_pool(self, main_thread: int | None) -> None:
