@@ -1,24 +1,27 @@
-"""Times pyasc beside the other ways to do the same job on this CPU, and prints the results as Markdown tables."""
+"""Times pyasc beside the other ways to do the same job on this CPU.
+
+Each case's times go to stderr as they are measured, and each topic's Markdown table to stdout at the end.
+"""
 
 from __future__ import annotations
 
 import argparse
 import importlib
+import os
+import sys
 from pathlib import Path
 
-from . import report
-from .harness import Bench
-
 # Each is a module of this package.
-SUITES = {
-    "throughput": "twelve kernels against torch, torch.compile, NumPy, numexpr and numba, beside the hardware's limit",
+TOPICS = {
+    "production": "operators in the style of published ones, against eager torch and torch.compile",
+    "textbook": "twelve simple kernels against a numba loop, eager torch and torch.compile",
+    "forms": "other ways to write a kernel, against its flat form",
+    "launching": "the cost of a launch, of a stream, of an Operator and of tensor lists, and the use of two threads",
     "matmul": "ops.matmul, a tiled Matmul kernel and ops.conv3d against torch in float32",
-    "launching": "the cost of a launch, of a stream and of an Operator, and the use of several threads",
-    "forms": "templates, operators, prefetching, hand-placed flags and scalar loops against the plain form",
-    "compiling": "compile times, and a new process's time to its first result",
-    "simulator": "a checked run under the simulator, against a budget of 2,000 NumPy adds",
+    "simulator": "the time and memory of a checked run",
+    "compiling": "cold compile times against a trivial numba.njit function, and a new process's first result",
 }
-PEERS = ("torch", "torch.compile", "numpy", "numexpr", "numba")
+PEERS = ("torch", "torch.compile", "numba")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -26,9 +29,9 @@ def parse_arguments() -> argparse.Namespace:
         "python -m benchmarks",
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="suites:\n" + "\n".join(f"  {name:12}{purpose}" for name, purpose in SUITES.items()),
+        epilog="topics:\n" + "\n".join(f"  {name:12}{purpose}" for name, purpose in TOPICS.items()),
     )
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="the suites to run (default: all)")
+    parser.add_argument("topics", nargs="*", metavar="TOPIC", help="the topics to run (default: all)")
     parser.add_argument(
         "-k",
         "--filter",
@@ -39,55 +42,73 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--peers",
-        type=lambda text: text.split(","),
+        type=lambda text: [] if text == "none" else text.split(","),
         metavar="A,B",
-        help=f"the peers of the throughput suite (default: {','.join(PEERS)})",
+        help=f"the peers of the production and textbook topics, or none (default: {','.join(PEERS)})",
     )
-    parser.add_argument("--rounds", type=int, default=5, help="timings of each contender, of which the median counts")
+    parser.add_argument("--rounds", type=int, default=7, help="timings of each contender, of which the median counts")
+    parser.add_argument("--threads", type=int, help="the threads of every contender (default: all)")
+    parser.add_argument("--checkout", type=Path, metavar="DIR", help="time the pyasc of another checkout")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     parser.add_argument("--load", type=Path, metavar="FILE", help="report saved results instead of running")
+    parser.add_argument("--baseline", type=Path, metavar="FILE", help="also compare pyasc's times with saved ones")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="save the tables")
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the throughput suite, as .svg or .png")
     options = parser.parse_args()
-    for kind, given, known in (("suite", options.suites, SUITES), ("peer", options.peers or (), PEERS)):
+    for kind, given, known in (("topic", options.topics, TOPICS), ("peer", options.peers or (), PEERS)):
         for name in given:
             if name not in known:
                 parser.error(f"unknown {kind} {name!r}: choose from {', '.join(known)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    for path in filter(None, (options.json, options.markdown, options.chart)):
+    if options.threads is not None and not 1 <= options.threads <= os.cpu_count():
+        parser.error(f"--threads must be from 1 to {os.cpu_count()}")
+    if options.checkout and not (options.checkout / "pyasc" / "__init__.py").is_file():
+        parser.error(f"{options.checkout} has no pyasc package in it")
+    for path in filter(None, (options.json, options.markdown)):
         if not path.parent.is_dir():
             parser.error(f"cannot write {path}: there is no folder {path.parent}")
     return options
 
 
-def measure(options: argparse.Namespace) -> report.Run:
-    bench = Bench(options.filter, options.peers, options.rounds)
-    run = report.Run(report.describe_machine(), bench.results)
-    try:
-        for bench.suite in options.suites or SUITES:
-            importlib.import_module(f"{__package__}.{bench.suite}").run(bench)
-    except ModuleNotFoundError as error:
-        raise SystemExit(f"{error.name} is missing: run pip install '.[bench]' in the checkout") from error
-    finally:  # an interrupted run keeps what it has measured
-        if options.json and run.results:
-            run.save(options.json)
-    return run
-
-
 def main() -> None:
     options = parse_arguments()
-    run = report.Run.load(options.load) if options.load else measure(options)
-    if not run.results:
-        raise SystemExit("no case has all the words of a filter: names look like 'add, float32, 256Ki, 1 thread'")
-    tables = report.markdown(run)
-    print(tables)
-    if options.markdown:
-        options.markdown.write_text(tables, encoding="utf-8")
-    if options.chart:
-        from .chart import draw
+    if options.checkout:
+        sys.path.insert(0, str(options.checkout.resolve()))
+    import pyasc  # only now is it known which one
 
-        draw(run, options.chart)
+    from . import harness, report
+
+    baseline = options.baseline and report.Run.load(options.baseline)
+    saved = options.load and report.Run.load(options.load)
+    names = saved.by_topic() if saved else options.topics or TOPICS
+    try:
+        topics = {name: importlib.import_module(f"{__package__}.{name}") for name in names}
+    except ModuleNotFoundError as error:
+        raise SystemExit(f"{error.name} is missing: run pip install '.[bench]' in the checkout") from error
+
+    if not (run := saved):
+        harness.keep_freed_pages()
+        bench = harness.Bench(options.filter, options.peers, options.rounds)
+        bench.say(f"timing {Path(pyasc.__file__).parent}")
+        with harness.threads(options.threads or pyasc.get_num_threads()):
+            run = report.Run(report.describe_machine(), bench.results)
+            try:
+                for bench.topic, topic in topics.items():
+                    topic.run(bench)
+            finally:  # an interrupted run keeps what it has measured
+                if options.json and run.results:
+                    run.save(options.json)
+    if not run.results:
+        raise SystemExit("no case has all the words of a filter: names look like 'embedding' or 'add, float32, 256Ki'")
+
+    parts = [f"Measured on {run.machine}."]
+    for name, results in run.by_topic().items():
+        parts += [f"## {name.capitalize()}", topics[name].tabulate(results)]
+    if baseline:
+        parts += ["## Against the baseline", report.comparison(run, baseline)]
+    print(text := "\n\n".join(parts))
+    if options.markdown:
+        options.markdown.write_text(text + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -5,10 +5,10 @@ from __future__ import annotations
 import pyasc
 
 from . import kernels
-from .cases import CASES
-from .harness import OURS, Bench, batch, duration, threads
+from .harness import OURS, Bench, duration, elapsed, threads
 from .report import describe_machine, table
-from .throughput import SIZES, Workload
+from .textbook import SIZES, workloads
+from .textbook_cases import CASES
 
 KERNELS = {"add": kernels.add_kernel, "fill": kernels.fill_kernel, "swiglu": kernels.swiglu_kernel}
 
@@ -16,19 +16,19 @@ KERNELS = {"add": kernels.add_kernel, "fill": kernels.fill_kernel, "swiglu": ker
 def main() -> None:
     print(f"Kernels from {kernels.__file__}, in float32\non {describe_machine()}\n")
     bench, rows = Bench(), []
-    for case in (case for case in CASES if case.name in KERNELS):
+    for case in map(CASES.get, KERNELS):
         for size, elements in SIZES.items():
-            work = Workload(case, "float32", elements)
-            ours, (peer,) = work.ours(), work.torch(pyasc.get_num_threads())
-            is_new, seconds = not KERNELS[case.name].stats.launches, batch(ours)
-            work.check(ours)
+            works = workloads(case, "float32", elements)
+            ours, peer = [work.ours() for work in works], [work.eager()[0] for work in works]
+            is_new, seconds = not KERNELS[case.name].stats.launches, elapsed(ours[:1])
+            works[0].check(ours[0])
             if is_new:
                 origin = "compiled" if KERNELS[case.name].stats.compiles else "loaded from the disk cache"
                 print(f"{case.name}: {origin} in {duration(seconds)}, and agrees with PyTorch", flush=True)
             runs = []
             for team in {1, pyasc.get_num_threads()}:  # on a busy machine, threads stall each other
                 with threads(team):
-                    runs.append(bench.time({OURS: ours, "torch": peer}))
+                    runs.append(bench.time({OURS: [ours], "torch": [peer]}))
             times = {name: min(run[name] for run in runs) for name in runs[0]}
             rows.append(
                 [

@@ -1,11 +1,14 @@
-"""Timing. A suite is a module with `run(bench)`, which calls `bench.race` for each name that `bench.wants`."""
+"""Timing. A topic is a module with `run(bench)`, which records a result for each name that `bench.wants`, and
+`tabulate(results)`, which sums them up in Markdown."""
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import dataclasses
 import gc
 import itertools
+import platform
 import random
 import statistics
 import sys
@@ -17,27 +20,24 @@ import pyasc
 
 OURS = "pyasc"
 BATCH_SECONDS = 0.006
-LONG_SECONDS = 0.1  # a call that needs no warming up
+LONG_SECONDS = 0.1  # a rotation that needs no warming up
 IDLE_SECONDS = 0.012  # longer than OpenMP's workers spin
-HOPELESS = 3  # a peer this many times slower than another peer sits out the later rounds
+HOPELESS = 2  # a peer's way that is this many times slower than another of its ways sits out the later rounds
+NEARBY = (1, 15 / 16, 17 / 16)  # the sizes of a rotation, as shares of the size that names it
 
 Call = Callable[[], Any]
+Rotation = Sequence[Call]  # one job on several buffers of nearby sizes, so that nothing wins by remembering a call
 
 
 @dataclasses.dataclass
 class Result:
-    """Times are seconds per call. `target` is the least `speedup` aimed for, and `details` is the suite's own."""
+    """Times are seconds per call. `details` is the topic's own."""
 
-    suite: str
+    topic: str
     name: str
     seconds: float
     peers: dict[str, float]
-    target: float | None = None
     details: dict[str, Any] = dataclasses.field(default_factory=dict)
-
-    @property
-    def fastest_peer(self) -> str | None:
-        return min(self.peers, key=self.peers.__getitem__, default=None)
 
     @property
     def speedup(self) -> float | None:
@@ -49,27 +49,45 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.{0 if seconds * scale >= 100 else 1 if seconds * scale >= 10 else 2}f} {unit}"
 
 
-def batch(call: Call, count: int = 1) -> float:
-    """Seconds per call."""
+def elapsed(calls: Rotation, turns: int = 1) -> float:
+    """Seconds per turn of the whole rotation."""
     start = time.perf_counter()
-    for _ in itertools.repeat(None, count):
+    for call in itertools.chain.from_iterable(itertools.repeat(calls, turns)):
         call()
-    return (time.perf_counter() - start) / count
+    return (time.perf_counter() - start) / turns
 
 
-def _sample(call: Call) -> float:
-    """Seconds per call, after some calls that wake its threads and fill the caches."""
-    count = 1
-    while (seconds := batch(call, count)) * count < BATCH_SECONDS / 6:
-        count *= 2
-    return seconds if seconds > LONG_SECONDS else batch(call, max(1, round(BATCH_SECONDS / seconds)))
+def _sample(calls: Rotation) -> float:
+    """Seconds per call, after some turns that wake its threads and fill the caches."""
+    turns = 1
+    while (seconds := elapsed(calls, turns)) * turns < BATCH_SECONDS / 6:
+        turns *= 2
+    return (seconds if seconds > LONG_SECONDS else elapsed(calls, max(1, round(BATCH_SECONDS / seconds)))) / len(calls)
 
 
 def _is_hopeless(times: Sequence[float], rivals: Iterable[Sequence[float]]) -> bool:
-    """One slow sample may be noise, unless it is a long one."""
-    if not times or (len(times) == 1 and times[0] < LONG_SECONDS):
-        return False
-    return min(times) > HOPELESS * min(min(rival) for rival in rivals if rival)
+    """One slow sample may be noise."""
+    return len(times) > 1 and min(times) > HOPELESS * min(statistics.median(rival) for rival in rivals)
+
+
+def keeping(call: Call) -> Call:
+    """Holds a call's result until its next turn, so that a peer which allocates its outputs rotates over them too."""
+    kept = []
+
+    def keep() -> Any:
+        kept.clear()
+        kept.append(call())
+        return kept[0]
+
+    return keep
+
+
+def keep_freed_pages() -> None:
+    """Spares a peer that allocates the page faults of fresh memory on every call."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, mallopt = -1, -4, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_max, 0)
 
 
 @contextlib.contextmanager
@@ -77,7 +95,7 @@ def threads(count: int) -> Iterator[None]:
     """Gives pyasc, and every peer library that is loaded, this many threads."""
 
     def apply(count: int) -> None:
-        for name in ("pyasc", "torch", "numba", "numexpr"):
+        for name in ("pyasc", "torch", "numba"):
             if name in sys.modules:
                 sys.modules[name].set_num_threads(count)
 
@@ -92,9 +110,9 @@ def threads(count: int) -> Iterator[None]:
 class Bench:
     """One run: what was asked for, and the results so far."""
 
-    def __init__(self, filters: Sequence[str] = (), peers: Sequence[str] | None = None, rounds: int = 5) -> None:
+    def __init__(self, filters: Sequence[str] = (), peers: Collection[str] | None = None, rounds: int = 5) -> None:
         self.filters, self.peers, self.rounds = [words.lower().split() for words in filters], peers, rounds
-        self.suite = ""
+        self.topic = ""
         self.results: list[Result] = []
         self._start, self._random = time.monotonic(), random.Random(0)
 
@@ -109,41 +127,34 @@ class Bench:
     def say(self, message: str) -> None:
         print(f"[{time.monotonic() - self._start:4.0f} s] {message}", file=sys.stderr, flush=True)
 
-    def time(self, calls: Mapping[Any, Call], rivals: Collection[Any] = (), repeats: int = 1) -> dict[Any, float]:
-        """Each call's median over interleaved rounds, so that a noisy moment hits all alike. Each round has another
-        order, since a large array takes several passes to settle in the cache.
+    def time(self, contenders: Mapping[str, Sequence[Rotation]]) -> dict[str, float]:
+        """Seconds per call for the fastest of each contender's ways.
 
-        The `rivals` among them have been called before, and the hopeless ones drop out.
+        A way's time is its median over interleaved rounds, so that a noisy moment hits all alike. Each round has
+        another order, since a large array takes several passes to settle in the cache.
         """
-        for name, call in calls.items():
-            if name not in rivals:
-                call()
-        samples: dict[Any, list[float]] = {name: [] for name in calls}
+        samples: dict[str, list[list[float]]] = {name: [[] for _ in ways] for name, ways in contenders.items()}
+        entries = [(name, *way) for name, ways in contenders.items() for way in zip(ways, samples[name])]
+        for _, calls, _ in entries:
+            elapsed(calls)
         gc.disable()
         try:
-            for _ in range(self.rounds * repeats):
-                for name, call in self._random.sample(list(calls.items()), len(calls)):
-                    if not (name in rivals and _is_hopeless(samples[name], map(samples.__getitem__, rivals))):
+            for _ in range(self.rounds):
+                for name, calls, times in self._random.sample(entries, len(entries)):
+                    if not _is_hopeless(times, samples[name]):
                         if pyasc.get_num_threads() > 1:
                             time.sleep(IDLE_SECONDS)
-                        samples[name].append(_sample(call))
+                        times.append(_sample(calls))
         finally:
             gc.enable()
-        return {name: statistics.median(times) for name, times in samples.items()}
+        return {name: min(map(statistics.median, ways)) for name, ways in samples.items()}
 
-    def race(
-        self, name: str, ours: Call, peers: Mapping[str, Call], target: float | None = None, **details: Any
-    ) -> Result:
-        """Times our call beside its peers'. The caller has checked their results. These ratios are near 1, and so get
-        three times the rounds."""
-        times = self.time({OURS: ours, **peers}, repeats=3)
-        return self.record(name, times.pop(OURS), times, target, **details)
+    def race(self, name: str, ours: Rotation, peers: Mapping[str, Sequence[Rotation]], **details: Any) -> None:
+        """Times our calls beside each peer's ways. The caller has checked their results."""
+        times = self.time({OURS: [ours], **peers})
+        self.record(name, times.pop(OURS), times, **details)
 
-    def record(
-        self, name: str, seconds: float, peers: Mapping[str, float], target: float | None = None, **details: Any
-    ) -> Result:
-        result = Result(self.suite, name, seconds, dict(peers), target, details)
-        self.results.append(result)
-        against = f", {result.speedup:.2f}x {result.fastest_peer}" if peers else ""
-        self.say(f"{self.suite}: {name}: {duration(seconds)}{against}")
-        return result
+    def record(self, name: str, seconds: float, peers: Mapping[str, float], **details: Any) -> None:
+        self.results.append(Result(self.topic, name, seconds, dict(peers), details))
+        times = ", ".join(f"{who} {duration(taken)}" for who, taken in {OURS: seconds, **peers}.items())
+        self.say(f"{self.topic}: {name}: {times}")

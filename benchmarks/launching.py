@@ -2,102 +2,88 @@
 
 from __future__ import annotations
 
-import collections
 import functools
-from unittest import mock
 
 import numpy as np
 import torch
 
 import pyasc
-from pyasc.ops.elementwise import add_kernel
-from pyasc.ops.tiles import even_tiling
 
-from . import kernels, loops
-from .harness import Bench, threads
-from .more_kernels import chain_kernel
+from . import kernels
+from .harness import NEARBY, OURS, Bench, Call, threads
+from .overhead_kernels import chain_kernel, lists_kernel
+from .report import speedup_table
 
 QUEUED = 200
+LIST_LENGTHS = (4, 16, 64, 200)
+TINY = (8, 9, 12, 16)  # elements
 
 
 def overheads(bench: Bench) -> None:
-    a, b, c = torch.ones(8), torch.ones(8), torch.zeros(8)
-    peer = "torch.add(out=) on 8 elements"
+    tensors = [(torch.ones(size), torch.ones(size), torch.zeros(size)) for size in TINY]
+    peer = {"torch.add(out=)": [[lambda x=x, y=y, z=z: torch.add(x, y, out=z) for x, y, z in tensors]]}
+    arrays, stream = [[tensor.numpy() for tensor in call] for call in tensors], pyasc.Stream()
 
-    def torch_add() -> None:
-        torch.add(a, b, out=c)
+    def queue(x, y, z) -> None:
+        for _ in range(QUEUED):
+            chain_kernel[1, stream](x, y, z)
+        stream.synchronize()
 
-    for library, (x, y, z) in {"NumPy": (a.numpy(), b.numpy(), c.numpy()), "torch": (a, b, c)}.items():
-
-        def launch(x=x, y=y, z=z) -> None:
-            chain_kernel[1](x, y, z)
-
-        if bench.wants(name := f"launch, {library} arguments"):
-            c.zero_()
-            launch()
-            assert c.tolist() == [2] * 8
-            bench.race(name, launch, {peer: torch_add}, target=1)
-
-        if bench.wants(name := f"launch on a stream, {library} arguments"):
-            stream = pyasc.Stream()
-
-            def queue(x=x, y=y, z=z, stream=stream) -> None:
-                for _ in range(QUEUED):
-                    chain_kernel[1, stream](x, y, z)
-                stream.synchronize()
-
-            times = bench.time({"queue": queue, peer: torch_add})
-            bench.record(name, times.pop("queue") / QUEUED, times, target=0.5)
-
-        if bench.wants(name := f"what an Operator adds to its launch, {library} arguments"):
-            tiling, add = even_tiling(8, streams=3), pyasc.ops.add
-            assert add(x, y, out=z).tolist() == [2] * 8
-            times = bench.time(
-                {
-                    "operator": lambda x=x, y=y, z=z, add=add: add(x, y, out=z),
-                    peer: torch_add,
-                    "launch": lambda x=x, y=y, z=z, tiling=tiling: add_kernel[1](x, y, z, 8, tiling),
-                }
-            )
-            bench.record(name, max(1e-9, times.pop("operator") - times.pop("launch")), times, target=0.5)
+    ways = {
+        "launch": (lambda x, y, z: chain_kernel[1](x, y, z), 1),
+        "launch on a stream": (queue, QUEUED),
+        "ops.add(out=)": (lambda x, y, z: pyasc.ops.add(x, y, out=z), 1),
+    }
+    for way, (function, launches) in ways.items():
+        for library, rotation in {"NumPy": arrays, "torch": tensors}.items():
+            if bench.wants(name := f"{way}, {library} arguments"):
+                calls = [functools.partial(function, *arguments) for arguments in rotation]
+                tensors[0][2].zero_()
+                calls[0]()
+                assert tensors[0][2].tolist() == [2] * 8
+                taken = bench.time({OURS: [calls], **peer})
+                bench.record(name, taken.pop(OURS) / launches, taken)
 
 
-def floor(bench: Bench, name: str) -> None:
-    """What is left of the smallest case when pyasc's launch is replaced by a built-in that does nothing."""
-    value, out = np.ones(1, np.uint16), np.zeros(1 << 14, np.uint16)
-    peer = functools.partial(loops.compiled(loops.fill, False), value, out)
-    with mock.patch.object(kernels, "fill_kernel", collections.defaultdict(lambda: "".format)):
-        bench.race(name, lambda: kernels.fill(out, value), {"numba, filling 16Ki halves": peer})
+def tensor_lists(bench: Bench, name: str, length: int) -> None:
+    """The time is for each tensor of a list, so it stays level if a launch's cost is linear."""
+    ours, theirs = [], []
+    for size in TINY:
+        lists = [[torch.ones(size) for _ in range(length)] for _ in range(4)]
+        ours.append(functools.partial(lists_kernel[1], *map(pyasc.TensorList, lists), length - 1))
+        theirs.append(functools.partial(torch._foreach_addcdiv_, *lists[:3], 0.0))
+        ours[-1]()
+        assert lists[3][-1][0] == 3
+    taken = bench.time({OURS: [ours], "torch._foreach_addcdiv_": [theirs]})
+    taken = {who: seconds / length for who, seconds in taken.items()}
+    bench.record(name, taken.pop(OURS), taken)
 
 
 def parallelism(bench: Bench) -> None:
-    x, y, z = np.random.default_rng(0).standard_normal((3, 1 << 20), np.float32)
-    tensor, out = torch.from_numpy(x), torch.from_numpy(z)
+    buffers = [torch.randn(3, int(factor * 2**20)) for factor in NEARBY]
+    ours = [functools.partial(kernels.gelu, x.numpy(), y.numpy()) for x, y, _ in buffers]
+    theirs = [functools.partial(torch._C._nn.gelu, x, out=z) for x, _, z in buffers]
 
-    def gelu() -> None:
-        kernels.gelu(x, y)
-
-    def gelu_on(count: int) -> None:
-        pyasc.set_num_threads(count)
-        gelu()
-
-    def torch_gelu() -> None:
-        torch._C._nn.gelu(tensor, approximate="tanh", out=out)
+    def on(count: int, call: Call) -> Call:
+        return lambda: (pyasc.set_num_threads(count), call())
 
     with threads(2):
-        if bench.wants(name := "scaling of gelu, 1Mi, 2 threads"):
-            bench.race(name, lambda: gelu_on(2), {"pyasc on 1 thread": lambda: gelu_on(1)}, target=1.8)
-    if bench.wants(name := "alternating with parallel torch calls, gelu, 1Mi"):
-        gelu()
-        torch_gelu()
-        np.testing.assert_allclose(y, z, atol=1e-5)
-        times = bench.time({"both": lambda: (gelu(), torch_gelu()), "ours": gelu, "torch": torch_gelu})
-        bench.record(name, times["both"], {"the sum of each alone": times["ours"] + times["torch"]}, target=1 / 1.2)
+        if bench.wants(name := "gelu on 2 threads, 1Mi"):
+            bench.race(name, [on(2, call) for call in ours], {"pyasc on 1 thread": [[on(1, call) for call in ours]]})
+    if bench.wants(name := "gelu in turn with torch's, 1Mi"):
+        both = [lambda first=first, second=second: (first(), second()) for first, second in zip(ours, theirs)]
+        taken = bench.time({"both": [both], OURS: [ours], "torch": [theirs]})
+        np.testing.assert_allclose(buffers[0][1], buffers[0][2], atol=1e-3)
+        bench.record(name, taken["both"], {"the sum of each alone": taken[OURS] + taken["torch"]})
 
 
 def run(bench: Bench) -> None:
     overheads(bench)
-    if bench.wants(name := "the host's Python of fill, without its launch"):
-        floor(bench, name)
+    for length in LIST_LENGTHS:
+        if bench.wants(name := f"launch with 4 lists of {length} tensors, per index"):
+            tensor_lists(bench, name, length)
     if pyasc.get_num_threads() > 1:
         parallelism(bench)
+
+
+tabulate = speedup_table

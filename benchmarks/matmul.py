@@ -9,10 +9,10 @@ import torch
 import pyasc
 from pyasc import CubeFormat, MatmulType, TPosition, ops
 
-from .harness import Bench
+from .harness import Bench, keeping
 from .kernels import global_tensor
+from .report import speedup_table
 
-MATMUL_TARGET, CONV_TARGET = 0.7, 0.4
 SIZE, BASE_M, BASE_N = 1024, 128, 256
 
 
@@ -28,10 +28,10 @@ def tiled_kernel(a, b, c, tiling):
 
 
 def tiled(a, b):
-    c, cores = torch.empty_like(a), SIZE // BASE_M
+    c, cores = torch.empty_like(a), len(a) // BASE_M
     tiling = pyasc.TCubeTiling(
         cores,
-        m=SIZE,
+        m=len(a),
         n=SIZE,
         k_a=SIZE,
         k_b=SIZE,
@@ -45,16 +45,17 @@ def tiled(a, b):
     return c
 
 
-# The name, our function, torch's, the shapes of the inputs and the target.
+MATRICES = [[(rows, SIZE), (SIZE, SIZE)] for rows in (SIZE - 2 * BASE_M, SIZE, SIZE + 2 * BASE_M)]
+
+# The name, our function, torch's, and the shapes of the inputs for each call of the rotation.
 CASES = [
-    ("ops.matmul, 1024^3", ops.matmul, torch.matmul, [(SIZE, SIZE)] * 2, MATMUL_TARGET),
-    ("Iterate over 128x256 tiles, 1024^3", tiled, torch.matmul, [(SIZE, SIZE)] * 2, MATMUL_TARGET),
+    ("ops.matmul, 1024^3", ops.matmul, torch.matmul, MATRICES),
+    ("Iterate over 128x256 tiles, 1024^3", tiled, torch.matmul, MATRICES),
     (
         "ops.conv3d, 32 channels of 32^3, 3x3x3",
         functools.partial(ops.conv3d, padding=1),
         functools.partial(torch.nn.functional.conv3d, padding=1),
-        [(1, 32, 32, 32, 32), (32, 32, 3, 3, 3), (32,)],
-        CONV_TARGET,
+        [[(1, 32, depth, 32, 32), (32, 32, 3, 3, 3), (32,)] for depth in (30, 32, 34)],
     ),
 ]
 
@@ -64,11 +65,17 @@ def in_float32(function, *inputs):
 
 
 def run(bench: Bench) -> None:
-    for case, function, peer, shapes, target in CASES:
+    generator = torch.Generator().manual_seed(0)
+    for case, function, peer, rotation in CASES:
         for dtype in ("float32", "float16"):
             if bench.wants(name := f"{case}, {dtype}"):
-                generator = torch.Generator().manual_seed(0)
-                inputs = [torch.randn(shape, generator=generator).to(getattr(torch, dtype)) for shape in shapes]
-                ours, theirs = functools.partial(function, *inputs), functools.partial(in_float32, peer, *inputs)
-                torch.testing.assert_close(ours(), theirs(), rtol=2e-3, atol=1e-3)
-                bench.race(name, ours, {"torch in float32": theirs}, target)
+                ours, theirs = [], []
+                for shapes in rotation:
+                    inputs = [torch.randn(shape, generator=generator).to(getattr(torch, dtype)) for shape in shapes]
+                    ours.append(keeping(functools.partial(function, *inputs)))
+                    theirs.append(keeping(functools.partial(in_float32, peer, *inputs)))
+                    torch.testing.assert_close(ours[-1](), theirs[-1](), rtol=2e-3, atol=1e-3)
+                bench.race(name, ours, {"torch in float32": [theirs]})
+
+
+tabulate = speedup_table

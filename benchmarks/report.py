@@ -10,7 +10,7 @@ import os
 import platform
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import pyasc
@@ -35,20 +35,28 @@ class Run:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise SystemExit(f"cannot read results from {path}, which --json must have written: {error!r}") from None
 
-    def suite(self, name: str) -> list[Result]:
-        return [result for result in self.results if result.suite == name]
+    def by_topic(self) -> dict[str, list[Result]]:
+        return grouped(self.results, lambda result: result.topic)
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], str]) -> dict[str, list[Result]]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
 
 
 def describe_machine() -> str:
     cpu, versions = platform.processor() or platform.machine(), [f"Python {platform.python_version()}"]
     with contextlib.suppress(OSError, IndexError):
         cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    for package in ("torch", "numpy", "numexpr", "numba"):
+    for package in ("torch", "numpy", "numba"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions.append(f"{package} {importlib.metadata.version(package)}")
     load = os.getloadavg()[0] if hasattr(os, "getloadavg") else 0
     busy = f"; BUSY (load {load:.1f}), so times on several threads may mislead" if load > os.cpu_count() / 2 else ""
-    return f"{cpu}, {pyasc.get_num_threads()} threads, {platform.system()}; {', '.join(versions)}{busy}"
+    threads = f"{pyasc.get_num_threads()} thread{'s' * (pyasc.get_num_threads() > 1)}"
+    return f"{cpu}, {threads}, {platform.system()}; {', '.join(versions)}{busy}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -61,70 +69,32 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     )
 
 
-def _speedup(result: Result) -> str:
-    if result.speedup is None:
-        return ""
-    return f"{'(missed) ' if result.speedup < (result.target or 0) else ''}{result.speedup:.2f}×"
+def times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.{0 if ratio >= 100 else 1 if ratio >= 10 else 2}f}×"
 
 
-def _mean(results: Iterable[Result]) -> str:
-    speedups = [result.speedup for result in results if result.speedup]
-    return f"{statistics.geometric_mean(speedups):.2f}×" if speedups else ""
+def mean(ratios: Iterable[float | None]) -> float | None:
+    """The geometric mean of those that were measured."""
+    known = [ratio for ratio in ratios if ratio is not None]
+    return statistics.geometric_mean(known) if known else None
 
 
-def _summary(results: Sequence[Result]) -> str:
-    sizes, teams = (dict.fromkeys(result.details[key] for result in results) for key in ("size", "threads"))
+def speedup_table(results: Sequence[Result]) -> str:
+    """For results that have one peer each."""
     rows = [
-        [
-            str(team),
-            *(_mean(r for r in results if (r.details["size"], r.details["threads"]) == (size, team)) for size in sizes),
-        ]
-        for team in teams
-    ]
-    worst = min(results, key=lambda result: result.speedup)
-    return (
-        f"Against the fastest peer of each of {len(results)} cases, the geometric mean is **{_mean(results)}**. "
-        f"pyasc is ahead in {sum(result.speedup >= 1 for result in results)}, and its worst case is "
-        f"{worst.speedup:.2f}× ({worst.name}).\n\n" + table(["threads", *sizes], rows)
-    )
-
-
-def throughput_table(results: Sequence[Result]) -> str:
-    peers = list(dict.fromkeys(peer for result in results for peer in result.peers))
-    rows = [
-        [
-            result.name,
-            duration(result.seconds),
-            *(duration(result.peers[peer]) if peer in result.peers else "" for peer in peers),
-            _speedup(result),
-            f"{result.details['bytes'] / result.seconds / 1e9:.1f}",
-            f"{result.details['limit_seconds'] / result.seconds:.0%} of {result.details['limit']}",
-        ]
+        [result.name, duration(result.seconds), peer, duration(seconds), times(result.speedup)]
         for result in results
+        for peer, seconds in result.peers.items()
     ]
-    raced = [result for result in results if result.peers]
-    summary = f"{_summary(raced)}\n\n" if raced else ""
-    return summary + table(["case", "pyasc", *peers, "speedup", "GB/s", "limit"], rows)
+    return table(["Case", "pyasc", "Peer", "Its time", "Speedup"], rows)
 
 
-def ratio_table(results: Sequence[Result]) -> str:
-    rows = [
-        [
-            result.name,
-            duration(result.seconds),
-            result.fastest_peer or "",
-            duration(result.peers[result.fastest_peer]) if result.fastest_peer else "",
-            _speedup(result),
-            f"{result.target:.2f}×" if result.target else "",
-        ]
-        for result in results
-    ]
-    return table(["case", "pyasc", "peer", "its time", "speedup", "target"], rows)
-
-
-def markdown(run: Run) -> str:
-    parts = [f"Measured on {run.machine}. The speedup is the fastest peer's time divided by pyasc's."]
-    for suite in dict.fromkeys(result.suite for result in run.results):
-        tabulate = throughput_table if suite == "throughput" else ratio_table
-        parts += [f"### {suite.capitalize()}", tabulate(run.suite(suite))]
-    return "\n\n".join(parts) + "\n"
+def comparison(run: Run, baseline: Run) -> str:
+    """pyasc's own times in two runs."""
+    before = {(result.topic, result.name): result.seconds for result in baseline.results}
+    pairs = {r.name: (before[r.topic, r.name], r.seconds) for r in run.results if (r.topic, r.name) in before}
+    if not pairs:
+        return "The baseline has none of these cases."
+    rows = [[name, duration(old), duration(new), times(new / old)] for name, (old, new) in pairs.items()]
+    rows.append(["geometric mean", "", "", times(mean(new / old for old, new in pairs.values()))])
+    return table(["Case", "Baseline", "Now", "Now / baseline"], rows)

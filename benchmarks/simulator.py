@@ -12,12 +12,11 @@ import pyasc
 from pyasc import TPosition
 
 from . import kernels
-from .harness import OURS, Bench
-from .report import table
+from .harness import NEARBY, Bench, duration
+from .report import table, times
 
 PUBLISHED_ELEMENTS = 8192 * 8192
-SIZES = (1 << 20, 3 << 20, 10 << 20)
-BUDGET = 2000
+SIZES = (1 << 20, 4 << 20)
 
 
 class Case(NamedTuple):
@@ -96,39 +95,21 @@ def peak_bytes(call):
 
 
 def run(bench):
-    """The peer is the budget: what 2,000 of NumPy's adds take."""
     for size in SIZES:
         if bench.wants(name := f"checked add, float32, {size >> 20}Mi"):
-            simulated, plain = adds(size)
-            times = bench.time({OURS: simulated, "numpy": plain})
-            bench.record(
-                name,
-                times[OURS],
-                {f"{BUDGET:,} NumPy adds": BUDGET * times["numpy"]},
-                1.0,
-                peak_bytes=peak_bytes(simulated),
-                gm_bytes=12 * size,
-            )
+            simulated, plain = zip(*[adds(int(size * factor)) for factor in NEARBY])
+            bench.race(name, simulated, {"NumPy": [plain]}, memory=peak_bytes(simulated[0]) / (12 * size))
+
+
+def tabulate(results):
+    rows = [[r.name, duration(r.seconds), times(1 / r.speedup), f"{r.details['memory']:.2f}"] for r in results]
+    return table(["Case", "Time", "Times NumPy's add", "Peak bytes per GM byte"], rows)
 
 
 def main():
     bench = Bench(rounds=3)
     run(bench)
-    print(
-        table(
-            ["Case", "Seconds", "Times NumPy's add", "Peak memory, MiB", "Bytes per GM byte"],
-            [
-                [
-                    result.name,
-                    f"{result.seconds:.2f}",
-                    f"{BUDGET / result.speedup:.0f}",
-                    f"{result.details['peak_bytes'] / 2**20:.1f}",
-                    f"{result.details['peak_bytes'] / result.details['gm_bytes']:.2f}",
-                ]
-                for result in bench.results
-            ],
-        )
-    )
+    print(tabulate(bench.results))
     print(
         "\n"
         + table(

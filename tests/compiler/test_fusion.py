@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pyasc
-from benchmarks import asc_kernels, kernels, more_kernels
+from benchmarks import asc_kernels, form_kernels as more_kernels, kernels
 from pyasc import CMPMODE, SELMODE, HardEvent, RoundMode, TPosition
 from pyasc.ir.memory import GM
 from pyasc.ir.signature import Options

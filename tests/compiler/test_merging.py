@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import pyasc
-from benchmarks import asc_kernels, kernels, more_kernels
+from benchmarks import asc_kernels, kernels, kernels as more_kernels
 from benchmarks.harness import threads
-from benchmarks.kernels import copy_in, copy_out, global_tensor
-from benchmarks.more_kernels import queue
+from benchmarks.kernels import copy_in, copy_out, global_tensor, queue
 from pyasc import ConstExpr, RoundMode, TPosition
 from pyasc.ir.signature import Options
 from pyasc.runtime.kernel import Kernel

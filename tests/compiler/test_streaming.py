@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pyasc
-from benchmarks import kernels, more_kernels
+from benchmarks import kernels, kernels as more_kernels
 from pyasc.runtime.native.library import launcher
 from support import check, guarded, random
 from tools.fuzz.trial import trial

@@ -4,7 +4,9 @@ import functools
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import prange
+from numba.extending import intrinsic
 
 f32 = np.float32
 
@@ -14,6 +16,31 @@ def compiled(loop, parallel):
     return numba.njit(
         loop, parallel=parallel, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "afn", "nsz", "nnan"}
     )
+
+
+@intrinsic
+def larger(typing_context, a, b):
+    """A maximum that LLVM vectorises as a reduction, which Python's `max` is not."""
+
+    def emit(context, builder, signature, args):
+        kind = args[0].type
+        maxnum = builder.module.declare_intrinsic("llvm.maxnum", [kind], ir.FunctionType(kind, [kind, kind]))
+        return builder.call(maxnum, args, fastmath=("nnan", "nsz"))
+
+    return a(a, a), emit
+
+
+# Not "reassoc", which would undo the reduction of the argument.
+@numba.njit(fastmath={"contract", "nnan", "nsz"}, forceinline=True)
+def exp(x):
+    """A polynomial that vectorises, good to a few units in the last place. Without SVML, np.exp is a scalar call."""
+    x = min(max(x, f32(-87)), f32(88))
+    shifted = f32(x * f32(1.44269504) + f32(1.5 * 2**23 + 127))  # its low bits are the exponent of the result
+    n = shifted - f32(1.5 * 2**23 + 127)
+    r = x - n * f32(0.693359375) + n * f32(2.12194440e-4)
+    tail = f32(0.49999142) + r * (f32(0.16666886) + r * (f32(0.04189862) + r * f32(0.00833385)))
+    series = f32(1) + r * (f32(1) + r * tail)
+    return series * np.uint32(shifted.view(np.uint32) << np.uint32(23)).view(np.float32)
 
 
 def add(x, y, out):
@@ -35,12 +62,12 @@ def to_bfloat16(bits, out):
 
 def swiglu(gate, up, out):
     for i in prange(gate.size):
-        out[i] = gate[i] / (f32(1) + np.exp(-gate[i])) * up[i]
+        out[i] = gate[i] / (f32(1) + exp(-gate[i])) * up[i]
 
 
 def gelu(x, out):
     for i in prange(x.size):
-        out[i] = x[i] / (f32(1) + np.exp(f32(-1.5957691216057308) * x[i] * (f32(1) + f32(0.044715) * x[i] * x[i])))
+        out[i] = x[i] / (f32(1) + exp(f32(-1.5957691216057308) * x[i] * (f32(1) + f32(0.044715) * x[i] * x[i])))
 
 
 def adamw(grad, param, mean, square, step, rate, beta1, beta2, eps, decay):
@@ -64,9 +91,9 @@ def softmax(x, out):
     for row in prange(x.shape[0]):
         peak, total = x[row, 0], f32(0)
         for col in range(x.shape[1]):
-            peak = max(peak, x[row, col])
+            peak = larger(peak, x[row, col])
         for col in range(x.shape[1]):
-            power = np.exp(x[row, col] - peak)
+            power = exp(x[row, col] - peak)
             out[row, col] = power
             total += power
         scale = f32(1) / total
