@@ -8,6 +8,7 @@ from __future__ import annotations
 import enum
 import operator
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .host import arrays
 from .host.specs import TensorSpec, is_integer
 from .ir import dtypes
 from .platforms import BLOCK_BYTES, GM_PADDING_BYTES
+from .runtime.arrays import announce_write
 from .runtime.streams import Event, Stream, synchronize
 
 __all__ = [
@@ -154,15 +156,27 @@ def ICPU_RUN_KF(kernel: Any, num_blocks: int, /, *args: Any, **kwargs: Any) -> N
 def _bytes(memory: Any, name: str, count: int, limit: int | None = None) -> np.ndarray[Any, Any]:
     """The first `count` bytes of a source, or of a destination that the caller says has `limit` bytes."""
     try:
-        array = arrays.as_numpy(arrays.adopt(memory, name))
+        adopted = arrays.adopt(memory, name)
     except ValueError as error:
         raise AclError(str(error)) from None
+    _require(limit is None or not arrays.is_negated(adopted), f"{name} is negated lazily: pass {name}.resolve_neg()")
+    array = arrays.as_numpy(adopted)
     _require(array.flags.c_contiguous, f"{name} must be contiguous")
     _require(is_integer(count) and 0 <= count <= array.nbytes, f"{name} has {array.nbytes} bytes; count is {count!r}")
     if limit is not None:
         _require(array.flags.writeable, f"{name} is read-only")
         _require(is_integer(limit) and count <= limit, f"count, {count}, exceeds the size given for {name}, {limit!r}")
     return array.reshape(-1).view(np.uint8)[:count]
+
+
+def _write(stream: Stream | None, write: Callable[..., object], *operands: tuple[Any, ...]) -> None:
+    """Calls `write` in stream order with the `_bytes` of each operand, of which the first is the destination."""
+    for operand in operands:
+        _bytes(*operand)
+    # The bytes are found again when its turn comes, as torch may have moved a tensor's memory by then.
+    kept = [(arrays.held(memory), *rest) for memory, *rest in operands]
+    arrays.in_order(_stream(stream), lambda: write(*[_bytes(*operand) for operand in kept]))
+    announce_write(operands[0][0])
 
 
 def _stream(stream: Stream | None) -> Stream | None:
@@ -175,7 +189,7 @@ def memcpy_async(
 ) -> None:
     """Copies `count` bytes in stream order. The default stream, None, runs everything at once."""
     _require(kind in tuple(MemcpyKind), f"{kind!r} is not a MemcpyKind")
-    arrays.copy(_bytes(dst, "dst", count, dest_max), _bytes(src, "src", count), _stream(stream))
+    _write(stream, np.copyto, (dst, "dst", count, dest_max), (src, "src", count))
 
 
 def memcpy(dst: Any, dest_max: int, src: Any, count: int, kind: int = MemcpyKind.DEFAULT) -> None:
@@ -186,7 +200,7 @@ def memcpy(dst: Any, dest_max: int, src: Any, count: int, kind: int = MemcpyKind
 def memset_async(dst: Any, max_count: int, value: int, count: int, stream: Stream | None = None) -> None:
     """Sets `count` bytes to the low byte of `value`, in stream order."""
     _require(is_integer(value), f"the value must be an integer, not {value!r}")
-    arrays.in_order(_stream(stream), _bytes(dst, "dst", count, max_count).fill, int(value) & 0xFF)
+    _write(stream, operator.methodcaller("fill", int(value) & 0xFF), (dst, "dst", count, max_count))
 
 
 def memset(dst: Any, max_count: int, value: int, count: int) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
+import contextlib
+import functools
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 try:
@@ -16,9 +18,10 @@ from .host import attributes
 from .host.attributes import REQUIRED, Attr
 from .host.operator import Operator
 from .host.prototype import Input, is_name
-from .host.specs import each, flatten
+from .host.specs import TensorSpec
 from .host.status import OperatorError
-from .ir.dtypes import DType
+from .host.torch_autograd import Backward, Refusal, autograd_kernel, tensors_in
+from .ir.dtypes import DType, float32
 from .runtime.dynamo import hidden_from_dynamo
 
 __all__ = ["register"]
@@ -26,10 +29,6 @@ __dir__ = __all__.copy  # so that completion offers no imported helper
 
 _SCHEMA_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str", DType: "ScalarType"}
 _libraries: dict[str, torch.library.Library] = {}  # a registration lasts as long as its library
-
-
-class _Refusal(OperatorError, RuntimeError):
-    """PyTorch's own operators refuse a call with a `RuntimeError`, so its users catch that."""
 
 
 def _schema_type(kind: Any) -> str:
@@ -91,7 +90,11 @@ class _Definition:
         results = ["Tensor[]" if port.dynamic else "Tensor" for port in self._prototype.fresh_outputs]
         return f"({', '.join(arguments)}) -> " + (results[0] if len(results) == 1 else f"({', '.join(results)})")
 
-    def restore_defaults(self, args: Sequence[Any]) -> Sequence[Any]:
+    def _complete(self, schema: Any, args: Sequence[Any]) -> Sequence[Any]:
+        """The dispatcher leaves out the last arguments if they have their defaults."""
+        return self._restore_defaults(torch._library.utils.fill_defaults(schema, args, {})[0])
+
+    def _restore_defaults(self, args: Sequence[Any]) -> Sequence[Any]:
         for index, default in self._stand_ins:
             if index < len(args) and args[index] is None:
                 args = (*args[:index], default, *args[index + 1 :])
@@ -99,9 +102,9 @@ class _Definition:
 
     def _invoke(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         try:
-            return function(*self.restore_defaults(args))
+            return function(*self._restore_defaults(args))
         except OperatorError as error:
-            raise _Refusal(error.message, error.status) from error.__cause__
+            raise Refusal(error.message, error.status) from error.__cause__
 
     def _returned(self, results: Any, convert: Callable[[Any], Any]) -> Any:
         """As torch demands, an output that is updated in place is left out."""
@@ -114,22 +117,56 @@ class _Definition:
         return tuple(fresh) if len(fresh) > 1 else fresh[0] if fresh else None
 
     def _run(self, *args: Any) -> Any:
+        if not self._mutated:
+            results = self._invoke(self._op, args)
+            return results if type(results) is torch.Tensor else self._returned(results, _as_tensor)
+        written = tensors_in([args[self._prototype.positions[name]] for name in self._mutated])
+        versions = list(map(_version, written))
         results = self._invoke(self._op, args)
-        if not self._mutated and type(results) is torch.Tensor:
-            return results
-        for name in self._mutated:
-            for tensor in _tensors([args[self._prototype.positions[name]]]):
+        for tensor, version in zip(written, versions, strict=True):
+            if _version(tensor) == version:  # below autograd, a write through a reshaped view is not counted
                 torch.autograd.graph.increment_version(tensor)
         return self._returned(results, _as_tensor)
 
     def _fake(self, *args: Any) -> Any:
-        device = next((tensor.device for tensor in _tensors(args)), "cpu")
+        device = next((tensor.device for tensor in tensors_in(args)), "cpu")
         return self._returned(
             self._invoke(self._op.infer, args),
             lambda spec: torch.empty(spec.shape, dtype=getattr(torch, spec.dtype.name), device=device),
         )
 
-    def define(self, name: str) -> torch.library.Library:
+    def _autocast(self, overload: Any, *args: Any) -> Any:
+        """Autocast leaves a mixture of float types behind, which is cast only if the operator refuses it."""
+
+        def cast(dtypes: Sequence[Any], convert: Callable[[Any, torch.dtype], Any]) -> list[Any]:
+            return [_cast(arg, dtype, convert) for arg, dtype in itertools.zip_longest(args, dtypes[: len(args)])]
+
+        with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)):
+            for dtypes in self._casts(args):
+                with contextlib.suppress(OperatorError):
+                    self._invoke(self._op.infer, cast(dtypes, lambda tensor, dtype: TensorSpec(tensor.shape, dtype)))
+                    break
+            else:
+                dtypes = []
+            return overload(*cast(dtypes, torch.Tensor.to))
+
+    def _casts(self, args: Sequence[Any]) -> Iterator[list[torch.dtype | None]]:
+        """Types to try for the inputs: their own, the widest among them, float32, and then autocast's."""
+        yield []
+        floats = [tensor.dtype for tensor in tensors_in(args) if _is_autocast(tensor)]
+        widest = functools.reduce(torch.promote_types, floats) if floats else torch.float32
+        for dtype in dict.fromkeys([widest, torch.float32, torch.get_autocast_dtype("cpu")]):
+            for column in self._prototype.columns:
+                yield [
+                    None
+                    if port.name in self._mutated
+                    else torch.float32
+                    if port._fixed_dtype(column) is float32
+                    else dtype
+                    for port in self._op.inputs
+                ]
+
+    def define(self, name: str, backward: Backward | None) -> None:
         """Uses a plain library, since `custom_op` imports the whole compiler at the first call and slows the others."""
         if name in _libraries:
             _libraries.pop(name)._destroy()
@@ -139,13 +176,30 @@ class _Definition:
         always_has_tensor = any(not port.optional for port in self._op.inputs)
         library.impl(bare, hidden_from_dynamo(self._run), "CPU" if always_has_tensor else "CompositeExplicitAutograd")
         torch.library.register_fake(name, lambda *args: self._fake(*args), lib=library)
+        overload = getattr(getattr(torch.ops, namespace), bare).default
+        library.impl(bare, hidden_from_dynamo(functools.partial(self._autocast, overload)), "AutocastCPU")
+        complete = functools.partial(self._complete, overload._schema)
+        library.impl(
+            bare,
+            hidden_from_dynamo(autograd_kernel(self._op, overload, backward, complete)),
+            "Autograd",
+            with_keyset=True,
+        )
         _libraries[name] = library
-        return library
 
 
-def _tensors(args: Sequence[Any]) -> list[Any]:
-    items = (item for arg in args for item in (arg if isinstance(arg, (list, tuple)) else [arg]))
-    return [item for item in items if isinstance(item, torch.Tensor)]
+def _is_autocast(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point() and value.dtype is not torch.float64
+
+
+def _cast(value: Any, dtype: torch.dtype | None, convert: Callable[[Any, torch.dtype], Any]) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [_cast(item, dtype, convert) for item in value]
+    return convert(value, dtype) if dtype and _is_autocast(value) else value
+
+
+def _version(tensor: Any) -> int | None:
+    return None if tensor.is_inference() else tensor._version
 
 
 def _as_tensor(array: Any) -> Any:
@@ -157,68 +211,12 @@ def _as_tensor(array: Any) -> Any:
     return torch.from_numpy(array)
 
 
-def _no_gradients(*gradients: Any) -> None:
-    pass
-
-
-class _Backward:
-    """Adapts a backward function to autograd, and saves only the tensors that it names."""
-
-    def __init__(self, op: Operator, function: Callable[..., Any]) -> None:
-        if not callable(function):
-            raise TypeError(f"backward must be a function or a pyasc.Operator, not {function!r}")
-        self._op, self.function = op, function
-        self._names = [*op._prototype.parameters, *(port.name for port in op.outputs)]
-        parameters = (function._prototype if isinstance(function, Operator) else inspect.signature(function)).parameters
-        self._wanted = list(parameters)[len(op.outputs) :]
-        if unknown := [name for name in self._wanted if name not in self._names]:
-            raise ValueError(
-                f"the backward function of {op.name} takes the gradient of each output, and then any of "
-                f"{', '.join(self._names)}, by name; {unknown[0]!r} is none of those"
-            )
-
-    def attach(self, name: str, library: torch.library.Library, definition: _Definition) -> None:
-        def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-            outputs = output if len(self._op.outputs) > 1 else [output]
-            values = dict(zip(self._names, [*definition.restore_defaults(inputs), *outputs]))
-            leaves, ctx.structure = torch.utils._pytree.tree_flatten({name: values[name] for name in self._wanted})
-            ctx.save_for_backward(*(leaf if isinstance(leaf, torch.Tensor) else None for leaf in leaves))
-            ctx.others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-
-        torch.library.register_autograd(name, self._backward, setup_context=setup_context, lib=library)
-
-    def _backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        leaves = [other if saved is None else saved for saved, other in zip(ctx.saved_tensors, ctx.others)]
-        results = self.function(*gradients, **torch.utils._pytree.tree_unflatten(leaves, ctx.structure))
-        inputs = self._op.inputs
-        is_lone = not isinstance(results, tuple) or (len(inputs) == 1 and inputs[0].dynamic and len(results) != 1)
-        results = [results] if is_lone else list(results)
-        if len(results) > len(inputs):
-            raise ValueError(
-                f"the backward function of {self._op.name} returned {len(results)} gradients for {len(inputs)} inputs"
-            )
-        results += [None] * (len(ctx.needs_input_grad) - len(results))
-        return tuple(
-            self._gradient(name, result, needed)
-            for name, result, needed in zip(self._names, results, ctx.needs_input_grad)
-        )
-
-    def _gradient(self, name: str, result: Any, needed: Any) -> Any:
-        if not any(flatten([each(bool, needed)])):
-            return [None] * len(needed) if isinstance(needed, (list, tuple)) else None
-        if result is None:
-            raise RuntimeError(
-                f"{name} requires grad, but {self._op.name} has no gradient for it: register it with a "
-                f"backward= function that returns one, or pass {name}.detach()"
-            )
-        return list(result) if isinstance(result, tuple) else result
-
-
 def register(op: Operator, name: str, *, backward: Callable[..., Any] | None = None) -> Any:
     """Makes `op` callable as `torch.ops.<namespace>.<name>`, given as "namespace::name", and returns that.
 
-    It works on CPU and meta tensors and under `torch.compile`. Attributes become arguments of the schema. An output
-    that is updated in place is not returned. Registering a name again replaces the operator.
+    It works on CPU and meta tensors, and under `torch.compile`, `torch.autocast` and `torch.func.grad`. Attributes
+    become arguments of the schema. An output that is updated in place is not returned. Registering a name again
+    replaces the operator.
 
     `backward` takes the gradient of each output, and then, by their names, whichever inputs, outputs and attributes it
     needs. It returns the gradients of the inputs, in order. It is either a function of torch operators or another
@@ -232,11 +230,8 @@ def register(op: Operator, name: str, *, backward: Callable[..., Any] | None = N
     is_functional = op._prototype.fresh_outputs == op.outputs
     if backward is not None and not is_functional:
         raise ValueError(f"{op.name} works in place, and PyTorch allows no backward function for such an operator")
-    adapter = _Backward(op, _no_gradients if backward is None else backward) if is_functional else None
+    adapter = Backward(op, backward) if is_functional else None
     if adapter and isinstance(backward, Operator):
         adapter.function = register(backward, f"{name}_backward")
-    definition = _Definition(op)
-    library = definition.define(name)
-    if adapter:
-        adapter.attach(name, library, definition)
+    _Definition(op).define(name, adapter)
     return getattr(getattr(torch.ops, parts[0]), parts[1])

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterable
+import types
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..ir import dtypes
 from ..runtime import rehearsal
-from ..runtime.arrays import is_tensor
+from ..runtime.arrays import Unusable, announce_write, has_tangent, is_tensor, tensor_span
 from ..runtime.streams import Stream
 from .specs import TensorSpec
 from .status import OperatorError
@@ -32,7 +33,10 @@ def adopt(value: Any, name: str) -> Any:
                 f"{name} requires grad, which a direct call would lose: pass {name}.detach(), or call "
                 "the operator through pyasc.torch.register(..., backward=...)"
             )
-        return value.resolve_neg()
+        if has_tangent(value):
+            raise ValueError(f"{name} has a forward-mode tangent, which the call would lose: pass {name}.detach()")
+        _span(value, name)
+        return value
     if isinstance(value, (np.ndarray, np.generic)):
         return np.asarray(value)
     try:
@@ -49,21 +53,57 @@ def spec_of(array: Any, name: str) -> TensorSpec:
     return TensorSpec(array.shape, found)
 
 
-def as_numpy(array: Any) -> np.ndarray[Any, Any]:
-    """A NumPy view of an adopted array."""
+def _span(array: Any, name: str = "a tensor") -> tuple[int, int]:
+    """The range of addresses that an adopted array's elements lie in."""
+    if not isinstance(array, np.ndarray):
+        try:
+            return tensor_span(array)
+        except Unusable as problem:
+            raise ValueError(f"{name} {problem}") from None
+    start = array.ctypes.data
+    if array.flags.c_contiguous:
+        return start, start + array.nbytes
+    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    return start + sum(min(0, n) for n in reaches), start + sum(max(0, n) for n in reaches) + array.itemsize
+
+
+def is_negated(array: Any) -> bool:
+    """Whether it is a torch tensor whose values are minus what its memory holds, as `z.conj().imag` is."""
+    return not isinstance(array, np.ndarray) and array.is_neg()
+
+
+def _memory_of(array: Any) -> np.ndarray[Any, Any]:
+    """A NumPy view of an adopted array's memory. `Tensor.numpy()` would forbid resizing the tensor for good."""
     if isinstance(array, np.ndarray):
         return array
-    torch, array = sys.modules["torch"], array.detach()
-    if array.dtype is torch.bfloat16:
-        return array.view(torch.int16).numpy().view(dtypes.bfloat16.dtype)
-    return array.numpy()
+    dtype = found.dtype if (found := dtypes.find(array.dtype)) else np.dtype(f"V{array.element_size()}")
+    if not array.numel():
+        return np.empty(array.shape, dtype)
+    interface = {
+        "version": 3,
+        "data": (_span(array)[0], False),
+        "shape": tuple(array.shape),
+        "strides": tuple(stride * dtype.itemsize for stride in array.stride()),
+        "typestr": f"|V{dtype.itemsize}",
+    }
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=array.untyped_storage())).view(dtype)
+
+
+def as_numpy(array: Any) -> np.ndarray[Any, Any]:
+    """An adopted array's values: a view unless it `is_negated`, which is valid until the tensor is resized."""
+    return -_memory_of(array) if is_negated(array) else _memory_of(array)
+
+
+def held(array: Any) -> Any:
+    """What queued host code keeps in place of an array: a tensor can be given another storage meanwhile."""
+    return array.detach() if is_tensor(array) else array
 
 
 def is_packed(array: Any) -> bool:
     """Whether a kernel can take the array as it is."""
     if isinstance(array, np.ndarray):
         return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
-    return array.is_contiguous()
+    return array.is_contiguous() and not array.is_neg()
 
 
 def require_writable(array: Any, name: str) -> None:
@@ -85,8 +125,25 @@ def adopt_as(value: Any, wanted: TensorSpec | None, name: str, writable: bool = 
 
 def overlaps_any(array: Any, others: Iterable[Any]) -> bool:
     """Whether an array's range of addresses meets that of another. Absent tensors are skipped."""
-    view = as_numpy(array)
-    return any(other is not None and np.may_share_memory(view, as_numpy(other)) for other in others)
+    present = [other for other in others if other is not None]
+    if type(array) is np.ndarray and all(type(other) is np.ndarray for other in present):
+        return any(np.may_share_memory(array, other) for other in present)
+    start, stop = _span(array)
+    return any(max(start, first) < min(stop, last) for first, last in map(_span, present))
+
+
+def overlapping(tensors: Sequence[Any], indices: Sequence[int]) -> set[int]:
+    """Those of the indices whose tensors meet any other. Long lists are sorted, rather than compared in pairs."""
+    if len(indices) <= 2:
+        return {i for i in indices if overlaps_any(tensors[i], [*tensors[:i], *tensors[i + 1 :]])}
+    spans = sorted((*_span(tensor), index) for index, tensor in enumerate(tensors) if tensor is not None)
+    found, reach, furthest = set(), 0, 0
+    for start, stop, index in spans:
+        if start < min(stop, reach):
+            found |= {index, furthest}
+        if stop > reach:
+            reach, furthest = stop, index
+    return found.intersection(indices)
 
 
 def allocator(spec: TensorSpec, torch_tensor: bool = False) -> Callable[[], Any]:
@@ -117,5 +174,13 @@ def in_order(stream: Any, function: Callable[..., object], *args: Any, **kwargs:
         raise OperatorError(f"the stream must be a pyasc.Stream or None, not {stream!r}")
 
 
+def _copy(destination: Any, source: Any) -> None:
+    if is_negated(destination) == is_negated(source):
+        np.copyto(_memory_of(destination), _memory_of(source))
+    else:
+        np.negative(_memory_of(source), out=_memory_of(destination))
+
+
 def copy(destination: Any, source: Any, stream: Any) -> None:
-    in_order(stream, np.copyto, as_numpy(destination), as_numpy(source))
+    in_order(stream, _copy, held(destination), held(source))
+    announce_write(destination)

@@ -56,7 +56,8 @@ class Call:
         specs = prototype.groups(
             prototype.inputs, groups, lambda value, port: ... if is_number(value) else arrays.spec_of(value, port.name)
         )
-        self.schedule = op._schedule(specs, prototype.convert_attrs(attrs))
+        self.attrs = prototype.convert_attrs(attrs)
+        self.schedule = op._schedule(specs, self.attrs)
         flat = list(flatten(groups))
         self.numbers = [index for index, value in enumerate(flat) if is_number(value)]
         self.as_torch = arrays.is_tensor(next((item for item in flat if hasattr(item, "__len__")), None))
@@ -121,7 +122,7 @@ class Call:
             return None
         # The closures must not refer to `self` or `tensors`, which would keep this call's arrays alive.
         written, prototype = schedule.written, self.prototype
-        run = schedule.run if any(schedule.is_aliased(index, tensors) for index in written) else schedule.run_packed
+        run = schedule.run if arrays.overlapping(tensors, written) else schedule.run_packed
         makers = [arrays.allocator(spec, self.as_torch) for spec in schedule.specs[len(given) :]]
         numbers = [(index, schedule.specs[index]) for index in self.numbers]
 
@@ -167,8 +168,8 @@ def entry({parameters}*, out=None, stream=None):
         return _shortcut(({inputs}), out, stream)
     return _first_call(_key, ({inputs}), ({attrs}), out, stream)
 """
-# The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart.
-_ATTR_KEY = "_type({0}), _tuple({0}) if _type({0}) is _list else {0} or _repr({0})"
+# The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart. In a sequence, the text does both.
+_ATTR_KEY = "_type({0}), (*{0}, _repr({0})) if _isinstance({0}, _sequences) else {0} or _repr({0})"
 
 
 def entry_point(op: Operator) -> Callable[..., Any]:
@@ -182,8 +183,14 @@ def entry_point(op: Operator) -> Callable[..., Any]:
         results = call.run(out, stream)
         shortcut = key and key[0] and call.shortcut(out)
         if shortcut:
-            remember(shortcuts, key, shortcut)
+            origins = call.schedule.origins
+            remember(shortcuts, key, guarded(shortcut, origins.unchanged, key, call.attrs) if origins else shortcut)
         return results
+
+    def guarded(shortcut: Shortcut, is_current: Callable[[], bool], key: Any, attrs: tuple[Any, ...]) -> Shortcut:
+        return lambda inputs, out, stream: (
+            shortcut(inputs, out, stream) if is_current() else first_call(key, inputs, attrs, out, stream)
+        )
 
     inputs = "".join(f"{port.name}, " for port in prototype.inputs)
     keys = [f"_fingerprints.of({inputs}out)", *[_ATTR_KEY.format(attr.name) for attr in prototype.attrs]]
@@ -193,8 +200,8 @@ def entry_point(op: Operator) -> Callable[..., Any]:
         "_platforms": platforms,
         "_fingerprints": fingerprints,
         "_type": type,
-        "_tuple": tuple,
-        "_list": list,
+        "_isinstance": isinstance,
+        "_sequences": (list, tuple),
         "_repr": repr,
         "_KeyError": KeyError,
         "_Exception": Exception,

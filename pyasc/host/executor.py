@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.arrays import announce_write
 from . import arrays
 from .calls import Call
 from .status import NULL_ARGUMENT
@@ -82,4 +83,5 @@ class Executor:
             memory = memory.reshape(-1).view(np.uint8)[:size]
             if arrays.overlaps_any(memory, tensors):
                 raise ValueError("the workspace overlaps one of the tensors")
+        announce_write(workspace)
         return memory

@@ -249,7 +249,7 @@ class Graph:
     def _program(self, specs: tuple[TensorSpec, ...]) -> GraphProgram:
         key = (specs, platforms.current)
         program = self._programs.get(key)
-        if program is None:
+        if program is None or not program.is_current():
             if not self._outputs:
                 raise self._error("it has no outputs: call graph.output(value)")
             for node, spec in zip(self._inputs.values(), specs):

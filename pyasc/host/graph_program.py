@@ -74,6 +74,7 @@ class GraphProgram:
         self._last_use = {value: index for index, node in enumerate(nodes) for value in flatten(node.inputs)}
         self._last_use.update(dict.fromkeys(outputs, len(nodes)))
         self._steps = [self._step(index, node) for index, node in enumerate(nodes)]
+        self._origins = {step.schedule.origins for step in self._steps if step.schedule.origins}
 
         self._outputs = [self._homes[value] for value in outputs]
         self.output_specs = [buffer.spec for buffer in self._outputs]
@@ -88,6 +89,10 @@ class GraphProgram:
         # A block is free again once its run has ended or, for later runs on the same stream, has been queued.
         self._idle: list[dict[Any, Any]] = []
         self._idle_on_stream: weakref.WeakKeyDictionary[Any, list[dict[Any, Any]]] = weakref.WeakKeyDictionary()
+
+    def is_current(self) -> bool:
+        """False once a kernel of one of its operators has been redefined."""
+        return all(origins.unchanged() for origins in self._origins)
 
     def _constant(self, array: np.ndarray[Any, Any]) -> _Buffer:
         buffer = _Buffer(TensorSpec(array.shape, array.dtype))
@@ -140,7 +145,7 @@ class GraphProgram:
         except IndexError:
             memory = np.empty(self.memory_size, np.uint8)
             block = {**self._constants, **{b: arrays.carve(memory, b.offset, b.spec) for b in self._shared}}
-        self._run_in(dict(block), [*map(arrays.as_numpy, inputs)], [*map(arrays.as_numpy, outputs)], stream)
+        self._run_in(dict(block), [*inputs], [*outputs], stream)
         idle.append(block)
 
     def _run_in(self, tensors: dict[Any, Any], inputs: list[Any], outputs: list[Any], stream: Any) -> None:

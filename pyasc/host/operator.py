@@ -10,6 +10,7 @@ from .. import platforms
 from . import calls, registry
 from .attributes import Attr
 from .executor import Executor
+from .origins import Origins
 from .plan import Plan, Schedule
 from .prototype import Input, Output, Prototype
 from .specs import TensorSpec, flatten
@@ -40,8 +41,9 @@ class Operator:
         y = scale_shift(x, scale=2.0)                   # also out= and stream=
 
     `infer` and `tiling` get a `TensorSpec` for each tensor, and refuse a call by raising `ValueError`. They run once
-    for each combination of shapes, dtypes, attributes and platform, so they must depend on nothing else. `infer` may be
-    left out, or return None, where `Output` gives the result. `tiling` fills a `Plan`; an output that is updated in
+    for each combination of shapes, dtypes, attributes and platform, so they must depend on nothing else; they run again
+    when a kernel or a function that they name is redefined. `infer` may be left out,
+    or return None, where `Output` gives the result. `tiling` fills a `Plan`; an output that is updated in
     place appears only among its inputs, and it is not called when every output is empty. Kernels always get contiguous
     tensors, and no output overlaps another tensor. `chips` limits the platforms, by prefix: "ascend910b" is A2.
     """
@@ -117,7 +119,7 @@ class Operator:
         platform = platforms.current.name
         key = (specs, repr(attrs), platform)  # as text, in which 0.0 and -0.0 differ and NaN equals itself
         schedule = self._schedules.get(key)
-        if schedule is None:
+        if schedule is None or not schedule.origins.unchanged():
             if self.chips is not None and not any(_is_chip(platform, chip) for chip in self.chips):
                 raise self._prototype.error(
                     f"runs on {', '.join(self.chips)}, but the platform is {platform}: see pyasc.set_platform",
@@ -139,7 +141,9 @@ class Operator:
         slots = dict(
             zip([*prototype.positions, *(port.name for port in prototype.fresh_outputs)], plan._slots, strict=True)
         )
-        return Schedule(plan, inputs, outputs, [slots[port.name] for port in self.outputs])
+        return Schedule(
+            plan, inputs, outputs, [slots[port.name] for port in self.outputs], Origins(self._tiling, prototype.infer)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         from ..runtime.pickling import reduce_by_value

@@ -13,7 +13,9 @@ import numpy as np
 from .. import platforms
 from ..ir import dtypes
 from ..language.memory.lists import TensorList
+from ..runtime.arrays import announce_write
 from . import arrays
+from .origins import Origins
 from .specs import TensorSpec, each, flatten
 
 ALIGNMENT = 512  # of each tensor within a workspace, as the device's allocator gives
@@ -64,6 +66,15 @@ def _fill(value: Any, tensors: Sequence[Any], view: Callable[[Any], Any]) -> Any
     return getattr(type(value), "_make", type(value))(items)
 
 
+def _apply(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tensors: Sequence[Any], view: Callable[[Any], Any]
+) -> object:
+    return function(
+        *[_fill(value, tensors, view) for value in args],
+        **{name: _fill(value, tensors, view) for name, value in kwargs.items()},
+    )
+
+
 def _same(tensor: Any) -> Any:
     return tensor
 
@@ -82,6 +93,7 @@ class Plan:
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         self.platform = platforms.current
         self._steps: list[Callable[[], Step]] = []
+        self._has_host_steps = False
         self._temporaries: list[TensorSpec] = []
         self._arguments = len(list(flatten([*inputs, *outputs])))
         indices = itertools.count()
@@ -104,7 +116,7 @@ class Plan:
         def build() -> Step:
             pick = self._picker(args, kwargs, shapes_matter=False)
             if pick is None:
-                return self._general(function, args, kwargs, _same)
+                return lambda tensors, stream: _apply(function, args, {**kwargs, "stream": stream}, tensors, _same)
             return lambda tensors, stream: kernel[blocks if stream is None else (blocks, stream)](*pick(tensors + args))
 
         self._steps.append(build)
@@ -115,7 +127,7 @@ class Plan:
         def build() -> Step:
             pick = self._picker(args, kwargs, shapes_matter=True)
             if pick is None:
-                return self._general(function, args, kwargs, _same)
+                return lambda tensors, stream: _apply(function, args, {**kwargs, "stream": stream}, tensors, _same)
             return lambda tensors, stream: function(*pick(tensors + args), stream=stream)
 
         self._steps.append(build)
@@ -123,10 +135,14 @@ class Plan:
     def host(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
         """Adds `function(*args, **kwargs)`, which runs on the host and gets NumPy arrays: a change of layout, say."""
 
-        def queue(*args: Any, stream: Any, **kwargs: Any) -> None:
-            arrays.in_order(stream, function, *args, **kwargs)
+        def step(tensors: tuple[Any, ...], stream: Any) -> None:
+            arrays.in_order(stream, run, [*map(arrays.held, tensors)] if stream else tensors)
 
-        self._steps.append(lambda: self._general(queue, args, kwargs, arrays.as_numpy))
+        def run(tensors: Sequence[Any]) -> None:
+            _apply(function, args, kwargs, tensors, arrays.as_numpy)
+
+        self._steps.append(lambda: step)
+        self._has_host_steps = True
 
     def zero(self, tensor: TensorSpec) -> None:
         """Adds a step that clears a tensor, as atomic additions need."""
@@ -149,24 +165,20 @@ class Plan:
                 indices.append(len(specs) + position)
         return operator.itemgetter(*indices) if len(indices) > 1 and not kwargs else None
 
-    @staticmethod
-    def _general(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], view: Callable[[Any], Any]) -> Step:
-        return lambda tensors, stream: function(
-            *[_fill(value, tensors, view) for value in args],
-            stream=stream,
-            **{name: _fill(value, tensors, view) for name, value in kwargs.items()},
-        )
-
 
 class Schedule:
     """A finished plan. A call's tensors are flat: the inputs (None if absent), then the outputs that are not inputs."""
 
-    def __init__(self, plan: Plan, inputs: tuple[Any, ...], outputs: tuple[Any, ...], results: list[Any]) -> None:
-        self.inputs, self.outputs = inputs, outputs
+    def __init__(
+        self, plan: Plan, inputs: tuple[Any, ...], outputs: tuple[Any, ...], results: list[Any], origins: Origins
+    ) -> None:
+        self.inputs, self.outputs, self.origins = inputs, outputs, origins
         self.specs: list[Any] = list(flatten(plan._slots))
         self.input_count = len(list(flatten(inputs)))
         self.written: list[int] = [slot._index for slot in flatten(results)]
         self._steps = [build() for build in plan._steps]
+        if plan._has_host_steps:  # kernels announce their own
+            self._steps.append(self._announce_writes)
         self._temporaries = plan._temporaries
         self._allocators = [arrays.allocator(spec) for spec in self._temporaries]
         *self._offsets, self.workspace_size = itertools.accumulate(
@@ -188,9 +200,9 @@ class Schedule:
         """Runs on any tensors. A strided one, or a written one that overlaps another, goes through a packed copy."""
         if not self._steps:
             return
-        packed = list(tensors)
+        packed, aliased = list(tensors), arrays.overlapping(tensors, self.written)
         for index, tensor in enumerate(tensors):
-            if tensor is not None and (not arrays.is_packed(tensor) or self.is_aliased(index, tensors)):
+            if tensor is not None and (not arrays.is_packed(tensor) or index in aliased):
                 packed[index] = arrays.allocator(self.specs[index])()
                 if index < self.input_count:
                     arrays.copy(packed[index], tensor, stream)
@@ -199,5 +211,6 @@ class Schedule:
             if packed[index] is not tensors[index]:
                 arrays.copy(tensors[index], packed[index], stream)
 
-    def is_aliased(self, index: int, tensors: Sequence[Any]) -> bool:
-        return index in self.written and arrays.overlaps_any(tensors[index], [*tensors[:index], *tensors[index + 1 :]])
+    def _announce_writes(self, tensors: tuple[Any, ...], stream: Any) -> None:
+        for index in self.written:
+            announce_write(tensors[index])

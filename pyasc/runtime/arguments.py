@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import struct
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +15,8 @@ from ..errors import LaunchError
 from ..ir import dtypes
 from ..ir.program import Program
 from ..ir.signature import ArgumentType, ArrayType, Constant, Record, ScalarType, Signature
-from .arrays import Memory, Unusable, find_memory
+from ..language.memory.lists import TensorList
+from .arrays import Memory, Unusable, announce_write, find_memory
 from .constants import ConstExpr, constant_key, is_always_constant, marks_constant, record_fields
 
 MAX_DEPTH, MAX_VALUES = 32, 4096
@@ -64,7 +67,9 @@ class Binding:
     def __init__(self, kernel: str, values: dict[str, Any], constants: set[str], c_scalars: bool) -> None:
         self._kernel, self._c_scalars = kernel, c_scalars
         self._key: list[object] = []
+        self._most_values = MAX_VALUES
         self._wrapped: dict[int, str] = {}  # by word: integers from 2**63 up, which will do as bit masks
+        self._array_count = 0
         self.classes: list[type] = []
         self.leaves: list[tuple[str, Memory | bool | int | float]] = []
         self.arguments = {name: self._bind(name, value, name in constants, 0) for name, value in values.items()}
@@ -74,7 +79,7 @@ class Binding:
         return LaunchError(f"argument '{path}' {problem}", kernel=self._kernel)
 
     def _bind(self, path: str, value: Any, is_constant: bool, depth: int) -> Argument:
-        if len(self._key) > MAX_VALUES or depth > MAX_DEPTH:
+        if len(self._key) > self._most_values or depth > MAX_DEPTH:
             raise self._refuse(
                 path.partition(".")[0],
                 "is too large or too deep for tiling data (at most "
@@ -117,13 +122,15 @@ class Binding:
                 raise Unusable("does not fit in 64 bits: pass a smaller integer, or a float")
             if number >= 2**63:
                 if kind.dtype is not dtypes.uint64:
-                    self._wrapped[len(self._words(lambda _: 0))] = path
+                    self._wrapped[len(self.leaves) + self._array_count] = path
                 number -= 2**64
         self._key.append(kind)
         self.leaves.append((path, number))
         return Argument(value, kind, number)
 
     def _record(self, path: str, value: Any, depth: int) -> Argument:
+        if isinstance(value, TensorList):  # each tensor counts as one value, whatever its shape
+            self._most_values += sum(1 + len(shape) for shape in value.shapes[:MAX_VALUES])
         fields = record_fields(value.__class__)
         if fields is not None:
             for name, _ in fields:
@@ -131,7 +138,7 @@ class Binding:
                     raise Unusable(f"has no value for its field '{name}'")
             items = [(name, getattr(value, name), is_constant) for name, is_constant in fields]
         else:
-            items = [(str(index), item, False) for index, item in enumerate(value[: MAX_VALUES + 1])]
+            items = [(str(index), item, False) for index, item in enumerate(value[: self._most_values + 1])]
         self._key.append((type(value), len(items)))
         first_leaf = len(self.leaves)
         parts = {name: self._bind(f"{path}.{name}", item, is_constant, depth + 1) for name, item, is_constant in items}
@@ -151,6 +158,7 @@ class Binding:
                 "those, or annotate the parameter pyasc.ConstExpr"
             )
         self._key.append(memory.dtype.name)
+        self._array_count += 1
         self.leaves.append((path, memory))
         return Argument(value, ArrayType(memory.dtype), memory)
 
@@ -180,6 +188,23 @@ class Binding:
         for word, path, memory in self.arrays():
             if memory.read_only and word in written:
                 raise self._refuse(path, f"is written by the kernel, but {memory.read_only}")
+
+    def announce_writes(self, written: set[int]) -> None:
+        for word, _, memory in self.arrays():
+            if word in written:
+                announce_write(memory.tensor)
+
+    @contextlib.contextmanager
+    def announcing_changes(self) -> Iterator[None]:
+        """For a launch that is not traced, of which nobody knows beforehand what it writes."""
+        tensors = [memory for _, _, memory in self.arrays() if memory.tensor is not None and not memory.read_only]
+        checksums = [zlib.crc32(memory.as_bytes().data) for memory in tensors]
+        try:
+            yield
+        finally:
+            for memory, checksum in zip(tensors, checksums, strict=True):
+                if zlib.crc32(memory.as_bytes().data) != checksum:
+                    announce_write(memory.tensor)
 
     def _words(self, address_of: Callable[[Memory], Any]) -> list[Any]:
         return [

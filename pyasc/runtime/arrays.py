@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import struct
@@ -32,6 +33,7 @@ class Memory(NamedTuple):
     nbytes: int
     owner: Any
     read_only: str = ""
+    tensor: Any = None  # if it is a torch tensor's, whose storage is then the owner
 
     def as_bytes(self) -> np.ndarray[Any, Any]:
         if not self.nbytes:
@@ -55,6 +57,18 @@ class _VersionedTensor(ctypes.Structure):
 
 def is_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def has_tangent(tensor: Any) -> bool:
+    """Whether forward-mode differentiation is following a torch tensor."""
+    forward_ad = sys.modules["torch"].autograd.forward_ad
+    return bool(forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None)
+
+
+def announce_write(array: Any) -> None:
+    """Tells autograd that a torch tensor changes, so that `backward` refuses to use a value that it saved earlier."""
+    if is_tensor(array):
+        sys.modules["torch"].autograd.graph.increment_version(array)
 
 
 def capsule_address(capsule: Any) -> int:
@@ -82,6 +96,18 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> Memory:
     return Memory(dtype, array.ctypes.data, array.nbytes, array, read_only)
 
 
+def tensor_span(tensor: Any) -> tuple[int, int]:
+    """The addresses at which a strided CPU tensor starts and stops, which are checked to lie in its storage."""
+    with contextlib.suppress(RuntimeError):
+        storage, start, count = tensor.untyped_storage(), tensor.data_ptr(), tensor.numel()
+        if not tensor.is_contiguous():
+            count = 1 + sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
+        stop, first = start + count * tensor.element_size(), storage.data_ptr()
+        if not count or 0 < first <= start < stop <= first + storage.nbytes():
+            return start, stop
+    raise Unusable("has no memory behind it: pass an ordinary tensor")
+
+
 def _from_torch(tensor: Any) -> Memory:
     torch = sys.modules["torch"]
     if not tensor.is_cpu:
@@ -96,16 +122,12 @@ def _from_torch(tensor: Any) -> Memory:
         )
     if tensor.is_neg():
         raise Unusable("is negated lazily: pass t.resolve_neg()")
-    try:
-        storage, address, nbytes = tensor.untyped_storage(), tensor.data_ptr(), tensor.numel() * dtype.itemsize
-        is_backed = not nbytes or 0 < storage.data_ptr() <= address <= storage.data_ptr() + storage.nbytes() - nbytes
-    except RuntimeError:
-        is_backed = False
-    if not is_backed:
-        raise Unusable("has no memory behind it: pass an ordinary tensor")
+    address, stop = tensor_span(tensor)
+    if has_tangent(tensor):
+        raise Unusable("has a forward-mode tangent, which a kernel would lose: pass t.detach()")
     is_tracked = tensor.requires_grad and torch.is_grad_enabled()
     read_only = "requires grad, and autograd cannot see a kernel's writes: pass t.detach()" if is_tracked else ""
-    return Memory(dtype, address, nbytes, storage, read_only)
+    return Memory(dtype, address, stop - address, tensor.untyped_storage(), read_only, tensor)
 
 
 def _integers(address: int | None, count: int) -> tuple[int, ...]:

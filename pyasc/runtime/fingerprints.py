@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from . import layouts
-from .arrays import is_tensor
+from .arrays import has_tangent, is_tensor
 from .dynamo import hidden_from_dynamo
 from .native.library import launcher
 
@@ -34,7 +34,7 @@ def _in_python(*values: Any) -> Hashable | None:
             spans.append((value.ctypes.data, value.nbytes))
         elif is_tensor(value):
             torch = sys.modules["torch"]
-            if type(value) not in (torch.Tensor, torch.nn.Parameter) or not value.is_cpu:
+            if type(value) not in (torch.Tensor, torch.nn.Parameter) or not value.is_cpu or has_tangent(value):
                 return None
             needs_grad = value.requires_grad and torch.is_grad_enabled()
             try:
@@ -55,9 +55,7 @@ def _native(torch: Any) -> Callable[..., Hashable | None]:
     if not (layouts.objects_are_as_expected() and layouts.arrays_are_as_expected()):
         return _in_python
     layout = torch and layouts.torch_layout(torch)
-    of_torch = (
-        (torch.Tensor, torch.nn.Parameter, ctypes.addressof(layout), torch.is_grad_enabled) if layout else (None,) * 4
-    )
+    of_torch = (torch.Tensor, torch.nn.Parameter, ctypes.addressof(layout)) if layout else (None,) * 3
     return launcher().function("fingerprint", (_in_python, np.ndarray, *of_torch))
 
 

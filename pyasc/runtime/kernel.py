@@ -21,7 +21,7 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
-from . import fingerprints, rehearsal, shipped
+from . import fingerprints, layouts, rehearsal, shipped
 from .arguments import Binding, Parameters
 from .compiled import Compiled
 from .dynamo import hidden_from_dynamo
@@ -214,7 +214,10 @@ class Kernel:
             stream = None
         simulation = _simulation()
         if simulation is not None:
-            self._simulate(simulation, blocks, stream, binding)
+            if stream is not None:
+                stream._drain()
+            with binding.announcing_changes():
+                self._simulate(simulation, blocks, stream, binding)
             return
         compiled = self._compile(binding)
         binding.check_writable(compiled.written)
@@ -223,12 +226,16 @@ class Kernel:
         fingerprints.go_native()
         self._plan(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
+        anchors = layouts.anchors(binding.arrays()) if stream else []
+        binding.announce_writes(compiled.written)
         native.submit(
             compiled.address,
             blocks,
             stream and stream._address,
             words,
             len(words) // 8,
+            b"".join(map(bytes, anchors)),
+            len(anchors),
             sum({memory.address: memory.nbytes for memory in memories}.values()),
             compiled,
             memories,
@@ -262,8 +269,6 @@ class Kernel:
             return self._new_variant(binding, self.options._replace(exact_addresses=True)).program
 
     def _simulate(self, simulation: Simulation, blocks: int, stream: Stream | None, binding: Binding) -> None:
-        if stream is not None:
-            stream._drain()
         self._launches.value += 1
         if stream is not None and stream._error is not None:
             return

@@ -6,13 +6,14 @@ import ctypes
 import functools
 import gc
 import sys
+from collections.abc import Callable, Iterable
 from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from .arrays import capsule_address
-from .native.structs import ALIGNED, C_CONTIGUOUS, FIRST_ITEM, WRITEABLE, NumpyArray, TorchLayout
+from .arrays import Memory, capsule_address
+from .native.structs import ALIGNED, C_CONTIGUOUS, FIRST_ITEM, WRITEABLE, Anchor, NumpyArray, TorchLayout
 
 _MOST_WORDS = 24
 
@@ -64,8 +65,12 @@ def arrays_are_as_expected() -> bool:
 
 def _find(addresses: list[int], values: list[int]) -> int:
     """The first word at which each of these objects has its value."""
+    return _find_where(addresses, lambda *words: list(words) == values)
+
+
+def _find_where(addresses: list[int], test: Callable[..., object]) -> int:
     for index in range(_MOST_WORDS):
-        if [_word(address, index) for address in addresses] == values:
+        if test(*[_word(address, index) for address in addresses]):
             return index
     raise ValueError("no such word")
 
@@ -86,23 +91,55 @@ def namespace_of(holder: Any, name: str, value: Any) -> dict[str, Any] | None:
     return next((found for found in gc.get_referents(vars(holder)) if type(found) is dict), None)
 
 
+def _autograd_words(torch: Any) -> dict[str, int]:
+    with torch.inference_mode():
+        uncounted = torch.empty(1, device="cpu")
+    plain = torch.empty(1, device="cpu")
+    sharing, separate, tracked = plain.detach(), plain.data, plain.data.requires_grad_()
+    cores = [tensor._cdata for tensor in (plain, sharing, separate, tracked, uncounted)]
+    autograd = _find_where(cores, lambda a, b, c, d, e: d and not (a or b or c or e))
+    counter = _find_where(cores, lambda a, b, c, d, e: a == b and len({0, a, c, d}) == 4 and not e)
+    for _ in range(7):
+        torch.autograd.graph.increment_version(plain)
+    version = _find_where(
+        [_word(core, counter) for core in cores[1:3]],
+        lambda *words: [word & 0xFFFF_FFFF for word in words] == [plain._version, separate._version],
+    )
+    return {"autograd": autograd, "counter": counter, "version": version}
+
+
 @functools.cache
 def torch_layout(torch: Any) -> TorchLayout | None:
     try:
         table = _Exchange.from_address(capsule_address(torch.Tensor.__dlpack_c_exchange_api__))
-        tensors = [torch.empty(123, device="cpu"), torch._neg_view(torch.empty(321, device="cpu"))]
-        storages = [tensor.untyped_storage() for tensor in tensors]
-        tensor_cores, storage_cores = ([part._cdata for part in parts] for parts in (tensors, storages))
-        flags = [torch._C._dispatch_keys(tensor).raw_repr() for tensor in tensors]
-        layout = TorchLayout(
-            describe=table.describe,
-            core=_find(list(map(id, tensors)), tensor_cores),
-            flags=_find(tensor_cores, flags),
-            negated=flags[1] & ~flags[0],
-            storage=_find(tensor_cores, storage_cores),
-            start=_find(storage_cores, [storage.data_ptr() for storage in storages]),
-            nbytes=_find(storage_cores, [storage.nbytes() for storage in storages]),
-        )
+        with torch.inference_mode(False):
+            tensors = [torch.empty(123, device="cpu"), torch._neg_view(torch.empty(321, device="cpu"))]
+            storages = [tensor.untyped_storage() for tensor in tensors]
+            tensor_cores, storage_cores = ([part._cdata for part in parts] for parts in (tensors, storages))
+            flags = [torch._C._dispatch_keys(tensor).raw_repr() for tensor in tensors]
+            layout = TorchLayout(
+                describe=table.describe,
+                core=_find(list(map(id, tensors)), tensor_cores),
+                flags=_find(tensor_cores, flags),
+                negated=flags[1] & ~flags[0],
+                storage=_find(tensor_cores, storage_cores),
+                start=_find(storage_cores, [storage.data_ptr() for storage in storages]),
+                nbytes=_find(storage_cores, [storage.nbytes() for storage in storages]),
+                is_grad_enabled=torch.is_grad_enabled,
+                forward_ad=vars(torch.autograd.forward_ad),
+                no_level=-1,
+                **_autograd_words(torch),
+            )
     except (AttributeError, RuntimeError, TypeError, ValueError):
         return None
     return layout if table.major == 1 and layout.describe and layout.negated else None
+
+
+def anchors(arrays: Iterable[tuple[int, str, Memory]]) -> list[Anchor]:
+    """For the torch tensors of a launch that is about to be queued."""
+    found = []
+    for word, _, memory in arrays:
+        if memory.tensor is not None and memory.nbytes and (layout := torch_layout(sys.modules["torch"])):
+            core, offset = memory.owner._cdata, memory.address - memory.owner.data_ptr()
+            found.append(Anchor(word, offset, core + 8 * layout.start, core + 8 * layout.nbytes))
+    return found

@@ -17,15 +17,16 @@ from ..ir.signature import ArrayType, Record, ScalarType
 from ..jit.watch import MISSING
 from . import layouts
 from .arguments import Argument, Binding, Parameters
-from .arrays import Memory, find_memory
+from .arrays import Memory, announce_write, find_memory, is_tensor
 from .compiled import Compiled
 from .constants import ConstExpr, is_compared_by_identity, record_fields, sameness_test
 from .native import structs
-from .native.structs import MAX_STEPS, Expect, Fetch, Step, Watched
+from .native.structs import IS_WRITTEN, Expect, Fetch, Step, Watched
 from .watch_steps import write_watch
 
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DLPACK_BFLOAT = 4
+_MOST_WATCH_STEPS = 512
 
 
 class CallShape(NamedTuple):
@@ -55,10 +56,6 @@ class _Place(NamedTuple):
     key: int = 0
 
 
-class _Unplannable(Exception):
-    pass
-
-
 def _locate(dtype: DType, is_written: bool, value: Any) -> Memory | None:
     """For the arrays that native code cannot look into."""
     memory = find_memory(value)
@@ -76,16 +73,15 @@ class _Writer:
         self.watched: list[Watched] = []
         self.steps: list[Step] = []
         self.referents: list[Any] = []
-        self._written, self._word, self.room = written, 0, MAX_STEPS
+        self._written, self._word = written, 0
+        self.room = 0  # how many more steps the watch may take
 
     def address(self, value: Any) -> int:
         self.referents.append(value)
         return id(value)
 
     def _step(self, place: _Place, expect: Expect, cls: type | None = None, value: int = 0, number: int = 0) -> int:
-        self.room -= max(1, number if expect is Expect.INTEGERS else 0)
-        if self.room < 0:
-            raise _Unplannable
+        self.room -= 1
         self.steps.append(Step(*place, expect, self.address(cls), value, number))
         return len(self.steps) - 1
 
@@ -148,12 +144,13 @@ class _Writer:
             self._step(place, Expect.NUMPY, cls, self.address(value.dtype), dtype.itemsize << 32 | flags)
         elif torch and cls in (torch.Tensor, torch.nn.Parameter) and (layout := layouts.torch_layout(torch)):
             code = _DLPACK_BFLOAT if dtype.name == "bfloat16" else _DLPACK_CODES[dtype.kind]
-            tensor = self._step(place, Expect.TORCH, cls, ctypes.addressof(layout), 1 << 16 | dtype.bits << 8 | code)
-            if is_written:
-                self.same(self.field(tensor, "requires_grad"), False)
+            form = 1 << 16 | dtype.bits << 8 | code
+            self._step(place, Expect.TORCH, cls, ctypes.addressof(layout), form | IS_WRITTEN * is_written)
         else:
             locate = functools.partial(_locate, dtype, is_written)
-            found = self._step(self.result(locate, self._step(place, Expect.INSTANCE, cls)), Expect.INSTANCE, Memory)
+            expect = Expect.WRITTEN if is_written and is_tensor(value) else Expect.INSTANCE
+            array = self._step(place, expect, cls, self.address(announce_write))
+            found = self._step(self.result(locate, array), Expect.INSTANCE, Memory)
             self._step(self.field(found, "address"), Expect.INTEGER, int)
             self._step(self.field(found, "nbytes"), Expect.INTEGER, int, number=1)
 
@@ -172,27 +169,26 @@ def make_plan(
     writer = _Writer(compiled.written)
     places = [_Place(Fetch.ARGUMENT, key=index) for index in range(shape.positional + len(shape.keywords))]
     sources = parameters.match(places[: shape.positional], dict(zip(shape.keywords, places[shape.positional :])))
-    try:
-        for name, argument in binding.arguments.items():
-            source = sources[name]
-            if name != parameters.variadic:
-                writer.argument(source if isinstance(source, _Place) else writer.fixed(source), argument)
-            elif isinstance(argument.kind, Record):
-                for place, part in zip(source, argument.content.values(), strict=True):
-                    writer.argument(place, part)
-            else:
-                return None
-        writer.entry(vars(platforms), "current", compiled.platform)
-        if not shape.has_torch:  # its arrival sends us through Python once, to borrow its threads
-            writer.entry(sys.modules, "torch", sys.modules.get("torch", MISSING))
-        write_watch(writer, compiled.variant.watch)
-    except _Unplannable:
-        return None
+    for name, argument in binding.arguments.items():
+        source = sources[name]
+        if name != parameters.variadic:
+            writer.argument(source if isinstance(source, _Place) else writer.fixed(source), argument)
+        elif isinstance(argument.kind, Record):
+            for place, part in zip(source, argument.content.values(), strict=True):
+                writer.argument(place, part)
+        else:
+            return None
+    writer.entry(vars(platforms), "current", compiled.platform)
+    if not shape.has_torch:  # its arrival sends us through Python once, to borrow its threads
+        writer.entry(sys.modules, "torch", sys.modules.get("torch", MISSING))
+    writer.room = _MOST_WATCH_STEPS
+    write_watch(writer, compiled.variant.watch)
     header = structs.Plan(
         shape.positional,
         writer.address(shape.keywords) if shape.keywords else 0,
         len(writer.watched),
         len(writer.steps),
+        sum(1 + step.number * (step.expect == Expect.INTEGERS) for step in writer.steps),
         ctypes.cast(compiled.address, ctypes.POINTER(structs.Code)),
         id(compiled),
         writer.address(stream_class) if stream_class else 0,

@@ -80,4 +80,9 @@ def error(variant: Variant, job: Job) -> Error | None:
     if job.outcome == Outcome.OUT_OF_MEMORY:
         reason = "its blocks wait for each other, so each needs its own: launch fewer" if program.waits else "free some"
         return LaunchError(f"there is not enough memory for the cores' buffers; {reason}", kernel=program.name)
+    if job.outcome == Outcome.SHRUNK:
+        return LaunchError(
+            "a tensor's storage was shrunk or freed while the launch was queued: synchronize the stream first",
+            kernel=program.name,
+        )
     return None

@@ -405,3 +405,19 @@ def test_a_deleted_closure_variable_is_an_error_at_its_line():
     del value
     with pytest.raises(pyasc.CompileError, match="'value' has no value"):
         store[1](np.zeros(1, np.int32))
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_long_lists_and_tilings_are_bound_natively(library, monkeypatch):
+    @pyasc.kernel
+    def last(a, b, c, d, tiling):
+        d.arrays[-1][0] = a.arrays[-1][0] + c.shapes[-1][3] + tiling[-1]
+
+    zeros = pytest.importorskip(library).zeros
+    lists = [[zeros((2, 0)), *[zeros((1, 1, 1, 3)) for _ in range(250)]] for _ in range(4)]
+    for run, stream in enumerate([None, None, pyasc.Stream()]):
+        lists[0][-1][...] = run
+        last[1, stream](*map(pyasc.TensorList, lists), tuple(range(run, run + 1000)))
+        pyasc.synchronize()
+        assert lists[3][-1][0, 0, 0, 0] == 2 * run + 3 + 999
+        monkeypatch.setattr(pyasc.Kernel, "_launch_slowly", None)

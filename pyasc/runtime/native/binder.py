@@ -11,7 +11,9 @@ from ...jit.llvm.builder import F64, I1, I32, I64, PTR, VOID, Function, Value
 from ...platforms import MAX_BLOCKS
 from .emit import (
     Ref,
+    call_method,
     class_of,
+    drop,
     drop_all,
     interned,
     is_a,
@@ -29,10 +31,15 @@ from .emit import (
     word,
 )
 from .launch import Call, launch
-from .structs import MAX_STEPS, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout, Watched
-from .tensors import describe_torch
+from .structs import IS_WRITTEN, Anchor, DLTensor, Expect, Fetch, NumpyArray, Plan, Step, TorchLayout, Watched
+from .tensors import bump_version, describe_torch, is_tracked, set_anchor
 
 _PY_EQ = 2
+# What one step of a plan can add to each of a call's arrays, in words.
+_WORDS_PER_STEP = {"words": 2, "objects": 3, "anchors": ctypes.sizeof(Anchor) // 8, "written": 2, "found": 1}
+_STEP_BYTES = 8 * sum(_WORDS_PER_STEP.values())
+_STEPS_ON_STACK = 256
+_SEEN_BITS = 14
 
 
 def _low_half(value: Value) -> Value:
@@ -72,8 +79,13 @@ def add_array(fn: Function, call: Ref, array: Value, data: Value, nbytes: Value)
     hold(fn, call, keep(array))
     add_word(fn, call, address)
     add_scalar(fn, call, nbytes)
-    with fn.range(0, earlier) as index:
-        return_if(word(call.words, index).eq(address))  # passed twice, it takes no more of the cache
+    # An array that is passed twice takes no more of the cache. This table has the word at which an address was last
+    # seen, perhaps in an earlier call. A collision only overstates the size.
+    fn.module.define("seen", f"internal global [{1 << _SEEN_BITS} x i64] zeroinitializer")
+    seen, place = fn.symbol("seen"), fn.digest(fn.value(0), address) & (1 << _SEEN_BITS) - 1
+    with fn.if_(word(seen, place) < earlier):
+        return_if(word(call.words, word(seen, place)).eq(address))
+    set_word(seen, place, earlier)
     call.nbytes += nbytes
 
 
@@ -88,12 +100,40 @@ def bind_numpy(fn: Function, call: Ref, step: Ref, array: Ref) -> None:
     fn.ret(1)
 
 
+@routine(VOID, Call, Step, PTR, inline=True)
+def add_written(fn: Function, call: Ref, step: Ref, value: Value) -> None:
+    set_word(call.written, 2 * call.written_count, step)
+    set_word(call.written, 2 * call.written_count + 1, value)
+    call.written_count += 1
+
+
+@routine(I1, Call, inline=True)
+def announce_writes(fn: Function, call: Ref) -> None:
+    """Tells autograd, once it is certain that the launch is this plan's."""
+    with fn.range(0, call.written_count) as index:
+        step, entry = Ref(Step, word(call.written, 2 * index, PTR)), call.written + 16 * index + 8
+        with fn.if_else(step.expect.eq(Expect.TORCH)) as otherwise:
+            bump_version(fn, Ref(TorchLayout, step.value), word(entry, 0, PTR))
+            otherwise()
+            drop(result := fn.call(PTR, "PyObject_VectorcallDict", step.value, entry, 1, null(fn)))
+            return_if(result.eq(0), 0)
+    fn.ret(1)
+
+
 @routine(I1, Call, Step, PTR, hot=True)
 def bind_torch(fn: Function, call: Ref, step: Ref, value: Value) -> None:
-    tensor = local(fn, DLTensor)
-    nbytes = describe_torch(fn, Ref(TorchLayout, step.value), value, tensor)
+    tensor, layout = local(fn, DLTensor), Ref(TorchLayout, step.value)
+    nbytes = describe_torch(fn, layout, value, tensor)
     return_if(nbytes < 0, 0)
-    return_if((tensor.form >> 32).ne(step.number), 0)
+    return_if((tensor.form >> 32).ne(_low_half(step.number)), 0)
+    with fn.if_((step.number & IS_WRITTEN).ne(0)):
+        return_if(is_tracked(fn, layout, value), 0)
+        add_written(fn, call, step, value)
+    with fn.if_(call.queue.ne(0) & nbytes.ne(0)):
+        # A tensor can be given another storage, as by `model.half()`.
+        return_if(hold(fn, call, call_method(value, "untyped_storage")).eq(0), 0)
+        set_anchor(fn, call.anchors[call.anchor_count], layout, value, call.word_count, tensor.data)
+        call.anchor_count += 1
     add_array(fn, call, value, tensor.data, nbytes)
     fn.ret(1)
 
@@ -153,6 +193,8 @@ def accept(fn: Function, call: Ref, step: Ref, value: Value) -> None:
     for kind, test in tests.items():
         with fn.if_(expect.eq(kind)):
             fn.ret(test())
+    with fn.if_(expect.eq(Expect.WRITTEN)):
+        add_written(fn, call, step, value)
     fn.ret(1)
 
 
@@ -172,7 +214,7 @@ def is_unchanged(fn: Function, watched: Ref) -> None:
 @routine(I1, Call, Plan, PTR, hot=True)
 def follow(fn: Function, call: Ref, plan: Ref, arguments: Value) -> None:
     watched = Ref(Watched, plan + ctypes.sizeof(Plan))
-    found, steps = fn.alloca(f"[{MAX_STEPS} x ptr]"), Ref(Step, watched[plan.watched])
+    found, steps = call.found, Ref(Step, watched[plan.watched])
     with fn.range(0, plan.steps) as index:
         step = steps[index]
         value = _fetch(call, step, arguments, found)
@@ -217,38 +259,61 @@ def promote(fn: Function, plans: Value, index: Value) -> None:
     fn.call(I32, "PyList_SetItem", plans, index, first)
 
 
+@routine(I1, Call, Plan, PTR, inline=True)
+def begin_call(fn: Function, call: Ref, plan: Ref, stack: Value) -> None:
+    """Empties the call, and gives it room for all that the plan can add. False if there is no memory."""
+    steps, memory = plan.size + 1, fn.variable(stack)  # one more, to hold the code, the plan and the stream
+    with fn.if_(steps > _STEPS_ON_STACK, likely=False):
+        memory.set(fn.call(PTR, "malloc", steps * _STEP_BYTES))
+        return_if(memory.get().eq(0), 0)
+    for field, words in _WORDS_PER_STEP.items():
+        setattr(call, field, memory.get())
+        memory.set(memory.get() + steps * (8 * words))
+    call.code, call.digest, call.nbytes = plan.code, 1, 0
+    call.word_count, call.object_count, call.anchor_count, call.written_count = 0, 0, 0, 0
+    fn.ret(1)
+
+
+@routine(VOID, Call, PTR, inline=True)
+def end_call(fn: Function, call: Ref, stack: Value) -> None:
+    drop_all(fn, call.objects, call.object_count)
+    with fn.if_(call.words.ne(stack), likely=False):
+        fn.call(VOID, "free", call.words)
+
+
 @routine(PTR, PTR, PTR, I64, PTR, hot=True)
 def dispatch(fn: Function, self: Value, arguments: Value, count: Value, keywords: Value) -> None:
     """A Python function. `self` is a list of plans and the kernel; the first argument is the kernel's subscript."""
     plans, call, index = item(self, 0), local(fn, Call), fn.variable(0)
-    call.words, call.objects = (fn.alloca(f"[{2 * MAX_STEPS + 3} x i64]") for _ in range(2))
+    stack = fn.alloca(f"[{_STEPS_ON_STACK * _STEP_BYTES} x i8]", 16)
     with fn.if_(word(the_settings(fn).simulations, 0).eq(0)), fn.loop() as (again, end):
         fn.jump_if(index.get() >= length_of(plans), end)
         entry = fn.call(PTR, "PyList_GetItem", plans, index.get())
         index.set(index.get() + 1)
         plan = Ref(Plan, fn.call(PTR, "PyBytes_AsString", item(entry, 0)))
         fn.jump_if(plan.positional.ne(count - 1), again)
-        call.code, call.word_count, call.nbytes, call.object_count, call.digest = plan.code, 0, 0, 0, 1
+        fn.jump_if(~begin_call(fn, call, plan, stack), end)
         hold(fn, call, keep(plan.owner))
         hold(fn, call, keep(entry))  # another thread may drop it from the list
         with (
             fn.if_(equal(fn, keywords, plan.keywords)),
-            fn.if_(follow(fn, call, plan, arguments + 8)),
             fn.if_(configure(fn, call, plan, word(arguments, 0, PTR))),
+            fn.if_(follow(fn, call, plan, arguments + 8)),
+            fn.if_(announce_writes(fn, call)),
         ):
             with fn.if_(index.get() > 1):
                 promote(fn, plans, index.get() - 1)
             result = launch(fn, call)
-            drop_all(fn, call.objects, call.object_count)
+            end_call(fn, call, stack)
             fn.ret(result)
         with fn.if_(fn.call(PTR, "PyErr_Occurred").ne(0)):
             fn.module.define("PyExc_Exception", "external global ptr")
             ordinary = fn.call(I32, "PyErr_ExceptionMatches", word(fn.symbol("PyExc_Exception"), 0, PTR))
             with fn.if_(ordinary.eq(0)):
-                drop_all(fn, call.objects, call.object_count)
+                end_call(fn, call, stack)
                 fn.ret(0)
             fn.call(VOID, "PyErr_Clear")
-        drop_all(fn, call.objects, call.object_count)
+        end_call(fn, call, stack)
     fn.ret(pass_on(fn, item(self, 1), interned(fn, "_launch_slowly"), arguments, count, keywords))
 
 

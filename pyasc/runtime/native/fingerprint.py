@@ -5,10 +5,10 @@ from __future__ import annotations
 from ...jit.llvm.builder import I1, I64, PTR, VOID, Function, Value
 from .emit import Ref, class_of, drop, interned, is_a, item, local, null, return_if, routine, set_word, singleton, word
 from .structs import C_CONTIGUOUS, DLTensor, NumpyArray, TorchLayout
-from .tensors import describe_torch
+from .tensors import describe_torch, is_tracked
 
 _MOST_VALUES, _MOST_AXES = 16, 8
-_FALLBACK, _NDARRAY, _TENSOR, _PARAMETER, _LAYOUT, _GRAD_ENABLED = range(6)  # the items of `self`
+_FALLBACK, _NDARRAY, _TENSOR, _PARAMETER, _LAYOUT = range(5)  # the items of `self`
 
 
 def _append(words: Value, *values: Value) -> None:
@@ -54,12 +54,7 @@ def add_value(fn: Function, self: Value, value: Value, words: Value, span: Value
     _append_shape(words, tensor.shape, tensor.form & 0xFFFF_FFFF)
     set_word(span, 0, tensor.data)
     set_word(span, 1, tensor.data + nbytes)
-    # The answers are True or False, which outlive our references.
-    drop(requires_grad := fn.call(PTR, "PyObject_GetAttr", value, interned(fn, "requires_grad")))
-    return_if(requires_grad.eq(singleton(fn, "False")), 1)
-    return_if(requires_grad.eq(0), 0)
-    drop(enabled := fn.call(PTR, "PyObject_CallNoArgs", item(self, _GRAD_ENABLED)))
-    fn.ret(enabled.eq(singleton(fn, "False")))
+    fn.ret(~is_tracked(fn, layout, value))
 
 
 @routine(PTR, PTR, PTR, I64, hot=True)

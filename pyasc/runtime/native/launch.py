@@ -23,7 +23,7 @@ from .emit import (
 from .jobs import begin_job, has_news, run_job
 from .log import free_log
 from .queue import enqueue, held_by, new_task
-from .structs import CANCELLED, Action, Code, Job, Queue, Scratch, Task
+from .structs import CANCELLED, Action, Anchor, Code, Job, Queue, Scratch, Task
 
 
 class Call(ctypes.Structure):
@@ -39,6 +39,11 @@ class Call(ctypes.Structure):
         ("digest", ctypes.c_int64),
         ("objects", ctypes.c_void_p),
         ("object_count", ctypes.c_int64),
+        ("anchors", ctypes.POINTER(Anchor)),
+        ("anchor_count", ctypes.c_int64),
+        ("written", ctypes.c_void_p),  # for each tensor that the kernel writes, its step of the plan and itself
+        ("written_count", ctypes.c_int64),
+        ("found", ctypes.c_void_p),  # the object of each step so far
     ]
 
 
@@ -85,15 +90,18 @@ def launch(fn: Function, call: Ref) -> None:
     """Gives None, or null with an exception set."""
     with fn.if_(call.queue.eq(0)):
         fn.ret(launch_now(fn, call))
-    task = Ref(Task, new_task(fn, Action.LAUNCH, call.objects, call.object_count, call.word_count))
+    word_bytes, anchor_bytes = 8 * call.word_count, call.anchor_count * ctypes.sizeof(Anchor)
+    task = Ref(Task, new_task(fn, Action.LAUNCH, call.objects, call.object_count, word_bytes + anchor_bytes))
     return_if(task.eq(0), 0)
     words = held_by(task) + 8 * call.object_count
-    fn.move(words, call.words, 8 * call.word_count)
+    task.anchors, task.anchor_count = words + word_bytes, call.anchor_count
+    fn.move(words, call.words, word_bytes)
+    fn.move(task.anchors, call.anchors, anchor_bytes)
     begin_job(fn, task.job, call.code, call.blocks, words, call.nbytes, call.digest)
     fn.ret(enqueue(fn, call.queue, task))
 
 
-@routine(PTR, Code, I64, Queue, PTR, I64, I64, PTR, PTR)
+@routine(PTR, Code, I64, Queue, PTR, I64, PTR, I64, I64, PTR, PTR)
 def submit(
     fn: Function,
     code: Ref,
@@ -101,6 +109,8 @@ def submit(
     queue: Ref,
     words: Value,
     word_count: Value,
+    anchors: Value,
+    anchor_count: Value,
     nbytes: Value,
     owner: Value,
     arrays: Value,
@@ -111,4 +121,5 @@ def submit(
     set_word(objects, 1, arrays)
     call.code, call.blocks, call.queue, call.nbytes, call.digest = code, blocks, queue, nbytes, 0
     call.words, call.word_count, call.objects, call.object_count = words, word_count, objects, 2
+    call.anchors, call.anchor_count = anchors, anchor_count
     fn.ret(launch(fn, call))

@@ -21,7 +21,7 @@ _METH_FASTCALL, _METH_KEYWORDS, _METH_O = 0x80, 0x2, 0x8
 _PYTHON_FUNCTIONS = {"dispatch": _METH_FASTCALL | _METH_KEYWORDS, "subscribe": _METH_O, "fingerprint": _METH_FASTCALL}
 _OMP_PAUSE_SOFT = 1
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
-    "submit": (py_object, c_void_p, c_int64, c_void_p, c_char_p, c_int64, c_int64, py_object, py_object),
+    "submit": (py_object, c_void_p, c_int64, c_void_p, *[c_char_p, c_int64] * 2, c_int64, py_object, py_object),
     "add_task": (py_object, c_void_p, c_int64, py_object, c_void_p),
     "settle": (c_int64, c_void_p),
     "cancel": (None, c_void_p),

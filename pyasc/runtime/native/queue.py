@@ -35,7 +35,8 @@ from .interrupts import TICK
 from .jobs import free_scratch, has_news, run_job
 from .log import free_log
 from .pool import SPIN, park, wake
-from .structs import CANCELLED, MAX_BACKLOG, NO_LIMIT, Action, Marker, Queue, Task
+from .structs import CANCELLED, MAX_BACKLOG, NO_LIMIT, Action, Marker, Outcome, Queue, Task
+from .tensors import follow_anchors
 
 _BRIEF_WAIT = 50 * MICROSECOND
 
@@ -94,7 +95,10 @@ def perform(fn: Function, queue: Ref, task: Ref) -> None:
         fn.ret()
     return_if(queue.acquire("failed").ne(0) | job.acquire("limit").eq(CANCELLED))
     with fn.if_(task.action.eq(Action.LAUNCH)):
-        run_job(fn, job, queue.seat.scratch)
+        with fn.if_else(follow_anchors(fn, task)) as otherwise:
+            run_job(fn, job, queue.seat.scratch)
+            otherwise()
+            job.outcome = Outcome.SHRUNK
         return_if(~has_news(fn, job))
     with fn.if_(task.action.eq(Action.WAIT)):
         with fn.loop() as (_, end):
@@ -142,9 +146,9 @@ def serve(fn: Function, queue: Ref) -> None:
 
 
 @routine(PTR, I64, PTR, I64, I64)
-def new_task(fn: Function, action: Value, objects: Value, count: Value, word_count: Value) -> None:
-    """A task that holds these objects, with room for the words. Null with an exception set if there is no memory."""
-    task = Ref(Task, fn.call(PTR, "malloc", 8 * (count + word_count) + ctypes.sizeof(Task)))
+def new_task(fn: Function, action: Value, objects: Value, count: Value, room: Value) -> None:
+    """A task that holds these objects, with `room` more bytes. Null with an exception set if there is no memory."""
+    task = Ref(Task, fn.call(PTR, "malloc", 8 * count + room + ctypes.sizeof(Task)))
     with fn.if_(task.eq(0), likely=False):
         fn.ret(fn.call(PTR, "PyErr_NoMemory"))
     task.clear()

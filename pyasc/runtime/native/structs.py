@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctypes import POINTER, Structure, c_double, c_int64, c_void_p
+from ctypes import POINTER, Structure, c_double, c_int64, c_void_p, py_object
 from enum import IntEnum, auto
 
 from ...jit.abi import FAULT_VALUES
@@ -46,6 +46,7 @@ class Outcome(IntEnum):
     DONE = 0
     FAULTED = auto()
     OUT_OF_MEMORY = auto()
+    SHRUNK = auto()  # a storage no longer holds its tensor
 
 
 class Job(Structure):
@@ -165,14 +166,27 @@ class Action(IntEnum):
     WAIT = auto()  # waits for its marker
 
 
+class Anchor(Structure):
+    """Ties a queued tensor to its storage, whose memory torch may move or shrink before the launch runs."""
+
+    _fields_ = [
+        ("word", c_int64),  # the number of the tensor's first word
+        ("offset", c_int64),  # of the tensor in the storage
+        ("start", c_void_p),  # where the storage keeps its address and its size
+        ("nbytes", c_void_p),
+    ]
+
+
 class Task(Structure):
-    """An entry of a stream. The objects that it holds follow it in memory, and then the job's words."""
+    """An entry of a stream. The objects that it holds follow it in memory, then the job's words, then the anchors."""
 
     _fields_ = [
         ("next", c_void_p),
         ("action", c_int64),
         ("marker", POINTER(Marker)),
         ("held", c_int64),  # how many objects; the first is its owner
+        ("anchors", POINTER(Anchor)),
+        ("anchor_count", c_int64),
         ("job", Job),
     ]
 
@@ -218,7 +232,11 @@ class Expect(IntEnum):
     INTEGERS = auto()  # a tuple of `number` ints
     FLOAT = auto()
     NUMPY = auto()  # an array of dtype `value`, with the flags in `number`, whose upper half is the item size
-    TORCH = auto()  # a tensor with the TorchLayout `value` and the DLPack dtype `number`
+    TORCH = auto()  # a tensor with the TorchLayout `value` and the DLPack dtype `number`, plus IS_WRITTEN
+    WRITTEN = auto()  # an instance, on which `value` is called if the launch goes ahead
+
+
+IS_WRITTEN = 1 << 32
 
 
 class Step(Structure):
@@ -232,9 +250,6 @@ class Step(Structure):
         ("value", c_void_p),
         ("number", c_int64),
     ]
-
-
-MAX_STEPS = 512  # of a plan, where each item of INTEGERS counts as one
 
 
 class Watched(Structure):
@@ -256,6 +271,7 @@ class Plan(Structure):
         ("keywords", c_void_p),  # a tuple of names, or null
         ("watched", c_int64),
         ("steps", c_int64),
+        ("size", c_int64),  # the number of its steps, and of the items of its INTEGERS
         ("code", POINTER(Code)),
         ("owner", c_void_p),
         ("stream_class", c_void_p),  # null if the kernel's launches are never queued
@@ -309,9 +325,15 @@ class TorchLayout(Structure):
     _fields_ = [
         ("describe", c_void_p),
         ("core", c_int64),  # in the Python object: the TensorImpl
-        ("flags", c_int64),  # in that: its dispatch keys, and the StorageImpl
+        ("flags", c_int64),  # in that: its dispatch keys, the StorageImpl, the AutogradMeta and the VersionCounter
         ("storage", c_int64),
+        ("autograd", c_int64),
+        ("counter", c_int64),
+        ("version", c_int64),  # in the VersionCounter, of which it is the first 32 bits
         ("start", c_int64),  # in the StorageImpl
         ("nbytes", c_int64),
         ("negated", c_int64),  # the dispatch key of lazy negation
+        ("is_grad_enabled", py_object),
+        ("forward_ad", py_object),  # the globals of that module
+        ("no_level", py_object),  # its `_current_level` while no tensor has a tangent
     ]
