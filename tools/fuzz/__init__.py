@@ -1,1 +1,1 @@
-"""Random kernels, run simulated, staged and fused. `python -m tools.fuzz --help` starts a long run."""
+"""Random kernels, run simulated, staged and optimized. `python -m tools.fuzz --help` starts a long run."""

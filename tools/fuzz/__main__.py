@@ -5,27 +5,59 @@ import faulthandler
 import os
 import sys
 import tempfile
+import time
+from collections import Counter
+from unittest import mock
+
+from llvmlite.binding import Target
 
 from pyasc.runtime.native.library import launcher
 
-from .trial import trial
+from .trial import generate, kernels, listing, trial
 
 SECONDS_PER_PROGRAM = 120
 
 
-def main():
+def hurry_llvm() -> None:
+    """LLVM's back end takes half of a run unless it is told not to optimize. The code that we give it is the same."""
+    create = Target.create_target_machine
+    mock.patch.object(Target, "create_target_machine", lambda *args, **kw: create(*args, **kw | {"opt": 0})).start()
+
+
+def show(seed: int, stage: str) -> None:
+    program = generate(seed, wrong=seed % 2 == 1)
+    kernel, launch = kernels(program)["optimized"], program.launch(0, False)
+    arguments = [*launch.arrays.values()]
+    print(listing(program), launch, sep="\n", flush=True)
+    if stage == "explain":
+        print(kernel.explain(*arguments, **launch.scalars))
+    elif stage != "source":
+        print(kernel.inspect(stage, *arguments, **launch.scalars))
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m tools.fuzz",
         description=(
-            "Runs random kernels simulated, staged and fused. Even seeds are right kernels, whose results must agree "
-            "bit for bit. Odd seeds are wrong ones, which must not crash, hang or touch memory outside their arguments."
+            "Runs random kernels simulated and optimized. Even seeds are right kernels, whose results must agree bit "
+            "for bit. Odd seeds are wrong ones, which must fault alike and touch no memory outside their arguments."
         ),
     )
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=5000, help="how many kernels")
+    parser.add_argument("--staged", action="store_true", help="run every kernel staged too, not only after a mismatch")
+    parser.add_argument("--full-llvm", action="store_true", help="let LLVM's back end optimize, as it does for users")
+    parser.add_argument(
+        "--show", choices=("source", "explain", "ir", "optimized", "llvm"), help="print the first kernel, and run none"
+    )
     arguments = parser.parse_args()
+    if arguments.show:
+        show(arguments.first, arguments.show)
+        return 0
     faulthandler.enable()
-    failures = faults = 0
+    if not arguments.full_llvm:
+        hurry_llvm()
+    failed, tally = [], Counter()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["PYASC_CACHE_DIR"] = cache
         for seed in range(arguments.first, arguments.first + arguments.count):
@@ -33,12 +65,16 @@ def main():
             faulthandler.dump_traceback_later(SECONDS_PER_PROGRAM, exit=True)
             launcher().settings.cache_bytes = 0 if seed % 3 == 0 else 2**40  # a third of them bypass the cache
             try:
-                faults += trial(seed, wrong=seed % 2 == 1)
-            except Exception as error:
-                failures += 1
-                print(f"FAILED seed {seed}: {type(error).__name__}: {error}", flush=True)
-    print(f"{arguments.count} kernels, {faults} launches faulted as they should, {failures} failures")
-    return int(failures > 0)
+                trial(seed, seed % 2 == 1, arguments.staged, tally)
+            except AssertionError as error:
+                failed.append(seed)
+                print(f"FAILED {error}\n", flush=True)
+    print(
+        f"{arguments.count} kernels in {time.process_time():.0f} s of CPU time. Of {tally['launches']} launches, "
+        f"{tally['faulted']} faulted and {tally['unspecified']} had unspecified results. {len(failed)} failures",
+        *failed,
+    )
+    return int(bool(failed))
 
 
 sys.exit(main())

@@ -43,9 +43,12 @@ _FORMS = [
     _both_forms("Abs Relu Sqrt Rsqrt Reciprocal Exp Ln", "{a}", "{u}", FLOATS),
 ]
 
+# The count forms of the instructions that also have a mask form.
+MASKABLE = [template for counted, _ in _FORMS for template in counted]
+
 # These write all `n` elements of `d` without reading them.
 OVERWRITING = [
-    *[template for counted, _ in _FORMS for template in counted],
+    *MASKABLE,
     Template("Duplicate({d}, {s}, {n})", MOVABLE),
     Template("CreateVecIndex({d}, {k}, {n})", NUMBERS),
     *_family(

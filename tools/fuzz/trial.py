@@ -1,10 +1,11 @@
-"""Runs one random kernel on every engine, with unreadable pages around its arguments, and compares the outcomes."""
+"""Runs one random kernel on the engines, and compares the outcomes. The simulator is the oracle."""
 
 import contextlib
-import ctypes
 import linecache
-import mmap
+import traceback
 import warnings
+from collections import Counter
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -15,124 +16,128 @@ from pyasc.ir.signature import Options
 from pyasc.jit.llvm import target
 from pyasc.runtime.kernel import Kernel
 
-from .programs import MAX_TILE, ROOM, generate
+from . import flat
+from .program import Launch, Program
+from .rows import kernel as rows
 
-ENGINES = ("simulated", "staged", "fused")
-_SPECIAL = (0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, 6e-8, 65504.0, 0.5, 2.5, -1.0)
-
-
-def fenced(values, at_end):
-    """A copy that touches an inaccessible page on one side, so that a stray access crashes."""
-    page = mmap.PAGESIZE
-    size = -(-values.nbytes // page) * page
-    pages = mmap.mmap(-1, size + 2 * page)
-    raw = np.frombuffer(pages, np.uint8)
-    for start in (0, page + size):
-        assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(raw.ctypes.data + start), page, 0)
-    start = page + (size - values.nbytes) * at_end
-    copy = raw[start : start + values.nbytes].view(values.dtype)
-    copy[:] = values
-    return copy
+# Each launch's number, and whether its arguments are spoilt. A spoilt launch follows its right twin.
+_RIGHT = ((0, False), (1, False), (2, False))
+_WRONG = ((0, False), (0, True), (1, False), (1, True))
+_UNSPECIFIED = {"uninit-read", "core-overlap"}  # findings after which the results may be anything
 
 
-def _values(rng, name, count):
-    dtype = getattr(pyasc, name).dtype
-    if "int" in name:
-        return rng.integers(-(2**31), 2**31, count).astype(dtype) >> dtype.type(rng.choice([0, 8 * dtype.itemsize - 7]))
-    values = rng.standard_normal(count) * rng.choice([1, 30])
-    return np.where(rng.random(count) < 0.03, rng.choice(_SPECIAL, count), values).astype(dtype)
+class Outcome(NamedTuple):
+    arrays: dict[str, np.ndarray]
+    error: Exception | None
+    is_specified: bool
+
+    @property
+    def fault(self) -> tuple | None:
+        if isinstance(self.error, pyasc.Error):
+            return self.error.id, self.error.line, self.error.block
+        return self.error and (repr(self.error),)
 
 
-def _launch(program, seed):
-    """The block count, the arrays and the scalars. In one block, the three main arrays may overlap."""
-    rng = np.random.default_rng(seed)
-    tile = int(rng.choice([16, 48, 128, MAX_TILE]))
-    total = int(rng.choice([1, tile, 3 * tile, rng.integers(1, 5 * tile)]))
-    blocks = int(rng.choice([1, 1, 3]))
-
-    def array(name, count):
-        return fenced(_values(rng, name, count), rng.random() < 0.7)
-
-    if blocks == 1 and rng.random() < 0.6:
-        shared = array(program.dtype, 2 * total + 40)
-        main = [shared[start : start + total] for start in rng.choice([0, 0, 1, 8, 40, total], 3)]
-    else:
-        main = [array(program.dtype, total) for _ in range(3)]
-    counts = [ROOM // getattr(pyasc, name).itemsize for name in program.kept]
-    arrays = [
-        *main,
-        *map(array, program.kept, counts),
-        *[array(name, blocks * count) for name, count in zip(program.kept, counts)],
-        array("uint8", ROOM),
-        fenced(4 * rng.integers(0, 1000, ROOM // 4).astype(np.uint32), True),
-    ]
-    wild = int(rng.choice([1, 2**62, 2**40 + 8, 2**63 - 1, 300]))
-    return blocks, arrays, (total, -(-total // blocks), tile, 32 * int(rng.integers(0, 3)), wild)
+class Failure(NamedTuple):
+    kind: str
+    details: str
 
 
-def _outcome(kernel, engine, launch):
-    """The arrays afterwards, or the error's id, line and block."""
-    blocks, arrays, scalars = launch
+def generate(seed: int, wrong: bool = False, dropped: frozenset[int] = frozenset()) -> Program:
+    """One pair of seeds in sixteen has flat kernels."""
+    return flat.Writer(seed).program(wrong) if seed // 2 % 16 == 15 else rows.generate(seed, wrong, dropped)
+
+
+def kernels(program: Program) -> dict[str, Kernel]:
+    """One for each engine. None is compiled until it is launched."""
+    name, namespace = "<fuzzed>", {"__name__": "fuzzed"}
+    linecache.cache[name] = (len(program.source), None, program.source.splitlines(keepends=True), name)
+    exec(compile(program.source, name, "exec"), namespace)
+    return {
+        engine: Kernel(namespace["fuzzed"], Options(strict=program.strict, fuse=engine == "optimized"))
+        for engine in ("simulated", "staged", "optimized")
+    }
+
+
+def _run(kernel: Kernel, launch: Launch, simulated: bool) -> Outcome:
+    error = None
+    with warnings.catch_warnings(), pyasc.simulate() if simulated else contextlib.nullcontext() as simulation:
+        warnings.simplefilter("ignore", pyasc.KernelWarning)
+        try:
+            kernel[launch.blocks](*launch.arrays.values(), **launch.scalars)
+        except Exception as caught:
+            error = caught
+    findings = {finding.id for finding in simulation.findings} if simulated else set()
+    return Outcome(launch.arrays, error, not findings & _UNSPECIFIED)
+
+
+def _difference(expected: Outcome, found: Outcome, faults_only: bool) -> str:
+    if expected.fault != found.fault:
+        is_crash = found.error and not isinstance(found.error, pyasc.Error)
+        details = "".join(traceback.format_exception(found.error, limit=-6)) if is_crash else found.error or ""
+        return f"the fault is {found.fault}, not {expected.fault}\n{details}"
+    for name, a in {} if faults_only else expected.arrays.items():
+        b, bits = found.arrays[name], f"u{a.itemsize}"
+        places = np.flatnonzero((a.view(bits) != b.view(bits)) & ((a == a) | (b == b)))  # a NaN's payload may differ
+        if places.size:
+            return f"{name} differs in {places.size} places: {places[:5]} hold {b[places[:5]]}, not {a[places[:5]]}"
+    return ""
+
+
+def _compare(program: Program, wrong: bool, staged: bool, tally: Counter) -> Failure | None:
+    """The staged form is compiled only if asked for, or to say whom a difference is due to."""
     try:
-        with warnings.catch_warnings(), pyasc.simulate() if engine == "simulated" else contextlib.nullcontext():
-            warnings.simplefilter("ignore", pyasc.KernelWarning)
-            kernel[blocks](*arrays, *scalars)
-    except (pyasc.KernelError, pyasc.CompileError) as error:
-        return error
-    return arrays
+        engines = kernels(program)
+    except SyntaxError:
+        assert program.is_absurd, program.source
+        return None
+    is_specified = True
+    for number, spoilt in _WRONG if wrong else _RIGHT:
+
+        def run(engine: str, key: tuple[int, bool] = (number, spoilt)) -> Outcome:
+            return _run(engines[engine], program.launch(*key), engine == "simulated")
+
+        expected, found = run("simulated"), run("optimized")
+        is_specified = expected.is_specified and (is_specified or not spoilt)
+        faults_only = program.is_absurd or not is_specified
+        tally.update(launches=1, faulted=bool(found.error), unspecified=not is_specified and not program.is_absurd)
+        failure = None
+        if expected.error and not (spoilt or program.is_absurd):
+            failure = Failure("a right kernel failed in the simulator", str(expected.error))
+        elif staged or _difference(expected, found, faults_only):
+            middle = run("staged")
+            if difference := _difference(middle, found, faults_only):
+                failure = Failure("optimized code differs from staged code", difference)
+            elif not program.is_absurd and (difference := _difference(expected, middle, faults_only)):
+                failure = Failure("compiled code differs from the simulator", difference)
+        if failure:
+            launch = f"launch {number}{', spoilt' * spoilt}: {program.launch(number, spoilt)}"
+            return failure._replace(details=f"{failure.details}\n{launch}")
+    return None
 
 
-def _same_bits(a, b):
-    same = a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}")
-    return bool((same | (a != a) & (b != b)).all())
+def listing(program: Program) -> str:
+    lines = program.source.splitlines()
+    first = next(index for index, line in enumerate(lines) if line.startswith("def fuzzed"))
+    numbered = [f"{number:3} {line}" for number, line in enumerate(lines[first:], first + 1)]
+    return "\n".join([f"    strict={program.strict}", *numbered])
 
 
 # Transcendentals may differ from the simulator's on a CPU without FMA. With this they do not, and so can be compared.
 @mock.patch.dict(evaluate._OPS, {} if target.host().has_fma else {"fma": lambda a, b, c: a * b + c})
-def trial(seed, wrong=False, launches=3):
-    """Raises AssertionError, with the kernel's source, if the engines disagree. Returns how many launches faulted."""
-    program = generate(seed, wrong)
-    name = f"<fuzzed {seed} {wrong}>"
-    linecache.cache[name] = (len(program.source), None, program.source.splitlines(keepends=True), name)
-    namespace = {"__name__": "fuzzed"}
-    try:
-        exec(compile(program.source, name, "exec"), namespace)
-    except SyntaxError:
-        assert wrong, program.source
-        return 0
-    engines = [engine for engine in ENGINES if not (wrong and seed % 8 > 1 and engine == "staged")]  # to save time
-    kernels = {
-        engine: Kernel(namespace["fuzzed"], Options(strict=program.strict, fuse=engine == "fused"))
-        for engine in engines
-    }
-    faults = 0
-    for launch in range(launches):
-        with np.errstate(all="ignore"):
-            outcomes = {
-                engine: _outcome(kernels[engine], engine, _launch(program, [seed, launch])) for engine in engines
-            }
-            problem = _disagreement(outcomes, wrong)
-        assert not problem, f"seed {seed}, launch {launch}: {problem}\n{program.source}"
-        faults += isinstance(outcomes["fused"], Exception)
-    return faults
-
-
-def _disagreement(outcomes, wrong):
-    """A wrong kernel may compute from unwritten UB, and the simulator's integers do not wrap: then only the two
-    compiled engines' faults must agree."""
-    errors = {
-        engine: (outcome.id, outcome.line, outcome.block) if isinstance(outcome, Exception) else None
-        for engine, outcome in outcomes.items()
-    }
-    if wrong:
-        return errors.get("staged", errors["fused"]) != errors["fused"] and str(errors)
-    if any(errors.values()):
-        return "a right kernel failed: " + "\n".join(
-            f"{engine}: {outcomes[engine]}" for engine in ENGINES if errors[engine]
-        )
-    for engine in ENGINES[1:]:
-        for index, (expected, found) in enumerate(zip(outcomes["simulated"], outcomes[engine])):
-            if not _same_bits(expected, found):
-                places = np.flatnonzero(expected.view(f"u{found.itemsize}") != found.view(f"u{found.itemsize}"))[:5]
-                return f"array {index} differs when {engine} at {places}: {expected[places]} and {found[places]}"
-    return None
+@np.errstate(all="ignore")
+def trial(seed: int, wrong: bool = False, staged: bool = False, tally: Counter | None = None) -> int:
+    """Returns how many launches faulted. If the engines disagree, raises AssertionError with the sizes and the source,
+    less every step that the failure does not need."""
+    counts, program, dropped = Counter(), generate(seed, wrong), frozenset()
+    failure = _compare(program, wrong, staged, counts)
+    if tally is not None:
+        tally.update(counts)
+    if not failure:
+        return counts["faulted"]
+    for step in reversed(range(program.steps)):
+        smaller = generate(seed, wrong, dropped | {step})
+        found = smaller.source != program.source and _compare(smaller, wrong, staged, Counter())
+        if found and found.kind == failure.kind:
+            program, failure, dropped = smaller, found, dropped | {step}
+    raise AssertionError(f"seed {seed}: {failure.kind}: {failure.details}\n{listing(program)}")

@@ -1,4 +1,4 @@
-"""Writes the source of a random kernel.
+"""Writes a random kernel whose tile is one row, from any instructions, queues and control flow.
 
 A right kernel never reads unwritten UB, nor a float's bits as another type, since a NaN's payload is unspecified.
 A wrong one is a right one with some numbers made absurd and some queue calls dropped or repeated.
@@ -6,32 +6,29 @@ A wrong one is a right one with some numbers made absurd and some queue calls dr
 
 import random
 import re
-import textwrap
-from typing import NamedTuple
+
+import numpy as np
+
+import pyasc
 
 from .instructions import CASTS, MOVABLE, NUMBERS, OVERWRITING, STRIDED, UPDATING
+from .program import PRELUDE, Launch, Program, fenced, indented, random_values
 
 ROOM = 6144  # bytes of each buffer that keeps its contents
 MAX_TILE = 256
 ABSURD = ("-1", "-8", "0", "2**31", "2**62", "-2**62", "2**63 - 1", "-2**63", "65536", "4096", "wild", "-wild", "3")
 
 
-class Program(NamedTuple):
-    source: str
-    dtype: str
-    kept: tuple[str, ...]  # the dtype of each buffer that is loaded at the start, and may be stored at the end
-    strict: bool
-
-
 class Writer:
     def __init__(self, seed):
-        self.random = random.Random(seed)
+        self.seed, self.random = seed, random.Random(seed)
         pick = self.random.choice
         self.dtype = pick((*NUMBERS, "float32", "float32", "bfloat16"))
+        # The dtype of each buffer that is loaded at the start, and may be stored at the end.
         self.kept = (self.dtype, self.dtype, pick(MOVABLE), pick(("int32", "int16", "float32")))
         self.tiles = []  # queue tensors whose first `n` elements are written
         self.plainness = pick((0.5, 0.9, 1.0))  # plain kernels fuse, and odd ones test that the rest do not
-        self.streams = seed % 5 == 4  # it computes from tile to tile, so that its tiles merge
+        self.streams = self.chance(0.2)  # it computes from tile to tile, so that its tiles merge
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -125,8 +122,8 @@ class Writer:
         body = [self.statement(depth + 1) for _ in range(self.random.randint(1, 2))]
         if heading.startswith("for") and self.chance(0.5):
             body.insert(1, f"if n % 3 == k{depth}:\n    {self.random.choice(('break', 'continue'))}")
-        otherwise = f"\nelse:\n{_indented(self.statement(depth + 1))}" if self.chance(0.3) else ""
-        return f"{heading}\n{_indented(*body)}{otherwise}"
+        otherwise = f"\nelse:\n{indented(self.statement(depth + 1))}" if self.chance(0.3) else ""
+        return f"{heading}\n{indented(*body)}{otherwise}"
 
     def copy(self, dst, src, count, pad):
         return (
@@ -146,9 +143,9 @@ class Writer:
     def tile(self):
         """What comes before the loop over tiles, and its body."""
         prefetches = not self.is_plain()
-        before = f"if start < stop:\n{_indented(self.fetch('x', 'start'))}" if prefetches else "pass"
+        before = f"if start < stop:\n{indented(self.fetch('x', 'start'))}" if prefetches else "pass"
         lines = [
-            f"if offset + tile < stop:\n{_indented(self.fetch('x', '(offset + tile)'))}"
+            f"if offset + tile < stop:\n{indented(self.fetch('x', '(offset + tile)'))}"
             if prefetches
             else self.fetch("x", "offset"),
             self.fetch("y", "offset"),
@@ -192,12 +189,12 @@ class Writer:
         source = _KERNEL.format(
             tile=self.random.choice(("tile", "tile", "64")),
             room=ROOM,
-            before=_indented(before),
+            before=indented(before),
             buffers=self.random.choice((2, 2, 3)),
             max_tile=MAX_TILE,
-            loads=_indented(*[f"t{index} = kept(k{index})" for index in range(len(self.kept))]),
-            body=_indented(_indented(*(self.spoil(body) if wrong else body))),
-            stores=_indented(
+            loads=indented(*[f"t{index} = kept(k{index})" for index in range(len(self.kept))]),
+            body=indented(indented(*(self.spoil(body) if wrong else body))),
+            stores=indented(
                 "pass",
                 *[
                     f"DataCopy(tensor(r{index})[GetBlockIdx() * {room}:], t{index}, {room})".format(index)
@@ -205,28 +202,34 @@ class Writer:
                 ],
             ),
         )
-        return Program(source, self.dtype, self.kept, self.chance(0.8))
+        return Program(PRELUDE + source, self.chance(0.8), self.launch, is_absurd=wrong)
+
+    def launch(self, number, spoilt):
+        """In one block, the three main arrays may overlap."""
+        rng = np.random.default_rng([self.seed, number, spoilt])
+        tile = int(rng.choice([16, 48, 128, MAX_TILE]))
+        total = int(rng.choice([1, tile, 3 * tile, rng.integers(1, 5 * tile)]))
+        blocks = int(rng.choice([1, 1, 3]))
+
+        def array(name, count):
+            return fenced(random_values(rng, name, count), rng.random() < 0.7)
+
+        if blocks == 1 and rng.random() < 0.6:
+            shared = array(self.dtype, 2 * total + 40)
+            arrays = {name: shared[rng.choice([0, 0, 1, 8, 40, total]) :][:total] for name in "xyz"}
+        else:
+            arrays = {name: array(self.dtype, total) for name in "xyz"}
+        for prefix, copies in (("k", 1), ("r", blocks)):
+            for index, name in enumerate(self.kept):
+                arrays[f"{prefix}{index}"] = array(name, copies * ROOM // getattr(pyasc, name).itemsize)
+        arrays["bits"] = array("uint8", ROOM)
+        arrays["places"] = fenced(4 * rng.integers(0, 1000, ROOM // 4).astype(np.uint32), True)
+        shift, wild = 32 * int(rng.integers(0, 3)), int(rng.choice([1, 2**62, 2**40 + 8, 2**63 - 1, 300]))
+        scalars = {"total": total, "block_length": -(-total // blocks), "tile": tile, "shift": shift, "wild": wild}
+        return Launch(blocks, arrays, scalars)
 
 
-def _indented(*parts):
-    return textwrap.indent("\n".join(parts), "    ")
-
-
-_KERNEL = """\
-from pyasc import *
-
-
-def tensor(address):
-    result = GlobalTensor()
-    result.SetGlobalBuffer(address)
-    return result
-
-
-def buffer(nbytes):
-    result = TBuf(TPosition.VECCALC)
-    GetTPipePtr().InitBuffer(result, nbytes)
-    return result
-
+_KERNEL = """
 
 def kept(address):
     result = buffer({room}).Get(address.dtype)
@@ -254,7 +257,3 @@ def fuzzed(x, y, z, k0, k1, k2, k3, r0, r1, r2, r3, bits, places, total, block_l
 {body}
 {stores}
 """
-
-
-def generate(seed, wrong=False):
-    return Writer(seed).program(wrong)

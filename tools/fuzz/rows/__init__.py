@@ -1,0 +1,1 @@
+"""Random kernels shaped like real operators, with several rows in a tile."""
