@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from ..ir.dtypes import DType
-from ..jit.tracer.source import is_native, is_ours, is_traced
+from ..jit.tracer.source import is_native, is_ours
 
-_DEEPEST, _MOST_ITEMS = 16, 256
+_DEEPEST, _MOST_ITEMS, _MOST_VISITS = 16, 256, 10_000
 _DATA = (int, float, str, bytes, type(None), DType)
 
 
@@ -50,7 +51,8 @@ class Origins:
         key = (id(value), names)
         if key not in self._verdicts:
             self._verdicts[key] = callable(value), value
-            if depth < _DEEPEST and self._follow(value, names | _names_in_methods(value), depth + 1):
+            has_room = depth < _DEEPEST and len(self._verdicts) < _MOST_VISITS
+            if has_room and self._follow(value, names | _names_in_methods(value), depth + 1):
                 self._verdicts[key] = True, value
         return self._verdicts[key][0]
 
@@ -74,14 +76,17 @@ def _names(code: CodeType) -> frozenset[str]:
 
 
 def _is_library(value: Any) -> bool:
-    """Whether it is a module, a class or a function of pyasc, NumPy, torch or Python, which nobody redefines."""
-    if isinstance(value, ModuleType):
-        return is_ours(value.__name__) or is_native(value.__name__)
-    if isinstance(value, FunctionType):  # not by its `__module__`, which `functools.wraps` copies
-        return is_ours(value.__globals__.get("__name__")) or not is_traced(value)
-    if isinstance(value, type):
-        return is_ours(value.__module__) or is_native(value.__module__)
-    return False
+    """Whether it is a module, a class or a function of Python or of an installed package, which nobody redefines."""
+    if isinstance(value, FunctionType):
+        namespace = value.__globals__  # not its `__module__`, which `functools.wraps` copies
+    elif isinstance(value, type):
+        namespace = getattr(sys.modules.get(value.__module__), "__dict__", {})
+    elif isinstance(value, ModuleType):
+        namespace = vars(value)
+    else:
+        return False
+    name, file = namespace.get("__name__"), namespace.get("__file__") or ""
+    return is_ours(name) or is_native(name) or "-packages" in file
 
 
 def _users_classes(value: Any) -> list[type]:

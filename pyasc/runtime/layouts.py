@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import gc
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from types import CellType, FunctionType
 from typing import Any
@@ -108,31 +110,40 @@ def _autograd_words(torch: Any) -> dict[str, int]:
     return {"autograd": autograd, "counter": counter, "version": version}
 
 
-@functools.cache
-def torch_layout(torch: Any) -> TorchLayout | None:
+def _probe_torch(torch: Any) -> TorchLayout | None:
     try:
         table = _Exchange.from_address(capsule_address(torch.Tensor.__dlpack_c_exchange_api__))
-        with torch.inference_mode(False):
-            tensors = [torch.empty(123, device="cpu"), torch._neg_view(torch.empty(321, device="cpu"))]
-            storages = [tensor.untyped_storage() for tensor in tensors]
-            tensor_cores, storage_cores = ([part._cdata for part in parts] for parts in (tensors, storages))
-            flags = [torch._C._dispatch_keys(tensor).raw_repr() for tensor in tensors]
-            layout = TorchLayout(
-                describe=table.describe,
-                core=_find(list(map(id, tensors)), tensor_cores),
-                flags=_find(tensor_cores, flags),
-                negated=flags[1] & ~flags[0],
-                storage=_find(tensor_cores, storage_cores),
-                start=_find(storage_cores, [storage.data_ptr() for storage in storages]),
-                nbytes=_find(storage_cores, [storage.nbytes() for storage in storages]),
-                is_grad_enabled=torch.is_grad_enabled,
-                forward_ad=vars(torch.autograd.forward_ad),
-                no_level=-1,
-                **_autograd_words(torch),
-            )
+        tensors = [torch.empty(123, device="cpu"), torch._neg_view(torch.empty(321, device="cpu"))]
+        storages = [tensor.untyped_storage() for tensor in tensors]
+        tensor_cores, storage_cores = ([part._cdata for part in parts] for parts in (tensors, storages))
+        flags = [torch._C._dispatch_keys(tensor).raw_repr() for tensor in tensors]
+        layout = TorchLayout(
+            describe=table.describe,
+            core=_find(list(map(id, tensors)), tensor_cores),
+            flags=_find(tensor_cores, flags),
+            negated=flags[1] & ~flags[0],
+            storage=_find(tensor_cores, storage_cores),
+            start=_find(storage_cores, [storage.data_ptr() for storage in storages]),
+            nbytes=_find(storage_cores, [storage.nbytes() for storage in storages]),
+            is_grad_enabled=torch.is_grad_enabled,
+            forward_ad=vars(torch.autograd.forward_ad),
+            no_level=-1,
+            **_autograd_words(torch),
+        )
     except (AttributeError, RuntimeError, TypeError, ValueError):
         return None
     return layout if table.major == 1 and layout.describe and layout.negated else None
+
+
+@functools.cache
+def torch_layout(torch: Any) -> TorchLayout | None:
+    """It is probed on a new thread, where none of the caller's modes and transforms changes how tensors are made."""
+    found: list[TorchLayout | None] = [None]
+    thread = threading.Thread(target=lambda: found.append(_probe_torch(torch)))
+    with contextlib.suppress(RuntimeError):  # no thread starts while Python is exiting
+        thread.start()
+        thread.join()
+    return found[-1]
 
 
 def anchors(arrays: Iterable[tuple[int, str, Memory]]) -> list[Anchor]:

@@ -10,6 +10,7 @@ from torch.autograd import forward_ad
 
 import pyasc
 from pyasc import Input, Output, acl
+from pyasc.runtime import layouts
 from pyasc.templates import EleWise, OpTraits
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")  # by torch's forward mode
@@ -246,3 +247,11 @@ def test_autocast_casts_only_what_the_operator_refuses():
             registered(torch.arange(4))
     y.sum().backward()
     assert y.dtype == torch.float32 and (y == 5).all() and (weights.grad == 5).all() and (scale.grad == 1).all()
+
+
+@pytest.mark.parametrize("mode", [torch.inference_mode, torch._C._AutoDispatchBelowADInplaceOrView])
+def test_the_first_launch_may_be_in_any_mode(mode):
+    """Or all later ones would be bound in Python."""
+    with mode():
+        layout = layouts.torch_layout.__wrapped__(torch)
+    assert bool(layout) == hasattr(torch.Tensor, "__dlpack_c_exchange_api__")

@@ -1,6 +1,7 @@
 """Loading, Ctrl-C and forks must never crash the process, hang it or leak."""
 
 import gc
+import os
 import signal
 import weakref
 
@@ -118,3 +119,27 @@ def test_a_child_can_compile_whatever_another_thread_was_doing(tmp_path):
             assert os.waitpid(child, 0)[1] == 0, (work, args)
         """,
     )
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="needs Linux")
+def test_compiling_keeps_no_pipeline_of_passes(tmp_path):
+    """Each one has about 85 KiB."""
+    output = run_script(
+        tmp_path,
+        """
+        import gc, mmap
+        from pyasc.jit.llvm import builder, compiler, target
+
+        def compile_some():
+            for _ in range(30):
+                module = builder.Module()
+                module.has_scalar_loops = True
+                compiler.object_code(module, target.host())
+            gc.collect()
+            return int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE / 1024
+
+        before = compile_some()
+        print((compile_some() - before) / 30)
+        """,
+    )
+    assert float(output) < 30

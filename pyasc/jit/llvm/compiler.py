@@ -27,14 +27,17 @@ class _Library(codegen.AOTCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         builder = llvm.create_pass_builder(self._codegen._tm, llvm.PipelineTuningOptions(2))
         if self.vectorize:
-            builder.getModulePassManager().run(self._final_module, builder)
-            return
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
+            passes = builder.getModulePassManager()
+        else:
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_always_inliner_pass()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
         passes.run(self._final_module, builder)
+        # llvmlite's own `close` finds another base class's empty `_dispose` first, and frees nothing.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
 
 
 class _Codegen(codegen.AOTCPUCodegen):  # type: ignore[misc]

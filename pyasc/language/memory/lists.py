@@ -29,13 +29,14 @@ class TensorList:
 
     def __init__(self, arrays: Iterable[Any]) -> None:
         self.arrays = tuple(arrays)
-        for index, item in enumerate(self.arrays):
-            if not hasattr(item, "shape") or len(item.shape) > MAX_DIMS:
+        shapes: list[Any] = [getattr(item, "shape", None) for item in self.arrays]
+        for index, shape in enumerate(shapes):
+            if shape is None or len(shape) > MAX_DIMS:
                 raise LaunchError(
                     f"item {index} of a TensorList must be an array of at most {MAX_DIMS} dimensions, "
-                    f"but is {checks.describe(item)}"
+                    f"but is {checks.describe(self.arrays[index])}"
                 )
-        self.shapes = tuple(tuple(map(int, item.shape)) for item in self.arrays)
+        self.shapes = tuple(map(tuple, shapes))
 
     def __len__(self) -> int:
         return len(self.arrays)
