@@ -20,7 +20,8 @@ import pyasc
 
 OURS = "pyasc"
 BATCH_SECONDS = 0.006
-LONG_SECONDS = 0.1  # a rotation that needs no warming up
+LONG_SECONDS = 0.03  # a rotation that needs no warming up
+SLOW_SECONDS = 0.1  # a call for which three rounds are enough
 IDLE_SECONDS = 0.012  # longer than OpenMP's workers spin
 HOPELESS = 2  # a peer's way that is this many times slower than another of its ways sits out the later rounds
 NEARBY = (1, 15 / 16, 17 / 16)  # the sizes of a rotation, as shares of the size that names it
@@ -65,8 +66,10 @@ def _sample(calls: Rotation) -> float:
     return (seconds if seconds > LONG_SECONDS else elapsed(calls, max(1, round(BATCH_SECONDS / seconds)))) / len(calls)
 
 
-def _is_hopeless(times: Sequence[float], rivals: Iterable[Sequence[float]]) -> bool:
+def _has_enough(times: Sequence[float], rivals: Iterable[Sequence[float]]) -> bool:
     """One slow sample may be noise."""
+    if len(times) > 2 and min(times) > SLOW_SECONDS:
+        return True
     return len(times) > 1 and min(times) > HOPELESS * min(statistics.median(rival) for rival in rivals)
 
 
@@ -141,7 +144,7 @@ class Bench:
         try:
             for _ in range(self.rounds):
                 for name, calls, times in self._random.sample(entries, len(entries)):
-                    if not _is_hopeless(times, samples[name]):
+                    if not _has_enough(times, samples[name]):
                         if pyasc.get_num_threads() > 1:
                             time.sleep(IDLE_SECONDS)
                         times.append(_sample(calls))
