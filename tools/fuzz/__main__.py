@@ -19,7 +19,7 @@ SECONDS_PER_PROGRAM = 120
 
 
 def hurry_llvm() -> None:
-    """LLVM's back end takes half of a run unless it is told not to optimize. The code that we give it is the same."""
+    """Tells LLVM's back end not to optimize, which saves a third of a run. The code that we give it is the same."""
     create = Target.create_target_machine
     mock.patch.object(Target, "create_target_machine", lambda *args, **kw: create(*args, **kw | {"opt": 0})).start()
 
