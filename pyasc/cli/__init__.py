@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from .terminal import UsageError
+from .terminal import UsageError, silence_closed_pipes
 
 COMMANDS = ("run", "check", "profile", "new", "info", "cache")
 
@@ -38,7 +38,19 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, by default the process's, and returns its exit status."""
-    parser, arguments = _parser(), list(sys.argv[1:] if argv is None else argv)
+    try:
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()  # while a failure can still be handled
+    except BrokenPipeError:
+        silence_closed_pipes()
+        return 141  # as if killed by SIGPIPE
+
+
+def _run(arguments: list[str]) -> int:
+    parser = _parser()
     if not arguments:
         parser.print_help(sys.stderr)
         return 2

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..compat import _children, install
 from ..errors import Error
-from .terminal import Progress, UsageError, stdout_to_stderr
+from .terminal import Progress, UsageError, closed_pipes, stdout_to_stderr
 
 if TYPE_CHECKING:
     from ..sim.session import Simulation
@@ -95,6 +95,8 @@ def _execute(target: str, is_module: bool) -> Outcome:
         print(stop.code, file=sys.stderr)
         return Outcome(1)
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and closed_pipes():
+            raise
         _print_traceback(error)
         return Outcome(1, error)
     return Outcome(0)

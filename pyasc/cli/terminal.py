@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import json
 import os
+import select
 import sys
 import time
 from collections.abc import Iterator
@@ -28,6 +29,21 @@ def wants_color() -> bool:
     if os.environ.get("NO_COLOR"):
         return False
     return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
+
+
+def closed_pipes() -> list[int]:
+    """Those of stdout and stderr whose reader has gone, as `head` does."""
+    poll = select.poll()
+    for descriptor in (1, 2):
+        poll.register(descriptor, 0)
+    return [descriptor for descriptor, events in poll.poll(0) if events & (select.POLLERR | select.POLLHUP)]
+
+
+def silence_closed_pipes() -> None:
+    """Or Python would complain at exit, when it flushes what is left."""
+    with open(os.devnull, "wb") as nowhere:
+        for descriptor in closed_pipes():
+            os.dup2(nowhere.fileno(), descriptor)
 
 
 @contextlib.contextmanager

@@ -158,3 +158,19 @@ def test_progress_starts_after_a_while_and_clears_its_line(monkeypatch):
     progress("add", 7, 48)
     progress("add", 48, 48)
     assert terminal.getvalue() == "\x1b[Ksimulating add: block 8 of 48, 5 s so far\r\x1b[K"
+
+
+@pytest.mark.parametrize(
+    ("buffered", "command"),
+    [(True, "info"), (True, "--help"), (False, "run marks.py 16"), (True, "check --json marks.py 16")],
+)
+def test_a_closed_pipe_ends_a_command_quietly(buffered, command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = {**os.environ, "PYTHONUNBUFFERED": "" if buffered else "1"}
+    with open(writer, "wb") as output:
+        done = subprocess.run(
+            [sys.executable, "-m", "pyasc", *command.split()], stdout=output, stderr=subprocess.PIPE, env=environment
+        )
+    assert done.returncode == 141
+    assert b"Error" not in done.stderr
