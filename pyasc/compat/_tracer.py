@@ -17,7 +17,7 @@ from ..jit.tracer import source
 from ..jit.tracer.c_scalars import CArithmetic, is_literal, typed
 from ..jit.tracer.heap import Location
 from ..jit.tracer.merging import Choice
-from ..jit.tracer.scopes import Function, Scope
+from ..jit.tracer.scopes import Scope
 from ..jit.tracer.statements import Tracer
 from ..language import builder, scalars
 from ..language.spelling import suggestion
@@ -126,7 +126,7 @@ class AscTracer(Tracer):
         value = super().evaluate(node)
         if self._in_library:
             return value
-        value = value.value if isinstance(value, ConstExpr) else value
+        value = super().attribute(value, "value") if isinstance(value, ConstExpr) else value
         return DataType(value) if isinstance(value, DType) else value
 
     def to_merge(self, location: Location, values: list[Any]) -> list[Any]:
@@ -152,8 +152,6 @@ class AscTracer(Tracer):
             name = spellings[name]
         result = super().attribute(value, name)
         if isinstance(value, Struct) and isinstance(field := value._declared.get(name), Field):
-            if self.heap.birth(value) < 0 and Location(value, name) not in self.heap.touched:
-                self.watch.attribute(value, name, result)
             return typed(result, field.dtype)
         return _from_language(result) if isinstance(value, builder.Struct) and ops.is_scalar(result) else result
 
@@ -177,7 +175,7 @@ class AscTracer(Tracer):
             return self._call_helper(function, args, kwargs)
         if source.is_traced(function) and _is_data((*args, *kwargs.values())):
             with contextlib.suppress(Exception):  # tracing it will say what is wrong, and where
-                if (result := self._evaluate_on_host(function, args, kwargs)) is not None and _is_data(result):
+                if (result := self._evaluate_on_host(function, args, kwargs)) is not None:
                     return result
         if not str(getattr(function, "__module__", "")).startswith(("pyasc.language", f"{__package__}._param")):
             return self.call(function, *args, **kwargs)
@@ -187,13 +185,15 @@ class AscTracer(Tracer):
 
     def _evaluate_on_host(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """Python itself runs an undecorated function of constants. If it is device code after all, that fails."""
-        for name in function.__code__.co_names:
-            self.watch.container(self.watch.item(function.__globals__, name))
-        return contextvars.Context().run(function, *args, **kwargs)
+        result = contextvars.Context().run(function, *args, **kwargs)
+        if result is not None and _is_data(result):
+            self.reads.whole(function)
+            return result
+        return None
 
     def _call_helper(self, helper: Kernel, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """A number that is passed to anything but a ConstExpr becomes a run-time scalar."""
-        function = Function.of(helper.__wrapped__)  # type: ignore[arg-type]
+        function = self.function_of(helper.__wrapped__, len(args))  # type: ignore[arg-type]
         spec = function.node.args
         if spec.vararg or spec.kwarg or spec.posonlyargs:
             return self.inline(function, args, kwargs)

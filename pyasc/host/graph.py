@@ -214,7 +214,7 @@ class Graph:
         adopted = arrays.adopt(array.detach() if arrays.is_tensor(array) else array, name)
         spec = arrays.spec_of(adopted, name)
         packed = np.asarray(arrays.as_numpy(adopted), spec.dtype.dtype, order="C")
-        key = (spec.shape, spec.dtype.name, hashlib.sha256(packed.reshape(-1).view(np.uint8)).digest())
+        key = (spec.shape, spec.dtype.name, hashlib.sha256(packed.reshape(-1).view(np.uint8).data).digest())
         if key not in self._constants:
             self._nodes.append(node := Const(packed.copy(), self._value(spec)))
             self._constants[key] = node.value

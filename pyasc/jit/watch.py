@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
+import array
+import sys
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,65 +12,60 @@ import numpy as np
 MISSING = object()
 
 
+class Opaque(Exception):
+    """A value's state cannot be copied and compared."""
+
+
 class Watch:
-    """Entries are compared by identity, and keep what they refer to alive."""
+    """Entries keep what they refer to alive. All but `readings` are compared by identity."""
 
     def __init__(self) -> None:
-        self.items: list[tuple[dict[str, Any], str, Any]] = []  # a dict's entry, MISSING if it had none
+        self.items: list[tuple[Mapping[Any, Any], Hashable, Any]] = []  # an entry, MISSING if there was none
         self.attributes: list[tuple[Any, str, Any]] = []
-        self.contents: list[tuple[Any, Any]] = []  # a list, set, dict or array, and its `snapshot`
-        self._seen: set[tuple[int, str | None]] = set()
-
-    def _is_new(self, holder: Any, name: str | None) -> bool:
-        size = len(self._seen)
-        self._seen.add((id(holder), name))
-        return len(self._seen) > size
-
-    def item(self, mapping: dict[str, Any], key: str) -> Any:
-        value = mapping.get(key, MISSING)
-        if self._is_new(mapping, key):
-            self.items.append((mapping, key, value))
-        return value
-
-    def attribute(self, holder: Any, name: str, value: Any) -> None:
-        if self._is_new(holder, name):
-            self.attributes.append((holder, name, value))
-
-    def container(self, value: Any) -> None:
-        if isinstance(value, list | set | dict | np.ndarray) and self._is_new(value, None):
-            self.contents.append((value, snapshot(value)))
-        if dataclasses.is_dataclass(value) and not isinstance(value, type) and self._is_new(value, None):
-            # Instructions and native functions read fields without the tracer's knowledge.
-            for field in dataclasses.fields(value):
-                if (part := getattr(value, field.name, MISSING)) is getattr(value, field.name, None):
-                    self.attribute(value, field.name, part)
-                    self.container(part)
-        if isinstance(value, list | tuple | dict):
-            for item in value.values() if isinstance(value, dict) else value:
-                if (id(item), None) not in self._seen:
-                    self.container(item)
+        self.contents: list[tuple[Any, list[Any]]] = []  # a container and its `members`
+        self.readings: list[tuple[Callable[[], Any], Any]] = []  # how to read a value, and its `snapshot`
+        self.is_complete = True  # False if the trace depends on more than this, and so serves one launch only
 
     def unchanged(self) -> bool:
-        return (
-            all(mapping.get(key, MISSING) is value for mapping, key, value in self.items)
-            and all(_attribute(holder, name) is value for holder, name, value in self.attributes)
-            and all(_matches(container, old) for container, old in self.contents)
-        )
+        try:
+            return (
+                self.is_complete
+                and all(mapping.get(key, MISSING) is value for mapping, key, value in self.items)
+                and all(getattr(holder, name, MISSING) is value for holder, name, value in self.attributes)
+                and all(list(map(id, members(container))) == list(map(id, old)) for container, old in self.contents)
+                and all(snapshot(read()) == old for read, old in self.readings)
+            )
+        except Exception:  # tracing again will report it at its line
+            return False
 
 
-def _attribute(holder: Any, name: str) -> Any:
-    try:
-        return getattr(holder, name, MISSING)
-    except ValueError:  # an emptied cell
-        return MISSING
+def members(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, Mapping) else list(container)
 
 
-def snapshot(container: Any) -> Any:
-    if isinstance(container, np.ndarray):
-        return container.tobytes()
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+def is_buffer(value: Any) -> bool:
+    tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+    return isinstance(value, (np.ndarray, np.generic, bytearray, memoryview, array.array, tensor))
 
 
-def _matches(container: Any, old: Any) -> bool:
-    new = snapshot(container)
-    return bool(new == old) if isinstance(new, bytes) else list(map(id, new)) == list(map(id, old))
+def snapshot(value: Any) -> Any:
+    """A copy of plain data, which equals another only if no kernel can tell them apart. Raises `Opaque`."""
+    cls = type(value)
+    if value is None or cls in (bool, int, str, bytes):
+        return cls, value
+    if cls in (float, complex):
+        return cls, repr(value)
+    if isinstance(value, tuple):
+        return cls, *map(snapshot, value)
+    if not is_buffer(value):
+        raise Opaque
+    if hasattr(value, "detach"):
+        try:  # through a copy, since `numpy()` would make the user's tensor non-resizable
+            flat = value.detach().flatten().clone().view(sys.modules["torch"].uint8)
+            return cls, value.dtype, value.shape, flat.numpy().tobytes()
+        except (RuntimeError, TypeError):
+            raise Opaque from None
+    data = np.asarray(value)
+    if data.dtype.hasobject or getattr(value, "__dict__", None):  # the latter as in a masked array
+        raise Opaque
+    return cls, data.dtype, data.shape, data.tobytes()

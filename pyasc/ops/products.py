@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import pyasc
 from pyasc import (
@@ -44,12 +44,14 @@ def matmul_kernel(
     tiling: TCubeTiling,
     axes: tuple[BatchAxis, ...],
     parts: int,
-    transpose_a: pyasc.ConstExpr[bool] = False,
-    transpose_b: pyasc.ConstExpr[bool] = False,
+    transpose_a: Annotated[bool, pyasc.ConstExpr] = False,
+    transpose_b: Annotated[bool, pyasc.ConstExpr] = False,
 ) -> None:
     """The batch axes come innermost first."""
-    kinds = [MatmulType(TPosition.GM, CubeFormat.ND, a.dtype, flag) for flag in (transpose_a, transpose_b, False)]
-    mm = pyasc.Matmul(*kinds, MatmulType(TPosition.GM, CubeFormat.ND, pyasc.float32))
+    a_type, b_type, c_type = (
+        MatmulType(TPosition.GM, CubeFormat.ND, a.dtype, flag) for flag in (transpose_a, transpose_b, False)
+    )
+    mm = pyasc.Matmul(a_type, b_type, c_type, MatmulType(TPosition.GM, CubeFormat.ND, pyasc.float32))
     pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
     m, n, k, height, width = tiling.m, tiling.n, tiling.k_a, tiling.single_core_m, tiling.single_core_n
     across, down = pyasc.ceildiv(n, width), pyasc.ceildiv(m, height)

@@ -9,12 +9,14 @@ import re
 import sys
 import types
 import typing
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from ..ir import dtypes
+from ..jit.tracer.heap import attribute_names
 
 T = TypeVar("T")
 _DOTTED_NAME = re.compile(r"[A-Za-z_][\w.]*")
@@ -98,9 +100,20 @@ class _Identity:
         return id(self.value)
 
 
+def _has_extras(value: Any) -> bool:
+    """Whether data has attributes beside its fields or items. Only the watch of a trace with it can follow those."""
+    cls = type(value)
+    if cls.__module__ == "builtins" or isinstance(value, enum.Enum | ConstExpr | functools.partial):
+        return False
+    fields = {name for name, _ in record_fields(value.__class__) or ()}
+    return isinstance(value, defaultdict) or not fields.issuperset(attribute_names(value))
+
+
 def constant_key(value: Any) -> object:
     """Equal only for constants that no kernel can tell apart: not for 1, 1.0 and True, nor for 0.0 and -0.0."""
     cls = type(value)
+    if _has_extras(value):
+        return _Identity(value)
     if value is None or isinstance(value, int | str | bytes | enum.Enum | np.dtype):
         return cls, value
     if isinstance(value, float | complex | np.generic | np.ndarray):
@@ -115,7 +128,9 @@ def constant_key(value: Any) -> object:
         return cls, constant_key((value.func, value.args, value.keywords))
     if isinstance(value, types.MethodType):
         return cls, constant_key((value.__func__, value.__self__))
-    return (cls, value) if isinstance(value, range | ConstExpr) else _Identity(value)
+    if isinstance(value, range):  # equal ranges may have different bounds
+        return cls, value.start, value.stop, value.step
+    return (cls, value) if isinstance(value, ConstExpr) else _Identity(value)
 
 
 def is_compared_by_identity(value: Any) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import gc
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -79,18 +78,15 @@ def _find_where(addresses: list[int], test: Callable[..., object]) -> int:
 
 def slot_of(holder: Any, name: str, value: Any) -> int | None:
     """The word of a function or a cell in which it keeps this attribute, which is much quicker to read there."""
-    if (type(holder), name) not in ((FunctionType, "__code__"), (CellType, "cell_contents")):
+    if value is None or (type(holder), name) not in (
+        (FunctionType, "__code__"),
+        (FunctionType, "__defaults__"),
+        (CellType, "cell_contents"),
+    ):
         return None
     words = [_word(id(holder), index) for index in range(type(holder).__basicsize__ // 8)]
     address = id(value)
     return words.index(address, 2) if words[2:].count(address) == 1 else None
-
-
-def namespace_of(holder: Any, name: str, value: Any) -> dict[str, Any] | None:
-    """The dict in which an ordinary class keeps this attribute of its own."""
-    if type(holder) is not type or name in vars(type) or name not in vars(holder) or vars(holder)[name] is not value:
-        return None
-    return next((found for found in gc.get_referents(vars(holder)) if type(found) is dict), None)
 
 
 def _autograd_words(torch: Any) -> dict[str, int]:

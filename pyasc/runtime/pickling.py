@@ -107,6 +107,9 @@ def reduce_by_value(value: Any, home: str) -> tuple[Any, ...]:
         whole, shared = _Pickler(value), _Pickler(value, (home, "__main__"))
     files = {name: getattr(sys.modules[name], "__file__", None) for name in shared.named_modules}
     texts = {function.__code__.co_filename: source.remember(function) for function in whole.functions}
+    for function in whole.functions:
+        if source.remember(function) and not source.is_in_place(function):
+            texts[function.__code__.co_filename] = "\n"  # edited since its import, and the receiver could not tell
     return _unpack, (_Parcel(whole.data, shared.data if files else b"", files, _PROCESS, _PYTHON, texts),)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import sys
+import gc
+from types import MappingProxyType
 from typing import Any, Protocol
 
 from ..jit.watch import MISSING, Watch
@@ -24,17 +25,19 @@ class StepWriter(Protocol):
     def result(self, function: Any, parent: int | None = None) -> Any: ...
     def parts(self, place: Any, value: Any) -> list[tuple[Any, Any]]: ...
     def same(self, place: Any, value: Any) -> int: ...
-    def entry(self, mapping: dict[str, Any], key: str, value: Any) -> None: ...
+    def entry(self, mapping: dict[Any, Any], key: Any, value: Any) -> None: ...
 
 
 def write_watch(writer: StepWriter, watch: Watch) -> None:
     """Checks natively what there is room for and is simple, and calls Python for the rest."""
     rest = Watch()
+    rest.readings, rest.is_complete = watch.readings, watch.is_complete
 
     def has_room() -> bool:
         return writer.room > _LONGEST_WATCHED_LIST + 3
 
     for mapping, key, value in watch.items:
+        mapping = gc.get_referents(mapping)[0] if type(mapping) is MappingProxyType else mapping  # a class's own dict
         if type(mapping) is dict:
             writer.entry(mapping, key, value)
         else:
@@ -42,8 +45,6 @@ def write_watch(writer: StepWriter, watch: Watch) -> None:
     for holder, name, value in watch.attributes:
         if slot := layouts.slot_of(holder, name, value):
             writer.watched.append(Watched(writer.address(holder), 0, slot, writer.address(value)))
-        elif (namespace := layouts.namespace_of(holder, name, value)) is not None:
-            writer.entry(namespace, sys.intern(name), value)
         elif value is not MISSING and has_room():
             writer.same(writer.field(writer.same(writer.fixed(holder), holder), name), value)
         else:
@@ -61,5 +62,5 @@ def write_watch(writer: StepWriter, watch: Watch) -> None:
                 writer.entry(container, key, value)
         else:
             rest.contents.append((container, items))
-    if rest.items or rest.attributes or rest.contents:
+    if rest.items or rest.attributes or rest.contents or rest.readings or not rest.is_complete:
         writer.same(writer.result(rest.unchanged), True)

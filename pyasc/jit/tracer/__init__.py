@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from ...errors import CompileError
 from ...ir.dtypes import float64, int64
 from ...ir.expr import NotConstant, Scalar, Var, retaining
 from ...ir.program import Program
-from ...ir.signature import Options, ScalarType, Signature, words
+from ...ir.signature import Constant, Options, Record, ScalarType, Signature, words
 from ...language.builder import cores_per_block, declared_features
 from ...language.parameters import materialize
 from ...language.tensors import EXACT_ADDRESSES
@@ -43,6 +44,18 @@ def room_to_recurse() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """A trace keeps most of what it allocates, so looking for garbage meanwhile only slows a long one down."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def trace(
     function: Callable[..., Any],
     signature: Signature,
@@ -52,12 +65,12 @@ def trace(
     """The kernel's IR, and the host values that it depends on. `new_tracer` makes the tracer of another dialect."""
     features = declared_features(options) | ({EXACT_ADDRESSES} if options.exact_addresses else set())
     first_error: CompileError | None = None
-    with room_to_recurse(), retaining():
+    with room_to_recurse(), retaining(), _no_collection():
         while True:
             tracer = (new_tracer or Tracer)(options, features, CArithmetic() if options.c_scalars else Arithmetic())
             try:
                 with tracer.activated():
-                    return _trace(tracer, function, signature), tracer.watch
+                    return _trace(tracer, function, signature), tracer.reads.watch
             except Restart:
                 continue
             except CompileError as error:
@@ -90,9 +103,7 @@ def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -
     if not isinstance(function, FunctionType):
         raise CompileError("a kernel must be a plain Python function")
     arguments = materialize(signature, read, tracer.heap.created)
-    for constant in arguments.values():
-        if tracer.heap.birth(constant) < 0:
-            tracer.watch.container(constant)
+    tracer.reads.reached(tuple(_constants(signature)))
     args, kwargs = _call_with(Function.of(function), arguments)
     with contextlib.suppress(PathEnded):
         tracer.inline(function, args, kwargs)
@@ -109,6 +120,14 @@ def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -
     for number, statement in enumerate(program.statements()):
         statement.number = number
     return program
+
+
+def _constants(signature: Signature) -> Iterator[Any]:
+    for _, kind in signature:
+        if isinstance(kind, Constant):
+            yield kind.value
+        elif isinstance(kind, Record):
+            yield from _constants(kind.fields)
 
 
 def _call_with(function: Function, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

@@ -10,10 +10,11 @@ from typing import Any
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import bool_, float64, int64
-from ...ir.expr import Expr, Scalar
+from ...ir.expr import Expr, Scalar, node
 from ...language.builder import inline
 from ...language.scalars import nonzero
 
+_LONGEST_SUM = 32  # adding to a sum takes time in proportion to its terms
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -70,7 +71,10 @@ class Arithmetic:
                 a = ops.lift(a)
         elif name in ("and", "or", "xor", "lshift", "rshift") and _is_float(a, b):
             raise CompileError("bit operators take integers, not floats")
-        return native(name)(a, b)
+        result = native(name)(a, b)
+        if isinstance(result, Expr) and result.op == "linear" and len(result.args) > _LONGEST_SUM:
+            return node("xor", int64, (result, ops.lift(0)), bounds=(result.low, result.high))  # one term from here on
+        return result
 
     def unary(self, name: str, a: Scalar) -> Scalar:
         if name == "invert" and _is_float(a):

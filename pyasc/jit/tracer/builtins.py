@@ -17,7 +17,7 @@ from ...language import checks
 from ...language.builder import inline, require
 from ...language.printing import printf
 from ..watch import MISSING
-from .heap import UNBOUND, Location
+from .heap import UNBOUND
 from .text import Text, has_fields
 
 if TYPE_CHECKING:
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 Replacement = Callable[..., Any]
 _REPLACEMENTS: dict[int, Replacement] = {}
+_THROUGH_TRACER = {
+    *map(id, (all, any, bool, enumerate, getattr, hasattr, isinstance, len, list, map, max, min, reversed, setattr)),
+    *map(id, (sum, super, type, zip, dataclasses.replace, functools.reduce)),
+}
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
 
 
@@ -32,6 +36,11 @@ def replacement(function: Any) -> Replacement | None:
     if isinstance(function, type) and function.__module__ in ("numpy", "ml_dtypes") and dtypes.find(function):
         return lambda _, value=0: dtypes.as_dtype(function)(value) if isinstance(value, Expr) else function(value)
     return _REPLACEMENTS.get(id(function))
+
+
+def reads_through_tracer(function: Any) -> bool:
+    """Whether a replacement looks into its arguments only by the tracer's methods, which watch what they read."""
+    return id(function) in _THROUGH_TRACER
 
 
 def _replaces(*functions: Any) -> Callable[[Replacement], Replacement]:
@@ -93,6 +102,8 @@ def _range(tracer: Values, *args: Any) -> Any:
 @_replaces(len)
 def length(tracer: Values, value: Any) -> Any:
     method = tracer.special(value, "len")
+    if not method:
+        tracer.reads.length(value)
     return method() if method else value.trips() if isinstance(value, Range) else len(value)
 
 
@@ -108,6 +119,7 @@ def _reversed(tracer: Values, value: Any) -> Any:
 
 @_replaces(zip)
 def _zip(tracer: Values, *sequences: Any, strict: bool = False) -> Any:
+    tracer.reads.whole(*[item for item in sequences if hasattr(item, "__next__")])
     return tracer.sequence(
         zip(*[item if hasattr(item, "__next__") else tracer.sequence(item) for item in sequences], strict=strict)
     )
@@ -189,12 +201,9 @@ _replaces(setattr)(lambda tracer, target, name, value: tracer.set_attribute(targ
 def _hasattr(tracer: Values, value: Any, name: str) -> Any:
     if isinstance(getattr(type(value), name, None), property):
         return True
-    location = Location(value, name)
-    if location.read() is not UNBOUND:
-        return tracer.split(location.read(), lambda option: option is not UNBOUND)
-    if tracer.heap.birth(value) < 0 and hasattr(value, "__dict__") and location not in tracer.heap.touched:
-        tracer.watch.attribute(value, name, MISSING)
-    return False
+    found = getattr(value, name, MISSING)
+    tracer.reads.attribute(value, name, found)
+    return found is not MISSING and tracer.split(found, lambda option: option is not UNBOUND)
 
 
 @_replaces(getattr)
@@ -221,7 +230,7 @@ def _super(tracer: Values, *args: Any) -> Any:
     if not args:
         scope = tracer.stack[-1]
         holder = scope.holder_of("__class__")
-        cls = holder.values["__class__"] if holder else scope.host_value("__class__", tracer.watch)
+        cls = holder.values["__class__"] if holder else scope.host_value("__class__", tracer.reads)
         args = cls, scope.values[scope.function.node.args.args[0].arg]
     return super(*args)
 

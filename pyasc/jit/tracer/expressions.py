@@ -57,6 +57,10 @@ class Expressions(Values):
                 items.append(self.evaluate(node))
         return items
 
+    def _unpacked(self, mapping: Any) -> Any:
+        self.reads.members(mapping)
+        return mapping
+
     def _mangled(self, name: str) -> str:
         is_private = name.startswith("__") and not name.endswith("__") and self.stack[-1].function.owner
         return f"_{self.stack[-1].function.owner.lstrip('_')}{name}" if is_private else name
@@ -70,7 +74,7 @@ class Expressions(Values):
         holder = self.stack[-1].holder_of(node.id)
         self._at(node.lineno)
         if holder is None:
-            return self.stack[-1].host_value(node.id, self.watch)
+            return self.stack[-1].host_value(node.id, self.reads)
         value = holder.values.get(node.id, UNBOUND)
         if value is UNBOUND:
             self.unbound_reads += 1
@@ -134,7 +138,7 @@ class Expressions(Values):
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
-            kwargs.update({keyword.arg: value} if keyword.arg else value)
+            kwargs.update({keyword.arg: value} if keyword.arg else self._unpacked(value))
         self._at(node.func.end_lineno)
         return self.call_as_written(function, args, kwargs)
 
@@ -157,6 +161,7 @@ class Expressions(Values):
         def apply(value: Any) -> Any:
             if method := self.special(value, name):
                 return method()
+            self.reads.whole(value)
             return self.arithmetic.unary(name, value) if ops.is_scalar(value) else native(name)(value)
 
         return self.split(self.evaluate(node.operand), apply)
@@ -200,7 +205,11 @@ class Expressions(Values):
     def _Dict(self, node: ast.Dict) -> Any:
         entries: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            entries.update({constant_key(self.evaluate(key)): self.evaluate(value)} if key else self.evaluate(value))
+            entries.update(
+                {constant_key(self.evaluate(key)): self.evaluate(value)}
+                if key
+                else self._unpacked(self.evaluate(value))
+            )
         return self.heap.created(entries)
 
     def _JoinedStr(self, node: ast.JoinedStr) -> Any:
@@ -211,6 +220,7 @@ class Expressions(Values):
         value, spec = self.evaluate(node.value), self.evaluate(node.format_spec) if node.format_spec else ""
         if isinstance(value, Expr | Text):
             return Field(value, spec) if isinstance(value, Expr) else value
+        self.reads.whole(value)
         conversions: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
         return format(conversions[node.conversion](value) if node.conversion in conversions else value, spec)
 
@@ -230,6 +240,7 @@ class Expressions(Values):
                 yield element()
                 return
             for item in self.sequence(self.evaluate(remaining[0].iter)):
+                self.spend()
                 self.assign(remaining[0].target, item)
                 if all(bool(self.truth(self.evaluate(test))) for test in remaining[0].ifs):
                     yield from clauses(remaining[1:])
@@ -245,6 +256,7 @@ class Expressions(Values):
                 value = self.evaluate(node.elt)
                 return self.binary("add", total, value) if function is sum else self.truth(value)
             for item in self.sequence(self.evaluate(remaining[0].iter)):
+                self.spend()
                 self.assign(remaining[0].target, item)
                 goes_on = True if function is sum else total if function is all else ops.not_(total)
                 total = filtered(goes_on, remaining[0].ifs, remaining[1:], total)

@@ -22,7 +22,9 @@ from .heap import UNBOUND, Heap, Location, Mark
 from .merging import Choice, Leaf, Mismatch, bind, leaves, thaw, unify
 
 R = TypeVar("R")
-MAX_STATEMENTS = 100_000
+MAX_STATEMENTS, MAX_STEPS = 100_000, 400_000
+# A step is a Python statement. Other work counts roughly by its time, so that the limit bounds the time of a trace.
+ITEM_STEPS, _MERGE_STEPS, _BRANCH_STEPS = 0.25, 0.25, 8
 _MAX_LOOP_ATTEMPTS, _MAX_NEW_OPTIONS = 16, 64
 _RESULT = Location(None, "result")
 
@@ -81,7 +83,7 @@ class Flow(Builder):
         self._conditions: list[Scalar] = []
         self._exits: list[Exit] = []
         self._postponed: list[list[CompileError]] = []  # the errors of each loop being attempted
-        self._emitted = 0
+        self._emitted, self._spent = 0, 0.0
         super().__init__(options)
         self.heap.created(self.registers)
 
@@ -100,6 +102,11 @@ class Flow(Builder):
         for feature in sorted(self.heap.bets(instance)):
             self.needs(feature)
         self.heap.changing(instance, name)
+
+    def spend(self, steps: float = 1) -> None:
+        self._spent += steps
+        if self._spent > MAX_STEPS:
+            raise LimitError(f"this kernel unrolls to more than {MAX_STEPS} statements: loop over range(...) instead")
 
     def emit(self, statement: Statement, result: DType | None = None) -> Scalar:
         self._emitted += 1
@@ -130,9 +137,23 @@ class Flow(Builder):
 
     # Where paths meet
 
-    def _edge(self, mark: Mark, value: Any, depth: int, first: int = 0) -> Edge:
-        changes = {**self.heap.changes(mark), _RESULT: value}
+    def _edge(self, mark: Mark, value: Any, depth: int, first: int = 0, previous: Edge | None = None) -> Edge:
+        """The `previous` edge from the same mark spares going through the journal up to there again."""
+        changed = self.heap.changed(mark, previous.last if previous else 0)
+        locations = [
+            location
+            for location in (*(previous.changes if previous else ()), *changed)
+            if location is not _RESULT and getattr(location.holder, "finished", None) is not True
+        ]
+        changes = {**{location: location.read() for location in locations}, _RESULT: value}
+        self.spend(_MERGE_STEPS * sum(len(part) if type(part) is tuple else 1 for part in changes.values()))
         return Edge(changes, ops.all_of(*self._conditions[depth:]), first, self.heap.epoch)
+
+    def _add_edge(self, exit_: Exit, value: Any) -> Assign:
+        exit_.edges.append(
+            self._edge(exit_.mark, value, exit_.depth, previous=exit_.edges[-1] if exit_.edges else None)
+        )
+        return exit_.edges[-1].assign
 
     def to_merge(self, location: Location, values: list[Any]) -> list[Any]:
         """The values of one location on several paths, as they are merged. A dialect may give them types."""
@@ -170,6 +191,7 @@ class Flow(Builder):
                 merged.update({location: values[0]} if values else {})
                 continue
             frozen = self.to_merge(location, [paths[id(edge)].frozen(location) for edge in reaching])
+            self.spend(_MERGE_STEPS * sum(len(leaves(value)) for value in frozen))
             variables: set[Var] = set()
             leaf = _selecting(reaching) if by_select else self._fresh(variables, location.name, False)
             template = unify(frozen, leaf)
@@ -193,6 +215,7 @@ class Flow(Builder):
             )
         if ops.is_plain(condition):
             return then() if condition else otherwise()
+        self.spend(_BRANCH_STEPS)
         mark, depth = self.heap.mark(), len(self._conditions)
         arms: list[tuple[Scalar, Body]] = [(condition, []), (ops.not_(condition), [])]
         edges, ends = [], []
@@ -284,8 +307,7 @@ class Flow(Builder):
     def leave(self, exit_: Exit, value: Any = None) -> None:
         if self.body is exit_.body:
             raise _Left(exit_, value)
-        exit_.edges.append(self._edge(exit_.mark, value, exit_.depth))
-        self.body += [exit_.edges[-1].assign, Leave(exit_.label)]
+        self.body += [self._add_edge(exit_, value), Leave(exit_.label)]
         raise PathEnded
 
     def scope(self, run: Callable[[Exit], Any], finish: Callable[[], None] | None = None) -> Any:
@@ -312,8 +334,7 @@ class Flow(Builder):
                 raise PathEnded
             return value
         if value is not _NEVER:
-            exit_.edges.append(self._edge(exit_.mark, value, exit_.depth))
-            self.body.append(exit_.edges[-1].assign)
+            self.body.append(self._add_edge(exit_, value))
         self.heap.undo(exit_.mark)
         body, self.body[start:] = self.body[start:], []
         is_pure = _only_jumps(body, exit_.label)
@@ -323,8 +344,7 @@ class Flow(Builder):
 
     def _leave_through(self, left: _Left) -> Any:
         """A jump past a scope that other paths end in is a run-time jump after all."""
-        left.exit.edges.append(self._edge(left.exit.mark, left.value, left.exit.depth))
-        self.body += [left.exit.edges[-1].assign, Leave(left.exit.label)]
+        self.body += [self._add_edge(left.exit, left.value), Leave(left.exit.label)]
         return _NEVER
 
     # Loops

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
+import operator
 from collections import deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -17,6 +19,7 @@ class _Unbound:
 
 UNBOUND: Any = _Unbound()
 CONTAINERS = (list, dict, set, deque)
+_NO_BETS: tuple[frozenset[str], Any] = frozenset(), None
 
 
 def attribute_names(instance: Any) -> list[str]:
@@ -89,14 +92,14 @@ class Mark(NamedTuple):
 
 class Heap:
     """The epoch advances wherever paths fork. Changes to an object in the epoch of its birth are the same on every
-    path that can reach it, so they are not journaled."""
+    path that can reach it, so they are not journaled. Nor is a second change in one epoch."""
 
     def __init__(self) -> None:
         self.epoch = 0
-        self._journal: list[tuple[Location, Any]] = []
+        self._journal: list[tuple[Location, Any, int]] = []  # with the old value and the epoch
         self._births: dict[int, tuple[int, Any]] = {}
         self._bets: dict[int, tuple[frozenset[str], Any]] = {}
-        self.touched: set[Location] = set()
+        self.touched: dict[Location, int] = {}  # the last epoch in which each was journaled
 
     def created(self, instance: Any) -> Any:
         self._births[id(instance)] = self.epoch, instance
@@ -111,13 +114,14 @@ class Heap:
         self._bets[id(instance)] = self.bets(instance).union(features), instance
 
     def bets(self, instance: Any) -> frozenset[str]:
-        return self._bets.get(id(instance), (frozenset[str](),))[0]
+        return self._bets.get(id(instance), _NO_BETS)[0]
 
     def changing(self, holder: Any, name: str | None) -> None:
         if self.birth(holder) != self.epoch:
             location = Location(holder, name)
-            self._journal.append((location, location.read()))
-            self.touched.add(location)
+            if self.touched.get(location) != self.epoch:
+                self._journal.append((location, location.read(), self.epoch))
+                self.touched[location] = self.epoch
 
     def write(self, location: Location, value: Any) -> None:
         self.changing(location.holder, location.name)
@@ -129,14 +133,13 @@ class Heap:
     def fork(self) -> None:
         self.epoch += 1
 
-    def changes(self, since: Mark) -> dict[Location, Any]:
-        return {
-            location: location.read()
-            for location in dict.fromkeys(location for location, _ in self._journal[since.entries :])
-        }
+    def changed(self, since: Mark, first_epoch: int = 0) -> list[Location]:
+        """The locations that were changed after the mark, and in this epoch or a later one."""
+        start = bisect.bisect_left(self._journal, first_epoch, since.entries, key=operator.itemgetter(2))
+        return [location for location, _, _ in self._journal[start:]]
 
     def undo(self, to: Mark) -> None:
         while len(self._journal) > to.entries:
-            location, value = self._journal.pop()
+            location, value, _ = self._journal.pop()
             location.write(value)
         self.fork()

@@ -11,10 +11,11 @@ from typing import Any
 from ...errors import CompileError
 from ...language.builder import current, is_library
 from ...language.spelling import suggestion
-from ..watch import MISSING, Watch
+from ..watch import MISSING
 from . import source
 from .flow import Exit
 from .heap import Variables
+from .host_reads import HostReads
 
 
 class Function:
@@ -90,27 +91,21 @@ class Scope(Variables):
             scope = scope.parent
         return scope
 
-    def host_value(self, name: str, watch: Watch) -> Any:
+    def host_value(self, name: str, reads: HostReads) -> Any:
         """A closure variable, a global or a builtin."""
         host = self.function.host
-        if self.is_library or (
-            source.is_ours(host.__globals__.get("__name__")) and name not in host.__code__.co_freevars
-        ):
-            watch = Watch()
         if name in host.__code__.co_freevars:
             cell: CellType = (host.__closure__ or ())[host.__code__.co_freevars.index(name)]
             try:
                 value = cell.cell_contents
             except ValueError:
                 raise CompileError(f"the closure variable '{name}' has no value yet") from None
-            if name != "__class__":
-                watch.attribute(cell, "cell_contents", value)
-        elif (value := watch.item(host.__globals__, name)) is MISSING:
-            if not hasattr(builtins, name):
-                raise CompileError(f"the name '{name}' is not defined" + suggestion(name, self._visible))
-            return getattr(builtins, name)
-        watch.container(value)
-        return value
+            return value if self.is_library or name == "__class__" else reads.field(cell, "cell_contents", value)
+        is_ours = self.is_library or source.is_ours(host.__globals__.get("__name__"))
+        value = host.__globals__.get(name, MISSING) if is_ours else reads.entry(host.__globals__, name)
+        if value is MISSING and not hasattr(builtins, name):
+            raise CompileError(f"the name '{name}' is not defined" + suggestion(name, self._visible))
+        return getattr(builtins, name) if value is MISSING else value
 
     def _visible(self) -> list[str]:
         outer = self.parent._visible() if self.parent else [*self.function.host.__globals__, *dir(builtins)]

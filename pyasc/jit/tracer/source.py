@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
 import linecache
+import os
 import sys
+import time
+import weakref
 from collections import Counter
+from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 from typing import Any
 
 from ...errors import CompileError
+from . import bytecode, cells, purity
 
 Definition = ast.FunctionDef | ast.Lambda
 _NATIVE_PACKAGES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "torch", "typing_extensions"}
 _TRACED_PARTS = ("pyasc.ops", "pyasc.templates")
-_texts: dict[int, tuple[CodeType, str]] = {}  # by id: equal code objects may come from different files
+_texts: dict[int, _Text] = {}  # by id: equal code objects may come from different files
+_STARTED = time.time()
 
 
 def is_native(module: str | None, file: str | None = None) -> bool:
@@ -44,6 +51,23 @@ def is_traced(function: Any) -> bool:
     return not is_generated and not is_native(function.__globals__.get("__name__"), code.co_filename)
 
 
+@dataclasses.dataclass
+class _Text:
+    text: str
+    line: int | None  # of the function in it; None if it is there no more
+    is_checked: bool
+
+
+def _may_have_changed(function: FunctionType) -> bool:
+    """Whether a difference between the file and the function's code would mean an edit. Import hooks rewrite code."""
+    code, namespace = function.__code__, function.__globals__
+    entry: Any = linecache.cache.get(code.co_filename, ())
+    is_from_disk = len(entry) == 4 and entry[1] is not None and os.path.isfile(code.co_filename)
+    if not is_from_disk or is_ours(namespace.get("__name__")) or "@pytest_ar" in purity.mentions(code).names:
+        return False
+    return type(namespace.get("__loader__")) is SourceFileLoader or entry[1] > _STARTED
+
+
 def remember(function: Any) -> str:
     """The text of a function's file as it was when first asked, so that later edits cannot confuse the tracer."""
     code = getattr(function, "__code__", None)
@@ -51,17 +75,35 @@ def remember(function: Any) -> str:
         return ""
     if id(code) not in _texts:
         linecache.checkcache(code.co_filename)
-        lines = linecache.getlines(code.co_filename, function.__globals__)
-        if not lines:
+        text, is_checked = "".join(linecache.getlines(code.co_filename, function.__globals__)), False
+        if text:
+            is_checked = not _may_have_changed(function)
+        elif not (text := cells.text_of(function)):
             return ""
-        _texts[id(code)] = code, sys.intern("".join(lines))
-    return _texts[id(code)][1]
+        _texts[id(code)] = _Text(sys.intern(text), code.co_firstlineno, is_checked)
+        weakref.finalize(code, _texts.pop, id(code), None)
+    return _texts[id(code)].text
+
+
+def _first_line(function: FunctionType) -> int | None:
+    """Where the function now starts in its remembered text. An edit above it may have moved it."""
+    code = function.__code__
+    known = _texts.get(id(code))
+    if known and not known.is_checked:
+        lines = bytecode.first_lines(known.text, code, code.co_filename.startswith("<magic-timeit"))
+        known.line, known.is_checked = min(lines, key=lambda line: abs(line - code.co_firstlineno), default=None), True
+    return known.line if known else code.co_firstlineno
+
+
+def is_in_place(function: FunctionType) -> bool:
+    """Whether the remembered text has this function where its code says."""
+    return bool(remember(function)) and _first_line(function) == function.__code__.co_firstlineno
 
 
 @functools.lru_cache(maxsize=64)
-def _definitions(text: str) -> dict[tuple[str, int], list[tuple[Definition, str]]]:
+def _definitions(text: str) -> dict[tuple[str, int | None], list[tuple[Definition, str]]]:
     """Each function by its name and first line, with the name of the class around it."""
-    found: dict[tuple[str, int], list[tuple[Definition, str]]] = {}
+    found: dict[tuple[str, int | None], list[tuple[Definition, str]]] = {}
     has_lambdas = "lambda" in text
 
     def visit(parent: ast.AST, owner: str) -> None:
@@ -85,10 +127,17 @@ def _definitions(text: str) -> dict[tuple[str, int], list[tuple[Definition, str]
 def definition(function: FunctionType) -> tuple[Definition, str]:
     """A function's syntax tree, and the name of the class that it was written in."""
     code = function.__code__
-    candidates = _definitions(remember(function)).get((code.co_name, code.co_firstlineno), [])
+    text, line = remember(function), _first_line(function)
+    candidates = _definitions(text).get((code.co_name, line), [])
     if len(candidates) > 1:
         candidates = [entry for entry in candidates if _compiles_to(entry[0], code)][:1]
     if not candidates:
+        if line is None:
+            _texts.pop(id(code), None)  # the edit may be undone
+            raise CompileError(
+                f"{function.__qualname__} was edited in {code.co_filename} after it was imported, and kernels are "
+                "compiled from source: reload the module, or restart Python"
+            )
         raise CompileError(
             f"the source of {function.__qualname__} cannot be found in {code.co_filename}: kernel code "
             "must be a plain function in a file or a notebook cell, unchanged since it was imported"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,7 +21,6 @@ from .heap import UNBOUND, Location
 from .text import Text
 from .values import MAX_UNROLL
 
-MAX_STEPS = 400_000
 _MAX_FALLBACK_UNROLL, _MAX_FALLBACK_STEPS = 1024, 20_000
 UNROLL = "unrolled constant loops"  # the feature of a kernel that needs the result of such a loop at compile time
 
@@ -30,6 +30,7 @@ class Tracer(Expressions):
 
     def run_body(self, node: source.Definition) -> Any:
         if isinstance(node, ast.Lambda):
+            self.spend(2)
             return self._located(lambda: self.evaluate(node.body))
         self.execute(node.body)
         return None
@@ -52,8 +53,7 @@ class Tracer(Expressions):
 
     def _step(self, node: ast.stmt) -> None:
         self._steps += 1
-        if self._steps > (_MAX_FALLBACK_STEPS if self.has(UNROLL) else MAX_STEPS):
-            raise LimitError(f"this kernel unrolls to more than {MAX_STEPS} statements: loop over range(...) instead")
+        self.spend(math.inf if self._steps > _MAX_FALLBACK_STEPS and self.has(UNROLL) else 1)
         handler = getattr(self, f"_{type(node).__name__}", None)
         if handler is None:
             raise unsupported(node)
@@ -126,6 +126,7 @@ class Tracer(Expressions):
     def _assert(self, holds: Scalar, node: ast.Assert) -> None:
         def fail() -> None:
             reason = self.evaluate(node.msg) if node.msg else f"{ast.unparse(node.test)} is false"
+            self.reads.whole(reason)
             self._at(node.lineno)
             require(False, "assertion", *Text.join([reason]).for_check())
 
@@ -133,7 +134,9 @@ class Tracer(Expressions):
 
     def _Raise(self, node: ast.Raise) -> None:
         if isinstance(node.exc, ast.Call):
-            text = Text.join([self.evaluate(node.exc.func).__name__, ": ", *self._each(node.exc.args)])
+            name, details = self.evaluate(node.exc.func).__name__, self._each(node.exc.args)
+            self.reads.whole(*details)
+            text = Text.join([name, ": ", *details])
         else:
             text = Text.join([ast.unparse(node)])
         if not self.is_conditional and not text.fields:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import contextvars
 import copy
 import dataclasses
 import enum
 import functools
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -20,11 +22,11 @@ from ...ir.signature import Options
 from ...language.builder import Mutable, require
 from ...language.scalars import checked_index
 from ...language.spelling import missing_attribute
-from ..watch import Watch
 from . import builtins, source
 from .arithmetic import Arithmetic, native
-from .flow import Flow, LimitError
-from .heap import CONTAINERS, UNBOUND, Location
+from .flow import ITEM_STEPS, Flow, LimitError
+from .heap import CONTAINERS, UNBOUND
+from .host_reads import HostReads
 from .merging import Choice
 from .scopes import Function, Scope
 from .text import Text, has_fields
@@ -32,6 +34,8 @@ from .text import Text, has_fields
 MAX_DEPTH = 100
 MAX_UNROLL = 16384
 _PYTHON = Arithmetic()
+# Methods of containers that move their members about without looking into them.
+_SHALLOW_METHODS = ("append", "clear", "copy", "extend", "get", "insert", "items", "keys", "pop", "update", "values")
 
 
 def _class_attribute(cls: type, name: str) -> Any:
@@ -59,7 +63,7 @@ def constant_key(key: Any) -> Any:
 class Values(Flow):
     def __init__(self, options: Options, features: set[str], arithmetic: Arithmetic) -> None:
         super().__init__(options, features)
-        self.watch = Watch()
+        self.reads = HostReads(self.heap)
         self.stack: list[Scope] = []
         self._arithmetic = arithmetic
 
@@ -75,13 +79,26 @@ class Values(Flow):
             [Frame(scope.file, scope.line, scope.function.__name__) for scope in self.stack if not scope.is_library]
         )
 
+    def changing(self, instance: Any, name: str | None) -> None:
+        if self.reads.is_hosts(instance) or isinstance(instance, type):
+            self.reads.changing(instance, name)
+        super().changing(instance, name)
+
     # Calls
+
+    def function_of(self, function: FunctionType, positional: int) -> Function:
+        """The code to inline for a call with this many positional arguments."""
+        if not source.is_ours(function.__globals__.get("__name__")):
+            self.reads.field(function, "__code__", function.__code__)  # a notebook's autoreload replaces it
+            if function.__defaults__ and positional < function.__code__.co_argcount:
+                self.reads.field(function, "__defaults__", function.__defaults__)
+            if function.__kwdefaults__:
+                self.reads.members(self.reads.field(function, "__kwdefaults__", function.__kwdefaults__))
+        return Function.of(function)
 
     def inline(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if isinstance(function, FunctionType):
-            if not source.is_ours(function.__globals__.get("__name__")):
-                self.watch.attribute(function, "__code__", function.__code__)  # a notebook's autoreload replaces it
-            function = Function.of(function)
+            function = self.function_of(function, len(args))
         assert isinstance(function, Function)
         if len(self.stack) >= MAX_DEPTH:
             frames = self.frames()
@@ -114,6 +131,7 @@ class Values(Flow):
         if _is_inlined(function):
             return self.inline(function, args, kwargs)
         if isinstance(function, functools.partial):
+            self.reads.members(function.keywords)
             return self.call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
         if isinstance(function, type) and not source.is_native(function.__module__):
             return self._instantiate(function, args, kwargs)
@@ -135,8 +153,16 @@ class Values(Flow):
 
                 return self.split(value, use)
         if replacement := builtins.replacement(function):
+            if not builtins.reads_through_tracer(function):
+                self.reads.whole(*args, *kwargs.values())
             return replacement(self, *args, **kwargs)
-        if isinstance(owner := getattr(function, "__self__", None), CONTAINERS):
+        owner = getattr(function, "__self__", None)
+        if type(owner) in CONTAINERS and function.__name__ in _SHALLOW_METHODS:
+            for container in (owner, *(args if function.__name__ in ("extend", "update") else ())):
+                self.reads.members(container)
+        else:
+            self.reads.native_call(function, (*args, *kwargs.values()))
+        if isinstance(owner, CONTAINERS):
             if isinstance(owner, dict | set) and args:
                 if function.__name__ == "get":
                     return self._by_key(owner, args[0], lambda key: function(key, *args[1:]))
@@ -151,6 +177,7 @@ class Values(Flow):
 
     def _instantiate(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         initializer = self.attribute(cls, "__init__")
+        self.reads.construction(cls, (*args, *kwargs.values()), _is_inlined(initializer))
         if _is_inlined(initializer):
             instance = self.heap.created(cls.__new__(cls))
             self.inline(initializer, (instance, *args), kwargs)
@@ -162,6 +189,7 @@ class Values(Flow):
             instance = self.heap.created(object.__new__(cls))  # type: ignore[arg-type]
             for name, value in vars(stand_in).items():
                 object.__setattr__(instance, name, value)
+            self.reads.definition(type(instance).__mro__, "__post_init__")
             self.inline(finish, (instance, *extra), {})  # type: ignore[arg-type]
         else:
             instance = cls(*args, **kwargs)
@@ -174,7 +202,7 @@ class Values(Flow):
         method: Any = getattr(type(value), f"__{name}__", None)
         if not _is_inlined(method):
             return None
-        self._watch_definition(type(value).__mro__, f"__{name}__")
+        self.reads.definition(type(value).__mro__, f"__{name}__")
         return lambda *args, **kwargs: self.inline(method, (value, *args), kwargs)
 
     # Attributes
@@ -193,53 +221,28 @@ class Values(Flow):
             )
             if is_proxy:
                 bases = value.__self_class__.__mro__
-                self._watch_definition(bases[bases.index(value.__thisclass__) + 1 :], name)
+                self.reads.definition(bases[bases.index(value.__thisclass__) + 1 :], name)
             getter: Any = getattr(descriptor, "fget", None) or getattr(descriptor, "func", None)
-            if isinstance(descriptor, property | functools.cached_property) and _is_inlined(getter):
-                self._watch_definition(type(value).__mro__, name)
+            is_lazy = isinstance(descriptor, functools.cached_property) and not self._is_cached(value, name)
+            if (is_lazy or isinstance(descriptor, property)) and _is_inlined(getter):
+                self.reads.definition(type(value).__mro__, name)
                 return self.inline(getter, (value.__self__ if is_proxy else value,), {})
         try:
             result = getattr(value, name)
         except AttributeError:
             self.unbound_reads += 1
             raise CompileError(missing_attribute(value, name)) from None
-        self._watch_attribute(value, name, result)
+        self.reads.attribute(value, name, result)
         return self.bound(result, name)
 
-    def _watch_definition(self, bases: Sequence[type], name: str) -> None:
-        """For a method or a property that is found without `getattr`."""
-        cls = next((base for base in bases if name in vars(base)), object)
-        if (
-            self.heap.birth(cls) < 0
-            and not cls.__module__.startswith(("pyasc.", "builtins"))
-            and ((found := getattr(cls, name)) is getattr(cls, name))
-        ):
-            self.watch.attribute(cls, name, found)
-
-    def _watch_attribute(self, holder: Any, name: str, value: Any) -> None:
-        if isinstance(holder, ModuleType):
-            if not source.is_native(holder.__name__):
-                self.watch.item(vars(holder), name)
-                self.watch.container(value)
-            return
-        cls = holder if isinstance(holder, type) else type(holder)
-        if Location(holder, name) in self.heap.touched or isinstance(holder, Mutable):
-            return
-        is_slot = type(_class_attribute(cls, name)).__name__ == "member_descriptor"
-        if cls is not holder and (is_slot or name in getattr(holder, "__dict__", ())):
-            if self.heap.birth(holder) >= 0 or source.is_ours(cls.__module__):
-                return
-            self.watch.attribute(holder, name, value)
-        elif self.heap.birth(cls) < 0 and not source.is_native(cls.__module__) and not source.is_ours(cls.__module__):
-            if (shared := getattr(cls, name, UNBOUND)) is not getattr(cls, name, None):
-                return
-            if isinstance(holder, tuple) and not callable(shared):
-                return
-            is_shadowable = cls is not holder and self.heap.birth(holder) < 0 and value is shared
-            self.watch.attribute(holder if is_shadowable else cls, name, shared)
-        else:
-            return
-        self.watch.container(value)
+    def _is_cached(self, holder: Any, name: str) -> bool:
+        """Python fills a `cached_property` of the host's, as it would in the simulator, unless that is device code."""
+        if self.reads.is_hosts(holder):
+            if not any(location.holder is holder for location in self.heap.touched):
+                with contextlib.suppress(Exception):
+                    contextvars.Context().run(getattr, holder, name)
+            self.reads.entry(vars(holder), name)
+        return name in getattr(holder, "__dict__", ())
 
     def set_attribute(self, target: Any, name: str, value: Any) -> None:
         if isinstance(target, Choice):
@@ -247,8 +250,15 @@ class Values(Flow):
         elif isinstance(target, Expr | ModuleType):
             raise CompileError(f"'{name}' cannot be assigned here: globals and scalars' attributes are constants")
         elif _is_inlined(setter := getattr(_class_attribute(type(target), name), "fset", None)):
+            self.reads.definition(type(target).__mro__, name)
             self.inline(setter, (target, value), {})  # type: ignore[arg-type]
         else:
+            if isinstance(target, Mutable):
+                self.reads.whole(value)
+            elif source.is_traced(type(target).__setattr__) or hasattr(
+                _class_attribute(type(target), name), "__set_name__"
+            ):
+                self.reads.whole(target, _class_attribute(type(target), name), value)
             self.changing(target, name)
             setattr(target, name, value)
 
@@ -259,6 +269,7 @@ class Values(Flow):
             return self.split(container, lambda option: self.split(index, lambda key: self.item(option, key)))
         if method := self.special(container, "getitem"):
             return method(index)
+        self.reads.item(container, index)
         if isinstance(container, range | builtins.Range) and ops.is_scalar(index):
             return container.start + container.step * checked_index(index, builtins.length(self, container))
         if ops.is_scalar(index) and (isinstance(container, tuple | list) or hasattr(container, "__array_interface__")):
@@ -285,9 +296,13 @@ class Values(Flow):
     def set_item(self, container: Any, index: Any, value: Any) -> None:
         if isinstance(container, Choice):
             self.split(container, lambda option: self.set_item(option, index, value))
-        elif method := self.special(container, "setitem"):
+            return
+        if method := self.special(container, "setitem"):
             method(index, value)
-        elif (
+            return
+        self.reads.whole(index)
+        self.reads.members(container)
+        if (
             isinstance(container, list)
             and ops.is_scalar(index)
             and isinstance(index := checked_index(index, len(container)), Expr)
@@ -316,9 +331,12 @@ class Values(Flow):
             )
         if method := self.special(value, "iter"):
             value = method()
+        if not isinstance(value, MappingView) or self.reads.is_hosts(value):
+            self.reads.members(value)
         items = tuple(itertools.islice(value, MAX_UNROLL + 1))
         if len(items) > MAX_UNROLL:
             raise LimitError(f"this would unroll more than {MAX_UNROLL} times: loop over range(...) instead")
+        self.spend(len(items) * ITEM_STEPS)
         return items
 
     # Operators
@@ -327,6 +345,8 @@ class Values(Flow):
         if isinstance(value, Choice):
             return self.split(value, self.truth)
         method = self.special(value, "bool") or self.special(value, "len")
+        if not method and (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")):
+            self.reads.members(value)
         return ops.truth(method() if method else value)
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
@@ -337,6 +357,7 @@ class Values(Flow):
         for method, other in ((self.special(a, name), b), (self.special(b, f"r{name}"), a)):
             if method and (result := method(other)) is not NotImplemented:
                 return result
+        self.reads.whole(a, b)
         if name == "mod" and isinstance(a, str) and has_fields(*(values := b if isinstance(b, tuple) else (b,))):
             return Text.interpolated(a, values)
         are_alike = any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
@@ -361,5 +382,7 @@ class Values(Flow):
         elif isinstance(a, Expr) or isinstance(b, tuple | list):
             holds = ops.any_of(*[a is item or self.truth(self.binary("eq", a, item)) for item in self.sequence(b)])
         else:
+            self.reads.whole(a)
+            self.reads.members(b)
             holds = a in b
         return holds if isinstance(operator, ast.Is | ast.In) else ops.not_(holds)
