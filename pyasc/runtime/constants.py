@@ -106,7 +106,23 @@ def _has_extras(value: Any) -> bool:
     if cls.__module__ == "builtins" or isinstance(value, enum.Enum | ConstExpr | functools.partial):
         return False
     fields = {name for name, _ in record_fields(value.__class__) or ()}
-    return isinstance(value, defaultdict) or not fields.issuperset(attribute_names(value))
+    return isinstance(value, defaultdict) or not fields.issuperset(
+        [*attribute_names(value), *_loose_defaults(value.__class__)]
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _loose_defaults(cls: type) -> list[str]:
+    """What a mutable dataclass assigns without an annotation, which any instance may override."""
+    if not dataclasses.is_dataclass(cls) or cls.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+        return []
+    return [
+        name
+        for base in cls.__mro__
+        if not base.__module__.startswith("pyasc.")
+        for name, value in vars(base).items()
+        if not (name.startswith("_") or name in cls.__dataclass_fields__ or hasattr(value, "__get__"))
+    ]
 
 
 def constant_key(value: Any) -> object:

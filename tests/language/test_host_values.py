@@ -87,6 +87,12 @@ QUICK = [
     ("one.x = 1", "one.x", "one.x = 2"),
     ("", "o.get()", "o.get = two"),
     ("", "o.get()", "Child.get = lambda self: 2"),
+    ("class Other:\n def get(self): return 2", "o.get()", "o.__class__ = Other"),
+    (
+        "class All:\n def __getattribute__(o, name): return G if name == 'x' else object.__getattribute__(o, name)",
+        "All().x",
+        "G = 2",
+    ),
     ("", "o.inherited()", "Plain.get = lambda self: 2"),
     ("", "Child.make()", "Plain.make = classmethod(lambda cls: 2)"),
     ("", "Child().doubled", "Plain.x = 2"),
@@ -193,6 +199,14 @@ def test_constants_that_differ_outside_their_fields():
 
     kept = Config(3)
     assert [result(read, config) for config in (Config(3), kept, Config(4), range(0), range(5, 5))] == [3, 3, 4, 0, 5]
+
+    @dataclasses.dataclass
+    class Loose:
+        start = 1
+
+    other = Loose()
+    other.start = 2
+    assert [result(read, config) for config in (Loose(), Loose(), other)] == [1, 1, 2]
     kept.start = 7
     assert result(read, kept) == 7
 

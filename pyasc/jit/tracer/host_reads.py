@@ -137,6 +137,12 @@ class HostReads:
                 return found
         return MISSING
 
+    def behaviour(self, holder: Any, name: str) -> Any:
+        """What an object's class holds under the name."""
+        if self.is_hosts(holder) and self._is_users(type(holder)) and not isinstance(holder, tuple | enum.Enum):
+            self.field(holder, "__class__", holder.__class__)  # a notebook's autoreload assigns it
+        return self.definition(type(holder).__mro__, name)
+
     def attribute(self, holder: Any, name: str, value: Any) -> None:
         """`value` is what `getattr` gave, or MISSING."""
         if type(holder) in _ATOMS or (isinstance(holder, tuple) and name in getattr(holder, "_fields", ())):
@@ -144,7 +150,9 @@ class HostReads:
         if isinstance(holder, type):
             self._class_attribute(holder, name, value)
         elif not self.is_hosts(holder):
-            if name not in getattr(holder, "__dict__", ()) and any(map(self._is_users, type(holder).__mro__)):
+            if source.is_traced(type(holder).__getattribute__):
+                self.whole(holder)
+            elif name not in getattr(holder, "__dict__", ()) and any(map(self._is_users, type(holder).__mro__)):
                 self._inherited_attribute(holder, name, value)
         elif ("attribute", id(holder), name) in self._recorded:
             pass
@@ -167,7 +175,7 @@ class HostReads:
                 self._read_again(self.reached(cls), name, value)
 
     def _inherited_attribute(self, holder: Any, name: str, value: Any) -> None:
-        found = self.definition(type(holder).__mro__, name)
+        found = self.behaviour(holder, name)
         if self.is_hosts(holder) and hasattr(holder, "__dict__"):
             self.entry(vars(holder), name)
         is_computed = hasattr(type(holder), "__getattr__") if found is MISSING else self._is_users(type(found))

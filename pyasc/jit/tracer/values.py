@@ -189,7 +189,7 @@ class Values(Flow):
             instance = self.heap.created(object.__new__(cls))  # type: ignore[arg-type]
             for name, value in vars(stand_in).items():
                 object.__setattr__(instance, name, value)
-            self.reads.definition(type(instance).__mro__, "__post_init__")
+            self.reads.behaviour(instance, "__post_init__")
             self.inline(finish, (instance, *extra), {})  # type: ignore[arg-type]
         else:
             instance = cls(*args, **kwargs)
@@ -202,7 +202,7 @@ class Values(Flow):
         method: Any = getattr(type(value), f"__{name}__", None)
         if not _is_inlined(method):
             return None
-        self.reads.definition(type(value).__mro__, f"__{name}__")
+        self.reads.behaviour(value, f"__{name}__")
         return lambda *args, **kwargs: self.inline(method, (value, *args), kwargs)
 
     # Attributes
@@ -225,7 +225,7 @@ class Values(Flow):
             getter: Any = getattr(descriptor, "fget", None) or getattr(descriptor, "func", None)
             is_lazy = isinstance(descriptor, functools.cached_property) and not self._is_cached(value, name)
             if (is_lazy or isinstance(descriptor, property)) and _is_inlined(getter):
-                self.reads.definition(type(value).__mro__, name)
+                self.reads.behaviour(value, name)
                 return self.inline(getter, (value.__self__ if is_proxy else value,), {})
         try:
             result = getattr(value, name)
@@ -250,7 +250,7 @@ class Values(Flow):
         elif isinstance(target, Expr | ModuleType):
             raise CompileError(f"'{name}' cannot be assigned here: globals and scalars' attributes are constants")
         elif _is_inlined(setter := getattr(_class_attribute(type(target), name), "fset", None)):
-            self.reads.definition(type(target).__mro__, name)
+            self.reads.behaviour(target, name)
             self.inline(setter, (target, value), {})  # type: ignore[arg-type]
         else:
             if isinstance(target, Mutable):
