@@ -34,8 +34,24 @@ def test_the_tutorial_has_no_findings(tmp_path):
     assert "No findings" in run_python("-m", "pyasc", "check", "page.py", cwd=tmp_path)
 
 
+def anchors(path):
+    """The names that GitHub gives to the page's headings."""
+    headings = re.findall(r"^#+ (.+)", BLOCK.sub("", path.read_text(encoding="utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor, which may be empty, of each link that stays within the project."""
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", PAGES[page]))
+    for target, anchor in re.findall(r"(?<!\\)\]\((?!\w+:)([^)#\s]*)#?([^)]*)\)", prose):
+        yield ((ROOT / page).parent / target if target else ROOT / page).resolve(), anchor
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_the_links_lead_somewhere(page):
-    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", PAGES[page]))
-    targets = re.findall(r"(?<!\\)\]\((?!\w+:)([^)#\s]+)[^)]*\)", prose)
-    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+    assert [path for path, _ in links(page) if not path.exists()] == []
+    assert [f"{path.name}#{anchor}" for path, anchor in links(page) if anchor and anchor not in anchors(path)] == []
+
+
+def test_the_readme_lists_every_page():
+    assert {path.resolve() for path in ROOT.glob("docs/*.md")} - {path for path, _ in links("README.md")} == set()
