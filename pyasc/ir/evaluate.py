@@ -81,6 +81,7 @@ _OPS: dict[str, Callable[..., Any]] = {
     "select": np.where,
     **{op: _bit_count(count) for op, count in BIT_COUNTS.items()},
     "splat": lambda a: a,
+    "scan": lambda a: np.add.accumulate(a, -1, np.float32),
 }
 _NUMPY_NAMES = {
     "pow": "power",

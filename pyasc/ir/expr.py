@@ -19,7 +19,7 @@ from .dtypes import DType, bool_, float64, int64
 # An `Expr`, or a Python number in place of an int64, float64 or bool constant. Code over scalars works on both.
 Scalar: TypeAlias = Any
 
-_LANE_OPS = frozenset({"operand", "position", "lookup", "splat"})
+_LANE_OPS = frozenset({"operand", "position", "lookup", "splat", "scan"})
 _serials = itertools.count()
 _retainers: list[list[Expr]] = []
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
@@ -171,3 +171,8 @@ def postorder(
             stack.append((expr, True))
             if not (is_leaf and is_leaf(expr)):
                 stack.extend([(arg, False) for arg in reversed(expr.args)])
+
+
+def lane_nodes(roots: Iterable[Scalar]) -> list[Expr]:
+    """Those that have a value for each lane, operands first."""
+    return [expr for expr in postorder(roots, is_leaf=lambda expr: not expr.lanes) if expr.lanes]

@@ -15,10 +15,11 @@ MAX_STRIDE = 2**38
 
 
 class Space:
-    """An address space. Each one but GM and SHARED is private to a core, and starts with arbitrary contents."""
+    """An address space. Each one but GM and SHARED is private to a core, and starts with arbitrary contents. In a
+    `temporary` one, no call of an instruction reads what another has left."""
 
-    def __init__(self, name: str, nbytes: int) -> None:
-        self.name, self.nbytes = name, nbytes
+    def __init__(self, name: str, nbytes: int, temporary: bool = False) -> None:
+        self.name, self.nbytes, self.temporary = name, nbytes, temporary
 
     def __repr__(self) -> str:
         return self.name
@@ -36,6 +37,7 @@ class Span(NamedTuple):
 
     In GM the address counts from the start of the array whose first argument word is `argument`, and `origins` holds
     every value that `argument` may have. In UB, `origins` holds the loop-invariant zones that the buffer may lie in.
+    The bytes really are `displacement` further on, which only a lazy copy brings about.
     """
 
     space: Space
@@ -44,9 +46,10 @@ class Span(NamedTuple):
     upper: Scalar
     argument: Scalar = 0
     origins: frozenset[int] | frozenset[Zone] = frozenset()
+    displacement: Scalar = 0
 
     def moved(self, nbytes: Scalar) -> Span:
-        return Span(self.space, self.address + nbytes, self.lower, self.upper, self.argument, self.origins)
+        return Span(self.space, self.address + nbytes, *self[2:])
 
 
 def whole(space: Space) -> Span:
@@ -67,6 +70,9 @@ class Access(NamedTuple):
     group: int = 0
     group_stride: Scalar = 0
     name: str = ""  # the instruction's parameter, for messages
+
+    def at(self, address: Scalar) -> Access:
+        return self._replace(span=self.span._replace(address=address))
 
     def extent(self, shape: tuple[Scalar, ...]) -> Scalar:
         """The bytes from the address to the end of the farthest element, for a shape that is not empty."""

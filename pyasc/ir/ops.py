@@ -267,9 +267,8 @@ def xor(a: Expr, b: Expr) -> Scalar:
 
 
 def not_(a: Scalar) -> Scalar:
-    if is_plain(a):
+    if is_plain(a := truth(a)):
         return not a
-    a = truth(a)
     return a.args[0] if a.op == "not" else _make("not", bool_, a)
 
 
@@ -387,6 +386,8 @@ def cast(value: Scalar, dtype: DType) -> Scalar:
         return value.args[0]
     if value.op == "cast" and value.args[0].dtype is dtype is int64 and _fits(value.args[0], source):
         return value.args[0]
+    if dtype.kind in "iu" and dtype.bits == 8 and (unconverted := _before_int32(value)) is not None:
+        return cast(unconverted, dtype)
     if _is_half(source) and dtype is not float32:
         return cast(cast(value, float32), dtype)
     if _is_half(dtype) and source is not float32:
@@ -395,6 +396,15 @@ def cast(value: Scalar, dtype: DType) -> Scalar:
         return cast(value.args[0], dtype)
     keeps_bounds = source.kind != "f" and dtype.kind != "f"
     return _make("cast", dtype, value, bounds=(value.low, value.high) if keeps_bounds else None)
+
+
+def _before_int32(value: Expr) -> Expr | None:
+    """The float that became this one by way of int32. That keeps the order, and is exact for what fits 8 bits."""
+    while value.dtype.kind == "f" and value.op in ("cast", "rint", "floor", "ceil", "trunc"):
+        value = value.args[0]
+        if value.dtype is int32 and value.op == "cast" and value.args[0].dtype is float32:
+            return value.args[0]
+    return None
 
 
 def _fits(value: Expr, dtype: DType) -> bool:
@@ -457,6 +467,11 @@ def lookup(index: int, byte_offset: Expr, dtype: DType) -> Expr:
     return node("lookup", dtype, (byte_offset,), index)
 
 
+def running_sum(value: Expr) -> Expr:
+    """For each lane, the float32 sum of its row up to there, added from left to right."""
+    return node("scan", float32, (value,))
+
+
 def splat(value: Scalar, dtype: DType) -> Expr:
     """A user's scalar operand in every lane. Unlike a literal, its value does not specialize staged code."""
     return node("splat", dtype, (convert(value, dtype),))
@@ -508,20 +523,30 @@ _REBUILD: dict[str, Callable[..., Scalar]] = {
 }
 
 
-def substitute(value: Scalar, replacements: Mapping[Expr, Scalar]) -> Scalar:
+def substitute(value: Scalar, replacements: Mapping[Any, Scalar]) -> Scalar:
     """`value` with some of its nodes replaced, and simplified again."""
+    return substitution(replacements)(value) if isinstance(value, Expr) else value
+
+
+def substitution(replacements: Mapping[Any, Scalar]) -> Callable[[Expr], Scalar]:
+    """`substitute` for many expressions that have nodes in common."""
     done = {old: lift(new) for old, new in replacements.items()}
-    for expr in postorder([value], done):
-        args = [done[arg] for arg in expr.args]
-        if all(new is old for new, old in zip(args, expr.args, strict=True)):
-            rebuilt: Scalar = expr
-        elif expr.op == "linear":
-            rebuilt = linear.combine([*zip(expr.attr[0], args, strict=True), (1, expr.attr[1])])
-        elif expr.op in ("cast", "bitcast"):
-            rebuilt = (cast if expr.op == "cast" else bitcast)(args[0], expr.dtype)
-        elif expr.op in _REBUILD:
-            rebuilt = _REBUILD[expr.op](*args)
-        else:
-            rebuilt = node(expr.op, expr.dtype, tuple(args), expr.attr)
-        done[expr] = lift(rebuilt)
-    return plain(done[value]) if isinstance(value, Expr) else value
+
+    def apply_to(value: Expr) -> Scalar:
+        for expr in postorder([value], done):
+            args = [done[arg] for arg in expr.args]
+            is_same = all(new is old for new, old in zip(args, expr.args, strict=True))
+            done[expr] = expr if is_same else lift(_rebuilt(expr, args))
+        return plain(done[value])
+
+    return apply_to
+
+
+def _rebuilt(expr: Expr, args: list[Expr]) -> Scalar:
+    if expr.op == "linear":
+        return linear.combine([*zip(expr.attr[0], args, strict=True), (1, expr.attr[1])])
+    if expr.op in ("cast", "bitcast"):
+        return (cast if expr.op == "cast" else bitcast)(args[0], expr.dtype)
+    if expr.op in _REBUILD:
+        return _REBUILD[expr.op](*args)
+    return node(expr.op, expr.dtype, tuple(args), expr.attr, (expr.low, expr.high) if expr.op == "word" else None)

@@ -7,11 +7,13 @@ from collections import Counter
 from typing import Any
 
 from .dtypes import bool_, float64, int64
-from .expr import Expr, Var, postorder
+from .expr import Expr, Scalar, Var, postorder, variables_in
 from .memory import GM, Access, Space, Span
+from .nests import Nest, Stage
 from .ops import LaneFunction
 from .program import Program
-from .statements import Assign, Block, Body, Check, Fused, If, Label, Leave, Loop, Statement, parts, walk
+from .signature import Options
+from .statements import Assign, Block, Body, Check, If, Label, Leave, Loop, Statement, parts, walk
 
 _INFIX = {
     "add": "+",
@@ -38,12 +40,22 @@ def format_program(program: Program, exact: bool = False) -> str:
     return _Printer(program, exact).text()
 
 
+def format_scalar(value: Scalar) -> str:
+    """For people: in one piece if that is short, and otherwise by the names that it depends on."""
+    printer = _Printer(Program("", Options(), [], [], Var("", int64), Var("", int64), []), False)
+    text = printer.value(value)
+    if not printer.lines:
+        return text
+    return f"f({', '.join(dict.fromkeys(variable.attr for variable in variables_in([value])))})"
+
+
 class _Printer:
     def __init__(self, program: Program, exact: bool) -> None:
         self._program, self._exact = program, exact
-        self._lines: list[str] = []
+        self.lines: list[str] = []
         self._indent = ""
         self._names: dict[Any, str] = {}
+        self._temporaries: list[Expr] = []  # whose names last to the end of their body
         self._taken: Counter[str] = Counter()
         roots = [part for statement in walk(program.body) for part in parts(statement) if isinstance(part, Expr)]
         self._uses = Counter(roots + [arg for expr in postorder(roots) for arg in expr.args])
@@ -55,12 +67,12 @@ class _Printer:
             f"kernel {program.name}({words}):" + f" {program.options} {program.instances_per_block}" * self._exact
         )
         self._body(program.body)
-        return "\n".join(self._lines) + "\n"
+        return "\n".join(self.lines) + "\n"
 
     def _line(self, text: str, statement: Statement | None = None) -> None:
         if statement and statement.site.frames and not self._exact:
             text += f"  # {statement.site.instruction} line {statement.site.frames[-1].line}".replace("#  ", "# ")
-        self._lines.append(self._indent + text)
+        self.lines.append(self._indent + text)
 
     def _name(self, thing: Any, stem: str) -> str:
         if thing not in self._names:
@@ -70,16 +82,15 @@ class _Printer:
 
     def _body(self, body: Body) -> None:
         outer, self._indent = self._indent, self._indent + "    "
-        known = set(self._names)
+        known = len(self._temporaries)
         for statement in body:
             self._statement(statement)
-        for thing in set(self._names) - known:
-            if isinstance(thing, Expr) and not isinstance(thing, Var):
-                del self._names[thing]
+        while len(self._temporaries) > known:
+            del self._names[self._temporaries.pop()]
         self._indent = outer
 
     def _statement(self, statement: Statement) -> None:
-        show = self._value
+        show = self.value
         if isinstance(statement, Assign):
             if statement.pairs or self._exact:
                 columns = [", ".join(show(pair[side]) for pair in statement.pairs) for side in (0, 1)]
@@ -100,44 +111,47 @@ class _Printer:
                 self._body(body)
         elif isinstance(statement, Check) and not self._exact:
             self._line(f"check {show(statement.condition)} else {statement.id}", statement)
-        elif isinstance(statement, Fused):
-            self._fused(statement)
+        elif isinstance(statement, Nest):
+            if statement.probe:
+                self._line("probe:")
+                self._body(statement.probe)
+            self._line(f"nest if {show(statement.guard)}:")
+            self._body(statement.body)
+            self._line("else:  # staged")
+            self._body(statement.staged)
+        elif isinstance(statement, Stage):
+            self._stage(statement)
         else:
             fields = statement.__dataclass_fields__.values()  # type: ignore[attr-defined]
             arguments = ", ".join(
                 f"{field.name}={show(value)}"
                 for field in fields
-                if (value := getattr(statement, field.name)) is not field.default
+                if (value := getattr(statement, field.name)) is not field.default and not isinstance(value, list)
             )
             result = f"{show(statement.result)} = " if statement.result is not None else ""
             self._line(f"{result}{type(statement).__name__.lower()}({arguments})", statement)
+            for body in statement.bodies:
+                self._body(body)
 
-    def _fused(self, fused: Fused) -> None:
-        show = self._value
-        self._line(f"if {show(fused.guard)}:")
+    def _stage(self, stage: Stage) -> None:
+        show = self.value
+        self._line(f"for lane in range({show(stage.shape[0])}):")
         self._indent += "    "
-        deferral = "" if fused.defers is False else f", put off if {show(fused.defers)}"
-        once = "" if fused.lasts is False else f", once if {show(fused.lasts)}"
-        merged = f", joined to the last if {show(fused.merge.guard)}" if fused.merge else ""
-        self._line(f"fused loop over {show(fused.count)} lanes{deferral}{once}{merged}:")
-        self._indent += "    "
-        for index, access in enumerate(fused.loads):
+        for index, access in enumerate(stage.sources):
             self._line(f"src{index} = {show(access)}")
-        for access, value in fused.stores:
+        for access, value in zip(stage.dsts, stage.values, strict=True):
             self._line(f"{show(access)} = {show(value)}")
-        for op, result, value in fused.reductions:
+        for (op, value), result in zip(stage.reductions, stage.results, strict=True):
             self._line(f"{show(result)} = {op}({show(value)})")
-        self._indent = self._indent[:-8]
-        self._line("else:  # staged")
-        self._body(fused.staged)
+        self._indent = self._indent[:-4]
 
-    def _value(self, value: Any) -> str:
+    def value(self, value: Any) -> str:
         if isinstance(value, Expr):
             return self._expr(value)
         if isinstance(value, Access):
-            layout = f", strides={self._value(value.strides)}" * bool(value.strides)
-            layout += f", {value.group} every {self._value(value.group_stride)}" if value.group else ""
-            return f"{value.dtype}[{self._value(value.span)}{layout}]"
+            layout = f", strides={self.value(value.strides)}" * bool(value.strides)
+            layout += f", {value.group} every {self.value(value.group_stride)}" if value.group else ""
+            return f"{value.dtype}[{self.value(value.span)}{layout}]"
         if isinstance(value, Span):
             return self._span(value)
         if isinstance(value, Space):
@@ -145,19 +159,20 @@ class _Printer:
         if isinstance(value, Label):
             return self._name(value, "block")
         if isinstance(value, tuple):
-            return f"({', '.join(map(self._value, value))})"
+            return f"({', '.join(map(self.value, value))})"
         if isinstance(value, frozenset):
-            return f"{{{', '.join(map(self._value, sorted(value, key=_stable_order)))}}}"
+            return f"{{{', '.join(map(self.value, sorted(value, key=_stable_order)))}}}"
         return value.name if isinstance(value, enum.Enum) else repr(value)
 
     def _span(self, span: Span) -> str:
         if self._exact:
-            return self._value(tuple(span))
+            return self.value(tuple(span))
         if span.space is not GM:
-            return f"{self._value(span.space)} {self._value(span.address)}"
+            moved = f" + {self._expr(span.displacement)}" if isinstance(span.displacement, Expr) else ""
+            return f"{self.value(span.space)} {self.value(span.address)}{moved}"
         names = self._program.names
         array = f"argument {self._expr(span.argument)}" if isinstance(span.argument, Expr) else names[span.argument]
-        return f"GM {array} + {self._value(span.address)}"
+        return f"GM {array} + {self.value(span.address)}"
 
     def _expr(self, root: Expr) -> str:
         texts: dict[Expr, str] = {}
@@ -170,6 +185,7 @@ class _Printer:
             text = self._node(expr, [self._names.get(arg) or texts[arg] for arg in expr.args])
             if expr.args and (len(text) > _LONGEST_INLINE or (self._uses[expr] > 1 and len(text) > 24)):
                 self._line(f"{self._name(expr, 't')} = {text}")
+                self._temporaries.append(expr)
             texts[expr] = text
         return self._names.get(root) or texts[root]
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
-from .dtypes import uint64
-from .expr import Expr, Scalar, Var, postorder
+from .dtypes import int64, uint64
+from .expr import Expr, Scalar, Var, node, postorder
 from .memory import GM
 from .signature import Options
 from .statements import Assign, Body, If, Leave, Loop, Primitive, Signal, Statement, Store, Wait, parts, walk
@@ -33,7 +34,15 @@ class Program:
     def statements(self) -> list[Statement]:
         return list(walk(self.body))
 
-    @property
+    @functools.cached_property
+    def word_numbers(self) -> dict[Expr, int]:
+        return {word: number for number, word in enumerate(self.words)}
+
+    def word(self, number: Scalar) -> Expr:
+        """An int64 argument word, whose number may be known only at run time."""
+        return node("word", int64, (number,)) if isinstance(number, Expr) else self.words[number]
+
+    @functools.cached_property
     def fixed(self) -> set[Expr]:
         """The variables that are the same throughout a launch."""
         return {*self.words, self.block_count}
@@ -72,12 +81,12 @@ class Program:
             expr.args and _takes_bits(expr) and any(arg is variable for arg in expr.args) for expr in used
         )
 
-    @property
+    @functools.cached_property
     def waits(self) -> bool:
         """Whether blocks may wait for each other, and so must all be alive at once."""
         return any(isinstance(statement, Wait | Signal) for statement in walk(self.body))
 
-    @property
+    @functools.cached_property
     def written(self) -> set[int]:
         """The first words of the arrays that may be written."""
         targets = []

@@ -48,6 +48,7 @@ class Options(NamedTuple):
     exact_addresses: bool = False  # queues go round their buffers as on the device, which the simulator must see
     cube_only: bool = False  # the body runs on cube cores
     task_ratio: int = 0  # 1 or 2 vector cores beside each cube core, even with no Matmul; with 0 a Matmul makes it 2
+    timed: bool = False  # the code measures each nest and each staged instruction
 
 
 def words(signature: Signature, prefix: str = "") -> Iterator[str]:

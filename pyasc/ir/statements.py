@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import Frame
@@ -37,6 +37,10 @@ class Statement:
     def bodies(self) -> tuple[list[Statement], ...]:
         return ()
 
+    @property
+    def defines(self) -> tuple[Var, ...]:
+        return () if self.result is None else (self.result,)
+
 
 Body = list[Statement]
 S = TypeVar("S", bound=Statement)
@@ -62,10 +66,14 @@ def walk(body: Body) -> Iterator[Statement]:
             yield from walk(inner)
 
 
+def fields_of(statement: Statement) -> Collection[str]:
+    return statement.__dataclass_fields__  # type: ignore[attr-defined, no-any-return]
+
+
 def parts(value: Any) -> Iterator[Any]:
     """Everything that a statement refers to, nested tuples flattened, without the statements inside it."""
     if isinstance(value, Statement):
-        for name in value.__dataclass_fields__:  # type: ignore[attr-defined]
+        for name in fields_of(value):
             yield from parts(getattr(value, name))
     elif isinstance(value, tuple):
         for item in value:
@@ -87,6 +95,10 @@ class Assign(Statement):
 
     pairs: tuple[tuple[Var, Scalar], ...]
 
+    @property
+    def defines(self) -> tuple[Var, ...]:
+        return tuple(variable for variable, _ in self.pairs)
+
 
 @dataclass(eq=False)
 class If(Statement):
@@ -99,7 +111,9 @@ class If(Statement):
         return self.then, self.otherwise
 
 
-class _Nest(Statement):
+class Enclosing(Statement):
+    """A statement with one body."""
+
     body: Body
 
     @property
@@ -108,7 +122,7 @@ class _Nest(Statement):
 
 
 @dataclass(eq=False)
-class Block(_Nest):
+class Block(Enclosing):
     """Runs its body once. `Leave` jumps to its end."""
 
     label: Label
@@ -121,12 +135,16 @@ class Leave(Statement):
 
 
 @dataclass(eq=False)
-class Loop(_Nest):
+class Loop(Enclosing):
     """Repeats its body, with `index` counting from 0: `trips` times, or with None until it is left."""
 
     index: Var
     trips: Scalar | None
     body: Body
+
+    @property
+    def defines(self) -> tuple[Var, ...]:
+        return (self.index,)
 
 
 # Scalars
@@ -329,60 +347,21 @@ class Dump(Primitive):
         return [Operand(self.src, self.shape, False)]
 
 
-class Merge(NamedTuple):
-    """How a fused loop joins its tiles into a run, which it computes by the next `Flush` or the thread's last block."""
-
-    room: Scalar  # the most lanes of a run that starts with this tile
-    size: Expr  # which decides the tile's count
-    guard: Scalar  # what is left to test of a tile that continues the run, with the size that passed last
-    scalars: tuple[Var, ...]  # which must not change within a run
+def defined_in(body: Body) -> set[Expr]:
+    """The variables that the statements set."""
+    return {variable for statement in walk(body) for variable in statement.defines}
 
 
-@dataclass(eq=False)
-class Fused(Statement):
-    """One loop of `count` lanes when the guard holds, and otherwise the `staged` statements that it stands for.
-
-    The guard covers every check of those, and says that the loads and stores do not disturb each other.
-    """
-
-    guard: Scalar
-    count: Scalar
-    loads: tuple[Access, ...]
-    stores: tuple[tuple[Access, Expr], ...]
-    reductions: tuple[tuple[str, Var, Expr], ...]
-    staged: Body = field(default_factory=list)
-    upcoming: tuple[Access, ...] = ()  # worth prefetching meanwhile, lane for lane, if the launch exceeds the cache
-    next_row: tuple[Access, ...] = ()  # likewise in any launch, and into the nearest cache
-    defers: Scalar = False  # whether a loop that only copies into UB may put that off
-    lasts: Scalar = False  # whether what the loop stores stays right for as long as this thread runs blocks
-    pending: tuple[bool, ...] = ()  # for each load and store, whether such a copy may be outstanding
-    merge: Merge | None = None
-
-    @property
-    def accesses(self) -> tuple[Access, ...]:
-        """The loads, then the stores."""
-        return *self.loads, *[dst for dst, _ in self.stores]
-
-    @property
-    def bodies(self) -> tuple[Body, ...]:
-        return (self.staged,)
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A statement or a field with `change` applied to each of its `parts`."""
+    if isinstance(value, Statement):
+        return altered(value, **{name: mapped(getattr(value, name), change) for name in fields_of(value)})
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [mapped(item, change) for item in value])
+    return [mapped(statement, change) for statement in value] if isinstance(value, list) else change(value)
 
 
-@dataclass(eq=False)
-class Settle(Statement):
-    """Makes the copies into the span's buffer that were put off, unless its contents are about to be `overwritten`."""
-
-    span: Span
-    overwritten: bool = False
-
-
-@dataclass(eq=False)
-class Flush(Statement):
-    """Computes the run of tiles that merged loops have gathered."""
-
-
-@dataclass(eq=False)
-class Skip(Statement):
-    """Ends a block. The following ones may be skipped, if they only lengthened the run when `key` was last the same."""
-
-    key: tuple[Scalar, ...]
+def substituted(body: Body, replacements: Mapping[Expr, Scalar]) -> Body:
+    """With some nodes of all its expressions replaced."""
+    substitute = ops.substitution(replacements)
+    return mapped(body, lambda part: substitute(part) if isinstance(part, Expr) else part)  # type: ignore[no-any-return]

@@ -6,6 +6,7 @@ from . import ops
 from .dtypes import bool_, int64
 from .expr import Expr, Var, postorder
 from .memory import GM
+from .nests import Nest, Stage
 from .program import Program
 from .statements import (
     Assign,
@@ -14,7 +15,6 @@ from .statements import (
     Check,
     Copy,
     Dump,
-    Fused,
     If,
     Label,
     Leave,
@@ -37,16 +37,15 @@ def verify(program: Program) -> None:
 
 def _verify(body: Body, defined: set[Expr], labels: list[Label]) -> None:
     for statement in body:
-        if isinstance(statement, Assign):
-            defined.update(variable for variable, _ in statement.pairs)
-        elif isinstance(statement, Loop):
-            defined.add(statement.index)
+        if isinstance(statement, Assign | Stage | Loop):
+            defined.update(statement.defines)
+        if isinstance(statement, Loop):
             # What only a later iteration sets has no assignment before the loop.
             defined.update(
                 variable for last in statement.body[-1:] if isinstance(last, Assign) for variable, _ in last.pairs
             )
-        elif isinstance(statement, Fused):
-            defined.update(result for _, result, _ in statement.reductions)
+        elif isinstance(statement, Nest):
+            _verify(statement.probe, defined, labels)
         if problem := _problem(statement, defined, labels):
             raise InvalidProgram(f"{type(statement).__name__} from {statement.site}: {problem}")
         if statement.result is not None:
@@ -59,7 +58,7 @@ def _problem(statement: Statement, defined: set[Expr], labels: list[Label]) -> s
     for expr in postorder(parts(statement), defined):
         if isinstance(expr, Var):
             return f"{expr.attr} is used before it is set"
-        if expr.lanes and not isinstance(statement, Primitive | Fused):
+        if expr.lanes and not isinstance(statement, Primitive):
             return "lanes outside a vector primitive"
         if not expr.lanes:
             defined.add(expr)

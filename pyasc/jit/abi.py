@@ -9,20 +9,21 @@ from __future__ import annotations
 from enum import IntEnum
 
 from ..ir.memory import GM, SHARED, UB, Space
+from ..ir.nests import SPILLS
 from ..ir.program import Program
-from ..ir.statements import Assign, parts
+from ..ir.statements import defined_in, parts
 
 ENTRY = "pyasc_block"
+TIMES = "pyasc_times"  # of a timed kernel: for each slot, two words that add up its nanoseconds and its runs
 FAULT_VALUES = 6
 SHARED_BYTES = SHARED.nbytes
-BOOKMARKS, BOOKMARK_WORDS = 8, 32
 
 
 class Core(IntEnum):
     ARGUMENTS = 0  # pointer to the argument words
     BLOCK = 1  # this instance's index, below BLOCKS * instances_per_block
     BLOCKS = 2  # the launch's block count
-    MEMORY = 3  # pointer to `memory_bytes` private bytes, 4096-aligned, of any contents after the bookmarks
+    MEMORY = 3  # pointer to `memory_bytes` private bytes, 4096-aligned, of any contents
     SHARED = 4  # pointer to SHARED_BYTES of the launch, zeroed before it; only for kernels that wait
     LIMIT = 5  # pointer to a word that loops poll: a block above its value calls POLL
     STREAMING = 6  # nonzero when the launch's arrays exceed the cache, so stores should bypass it
@@ -47,19 +48,8 @@ class Status(IntEnum):
     STUCK = 4  # was resumed, but its wait is not over
 
 
-class Bookmark(IntEnum):
-    """The words that say how far some blocks took a run of tiles. A thread's bookmarks begin as zeros, and last from
-    one launch to the next, whatever its kernel."""
-
-    LAST_BLOCK = 0
-    LANES = 1  # that the blocks after the first added
-    KERNEL = 2  # a digest of its program
-    FIRST_BLOCK = 3
-    KEY = 4  # from here on, the values of its `Skip`
-
-
 class Layout:
-    """A core's private memory: the bookmarks, each space, a mirror of them all, and a waiting block's variables.
+    """A core's private memory: the lazy copies, each space, a mirror of them all, and a waiting block's variables.
 
     Vector code may read and rewrite up to SLACK bytes past a space. The mirror holds the results of an instruction
     whose destination overlaps its sources.
@@ -68,11 +58,15 @@ class Layout:
     SLACK = 512
     # Of UB. Keep it at half a page: large arrays start near a page's start, and a load waits for a recent store that
     # has the same place in another page.
-    START = 8 * BOOKMARKS * BOOKMARK_WORDS
+    START = 2048
 
     def __init__(self, program: Program) -> None:
         statements = program.statements()
-        spaces = [UB, *(part for statement in statements for part in parts(statement) if isinstance(part, Space))]
+        spaces = [
+            UB,
+            SPILLS,
+            *(part for statement in statements for part in parts(statement) if isinstance(part, Space)),
+        ]
         self.offsets: dict[Space, int] = {}
         self.mirror = self.START
         for space in dict.fromkeys(spaces):
@@ -80,5 +74,5 @@ class Layout:
                 self.offsets[space] = self.mirror
                 self.mirror += -(-space.nbytes // 64) * 64 + self.SLACK
         self.frame = 2 * self.mirror
-        variables = sum(len(statement.pairs) if isinstance(statement, Assign) else 2 for statement in statements)
-        self.nbytes = self.frame + (8 * variables if program.waits else 0)
+        self.saved = defined_in(program.body) if program.waits else set()
+        self.nbytes = self.frame + 8 * len(self.saved)

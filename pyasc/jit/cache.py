@@ -18,6 +18,7 @@ from typing import Literal, NamedTuple
 
 import llvmlite
 
+from . import locks
 from .llvm import target
 from .llvm.loader import Library
 
@@ -25,6 +26,7 @@ MAX_BYTES, MAX_ENTRIES = 256 << 20, 8192
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _SOURCES = ("platforms.py", "ir", "jit", "runtime/native")
 _OUR_FILE = re.compile(r"[0-9a-f]{64}\.(o|\d+\.tmp)")
+_IMPORTS = {locks.SYMBOL: locks.ADDRESS}
 _CHECKSUM_BYTES = 32
 
 # Held while tracing, compiling and linking, and across a fork: a child must not inherit LLVM in mid-use.
@@ -88,9 +90,9 @@ def load(key: str, compile_: Callable[[], bytes], exports: Iterable[str], offere
         code = offered or export_entry(key)
         if code is not None:
             with contextlib.suppress(RuntimeError):
-                return Loaded(Library(code, exports), code, "cache")
+                return Loaded(Library(code, exports, _IMPORTS), code, "cache")
         code = compile_()
-        library = Library(code, exports)
+        library = Library(code, exports, _IMPORTS)
         # The compiler is imported late. If it was edited meanwhile, this is not the code that the key stands for.
         if _read_sources() == _source_digest():
             _store(key, code)

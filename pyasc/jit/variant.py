@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -73,3 +74,13 @@ class Variant:
     @room_to_recurse()
     def explain(self) -> str:
         return self._optimized.explanation()
+
+    @property
+    def exports(self) -> list[str]:
+        return [abi.ENTRY, *[abi.TIMES] * self.program.options.timed]
+
+    @room_to_recurse()
+    def hotspots(self, counters: int) -> str:
+        """From the counters at this address."""
+        clocks = self._optimized.clocks
+        return clocks.text(self.program.name, (ctypes.c_int64 * (2 * clocks.slots)).from_address(counters)[:])

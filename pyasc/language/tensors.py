@@ -71,10 +71,14 @@ def element_at(values: Sequence[Scalar], index: Any, what: str, count: Scalar | 
     """One of the first `count` scalars, by an index that may be a run-time value."""
     index, count = checks.integer(index, what), len(values) if count is None else count
     require(ops.within(index, 0, count - 1), "index-out-of-range", f"there is no {what} {{}} among {{}}", index, count)
-    found = values[-1]
-    for place, value in enumerate(values[:-1]):
-        found = ops.select(index == place, value, found)
-    return found
+
+    def among(first: int, stop: int) -> Scalar:
+        middle = (first + stop) // 2
+        if middle == first or ops.is_plain(is_below := index < middle):
+            return values[first] if middle == first else among(first, middle) if is_below else among(middle, stop)
+        return ops.select(is_below, among(first, middle), among(middle, stop))
+
+    return among(0, len(values))
 
 
 class ShapeInfo(Mutable):

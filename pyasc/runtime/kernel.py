@@ -112,9 +112,25 @@ class Kernel:
             return self._trace(self._bind(args, kwargs)).inspect(stage, target.host())
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
-        """Says by source line what is fused for these arguments, and why the rest is not. Nothing runs."""
+        """Says by call chain what is fused for these arguments, and why the rest is not. Nothing runs."""
         with cache.lock:
             return self._trace(self._bind(args, kwargs)).explain()
+
+    def hotspots(self, blocks: int, /, *args: Any, **kwargs: Any) -> str:
+        """Runs the kernel, and gives the CPU time of each fused loop and each staged instruction."""
+        if _simulation() is not None:
+            raise LaunchError("hotspots times compiled code: call it outside the simulator", kernel=self.__name__)
+        timed = self._copy()
+        timed.options = self.options._replace(timed=True)
+        timed[blocks](*args, **kwargs)
+        compiled = timed._compile(timed._bind(args, kwargs))
+        with cache.lock:
+            return compiled.variant.hotspots(compiled.loaded.library.address(abi.TIMES))
+
+    def _copy(self) -> Kernel:
+        copy = object.__new__(type(self))
+        copy.__setstate__(self.__getstate__())
+        return copy
 
     @property
     def _parameters(self) -> Parameters:
@@ -179,7 +195,7 @@ class Kernel:
         if key not in self._code:
             offered = self._shipped.entries.get(key) if self._shipped else None
             try:
-                loaded = cache.load(key, lambda: variant.object_code(target.host()), [abi.ENTRY], offered)
+                loaded = cache.load(key, lambda: variant.object_code(target.host()), variant.exports, offered)
             except UnresolvedSymbol as error:
                 raise CompileError(f"{error}; this is a bug in pyasc, please report it", kernel=self.__name__) from None
             self._origins[loaded.origin] += 1
@@ -243,8 +259,7 @@ class Kernel:
 
     def _copy_for(self, code: shipped.ShippedCode) -> Kernel:
         if self not in code.kernels:
-            copy = object.__new__(type(self))
-            copy.__setstate__(self.__getstate__())
+            copy = self._copy()
             copy._shipped, copy._origins, copy._launches = code, self._origins, self._launches
             code.kernels[self] = copy
         return code.kernels[self]

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from typing import Any
 
 import numpy as np
 
-from ..ir import ops
 from ..ir.dtypes import bool_, float64, int64
 from ..ir.evaluate import to_python
 from ..ir.expr import Expr, Scalar, Var
+from ..ir.nests import Nest, Once, Outlined, Stage, Unchecked
 from ..ir.program import Program
-from ..ir.statements import Assign, Block, Body, Check, Fused, If, Label, Leave, Loop, Print, Statement, parts
+from ..ir.statements import Assign, Block, Body, Check, If, Label, Leave, Loop, Print, Statement, altered, mapped, parts
 from .machine.core import Core, nodes_of
 
 
@@ -74,8 +73,15 @@ class Interpreter:
                 left = statement.label
             elif isinstance(statement, Loop):
                 left = self._loop(statement)
-            elif isinstance(statement, Fused):
-                left = self._body(statement.staged)
+            elif isinstance(statement, Nest):
+                self._body(statement.probe)
+                left = self._body(statement.body if self._number(statement.guard) else statement.staged)
+            elif isinstance(statement, Stage):
+                results = self._core.run(self._concrete(altered(statement, results=())))
+                for variable, value in zip(statement.results, results, strict=True):
+                    self._set(variable, value)
+            elif isinstance(statement, Once | Outlined | Unchecked):
+                left = self._body(statement.body)
             elif not (isinstance(statement, Check) and self._number(statement.condition)):
                 self._simple(statement)
             if left is not None:
@@ -93,17 +99,20 @@ class Interpreter:
         return None
 
     def _simple(self, statement: Statement) -> None:
-        core, concrete = self._core, copy.copy(statement)
-        for name in statement.__dataclass_fields__:  # type: ignore[attr-defined]
-            value = getattr(statement, name)
-            keeps_type = isinstance(value, Expr) and ops.dtype_of(value) not in (int64, float64, bool_)
-            setattr(concrete, name, value if keeps_type else self._concrete(value))
+        core, concrete = self._core, self._concrete(statement)
         core.scalar_blame = 0 if isinstance(statement, Print) else self._blame(statement)
         result = core.run(concrete)
         if statement.result is not None:
             self._set(statement.result, result, core.result_blame)
 
-    def _concrete(self, value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple.__new__(type(value), [self._concrete(item) for item in value])
-        return self._number(value) if isinstance(value, Expr) and not value.lanes else value
+    def _concrete(self, statement: Statement) -> Statement:
+        """With numbers for its scalars. A value that is stored keeps its type."""
+        concrete = mapped(statement, lambda part: self._number(part) if _is_scalar(part) else part)
+        for name, value in vars(statement).items():
+            if _is_scalar(value) and value.dtype not in (int64, float64, bool_):
+                setattr(concrete, name, value)
+        return concrete  # type: ignore[no-any-return]
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, Expr) and not value.lanes

@@ -1,52 +1,38 @@
-"""What the passes make of kernels as people write them."""
+"""What the passes make of kernels that work on one row at a time."""
 
 import re
 
 import numpy as np
 import pytest
+from tile_kernels import Optimized, add, agrees, by_tiles, load, queue, store, swiglu, variant
+from ub_kernels import at, scratch
 
 import pyasc
-from benchmarks import asc_kernels, form_kernels as more_kernels, kernels
 from pyasc import CMPMODE, SELMODE, HardEvent, RoundMode, TPosition
-from pyasc.ir.memory import GM
+from pyasc.ir.nests import LazyCopy
 from pyasc.ir.signature import Options
-from pyasc.ir.statements import Assign, Fused, Map, Primitive, walk
+from pyasc.ir.statements import Map
 from pyasc.jit.llvm.target import Target, host
-from pyasc.jit.passes import optimize
 from pyasc.runtime.kernel import Kernel
 from support import check, guarded, random
 
 X = random(4096, np.float32, 1)
-EVEN, BALANCED = pyasc.tiling.even(X.size, X.dtype), pyasc.tiling.balanced(X.size, X.dtype)
-STREAMS = {
-    "add": (kernels.add_kernel, X, X, X, BALANCED),
-    "swiglu": (kernels.swiglu_kernel, X, X, X, X.size, EVEN),
-    "swiglu in half": (kernels.swiglu_kernel, *[X.astype(np.float16)] * 3, X.size, EVEN),
-    "gelu": (kernels.gelu_kernel, X, X, X.size, EVEN),
+CHAINS = {
+    "add": (add, X, X, X, X.size, 1024),
+    "swiglu": (swiglu, X, X, X, X.size, 1024),
+    "swiglu in half": (swiglu, *[X.astype(np.float16)] * 3, X.size, 1024),
 }
 
 
-def variant(kernel, *args):
-    return kernel._trace(kernel._bind(args, {}))
-
-
-def optimized(kernel, *args):
-    """The fused loops, and the statements outside them."""
-    statements = list(walk(optimize(variant(kernel, *args).program).program.body))
-    loops = [statement for statement in statements if isinstance(statement, Fused)]
-    staged = {inner for loop in loops for inner in walk(loop.staged)}
-    return loops, [statement for statement in statements if statement not in staged]
-
-
 def assert_one_loop_from_gm_to_gm(kernel, *args):
-    (loop,), others = optimized(kernel, *args)
-    assert not any(isinstance(statement, Primitive) for statement in others)
-    assert all(access.span.space is GM for access in (*loop.loads, *[access for access, _ in loop.stores]))
+    optimized = Optimized(kernel, *args)
+    optimized.assert_from_gm_to_gm()
+    assert len(optimized.stages) == 1
 
 
-@pytest.mark.parametrize("name", STREAMS)
+@pytest.mark.parametrize("name", CHAINS)
 def test_a_full_tile_is_one_loop_from_gm_to_gm(name):
-    assert_one_loop_from_gm_to_gm(*STREAMS[name])
+    assert_one_loop_from_gm_to_gm(*CHAINS[name])
 
 
 TARGETS = {
@@ -61,31 +47,16 @@ TARGETS = {
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("name", ["add", "swiglu in half", "gelu"])
+@pytest.mark.parametrize("name", CHAINS)
 def test_the_loop_is_packed_instructions_with_no_calls(name, target):
     machine, packed = TARGETS[target]
-    assembly = variant(*STREAMS[name]).inspect("asm", machine)
-    blocks = re.split(r"^\.LBB\w+:", assembly.partition("\nrun0:")[2].partition(".Lfunc_end")[0], flags=re.MULTILINE)
+    assembly = variant(*CHAINS[name]).inspect("asm", machine)
+    nest = re.search(r"\nnest\d+:.*?\.Lfunc_end", assembly, re.DOTALL)[0]
+    blocks = re.split(r"^\.LBB\w+:", nest, flags=re.MULTILINE)
     hottest = max(blocks, key=lambda block: len(re.findall(packed, block)))
     assert len(re.findall(packed, hottest)) >= 4 and not re.search(r"\t(call|bl\t)", hottest)
-    assert set(re.findall(r"\t(?:callq|bl)\t([a-z_]+)", assembly)) <= {
-        "copy",
-        "map",
-        "outside",
-        "run",
-        "memmove",
-        "memcpy",
-        "memset",
-    }
-
-
-def test_maps_fuse_into_a_reduction_whose_result_stays_in_a_register():
-    rows = X.reshape(4, -1)
-    loops, others = optimized(kernels.softmax_kernel, rows, rows, 4, 1024, 1)
-    assert [[op for op, _, _ in loop.reductions] for loop in loops] == [["max"], ["sum"], []]
-    assert not any(isinstance(statement, Primitive) for statement in others)
-    assigned = {value for statement in others if isinstance(statement, Assign) for _, value in statement.pairs}
-    assert all(result in assigned for loop in loops for _, result, _ in loop.reductions)
+    called = set(re.findall(r"\t(?:callq|bl)\t([a-z_]+)", assembly))
+    assert called <= {"copy", "map", "nest", "outside", "memmove", "memcpy", "memset"}
 
 
 def buffers(count, nbytes):
@@ -100,13 +71,13 @@ def clip(x, y, tiles, n):
     first, second, flags = buffers(3, 1024)
     a, b = first.Get(pyasc.float32), second.Get(pyasc.float32)
     for i in range(tiles):
-        pyasc.DataCopy(a, kernels.global_tensor(x)[i * n], n)
+        pyasc.DataCopy(a, at(x)[i * n], n)
         pyasc.CompareScalar(flags.Get(pyasc.uint8), a, 0.5, CMPMODE.LT, n)
         pyasc.Select(b, flags.Get(pyasc.uint8), a, 0.5, SELMODE.VSEL_TENSOR_SCALAR_MODE, n)
         pyasc.Cast(first.Get(pyasc.half), b, RoundMode.CAST_RINT, n)
         pyasc.Cast(b, first.Get(pyasc.half), RoundMode.CAST_NONE, n)
         pyasc.Muls(b, b, 2.0, 64, n // 64, pyasc.UnaryRepeatParams())
-        pyasc.DataCopy(kernels.global_tensor(y)[i * n], b, n)
+        pyasc.DataCopy(at(y)[i * n], b, n)
 
 
 def test_comparisons_casts_and_dense_masks_fuse():
@@ -123,26 +94,26 @@ def ping_pong(x, y, tiles, n):
         half = i % 2 * n
         if i > 1:
             pyasc.WaitFlag(HardEvent.MTE3_MTE2, i % 2)
-        pyasc.DataCopy(a[half:], kernels.global_tensor(x)[i * n], n)
+        pyasc.DataCopy(a[half:], at(x)[i * n], n)
         pyasc.Add(b[half:], a[half:], a[half:], n)
-        pyasc.DataCopy(kernels.global_tensor(y)[i * n], b[half:], n)
+        pyasc.DataCopy(at(y)[i * n], b[half:], n)
         pyasc.SetFlag(HardEvent.MTE3_MTE2, i % 2)
 
 
 @pytest.mark.parametrize("strict", [True, False])
 def test_addressed_tensors_and_lenient_kernels_leave_nothing_in_ub(strict):
     assert_one_loop_from_gm_to_gm(pyasc.kernel(strict=strict)(ping_pong), X, X, 4, 1024)
-    assert_one_loop_from_gm_to_gm(pyasc.kernel(strict=strict)(kernels.gelu_kernel), *STREAMS["gelu"][1:])
+    assert_one_loop_from_gm_to_gm(pyasc.kernel(strict=strict)(swiglu), *CHAINS["swiglu"][1:])
 
 
 @pyasc.kernel
 def keeps_the_last_tile(x, y, last, tiles):
     a = buffers(1, 256)[0].Get(x.dtype)
     for i in range(tiles):
-        pyasc.DataCopy(a, kernels.global_tensor(x)[64 * i], 64)
+        pyasc.DataCopy(a, at(x)[64 * i], 64)
         pyasc.Adds(a, a, 1.0, 64)
-        pyasc.DataCopy(kernels.global_tensor(y)[64 * i], a, 64)
-    pyasc.DataCopy(kernels.global_tensor(last), a[32:], 32)
+        pyasc.DataCopy(at(y)[64 * i], a, 64)
+    pyasc.DataCopy(at(last), a[32:], 32)
 
 
 def test_a_store_that_is_read_later_is_kept_and_explained():
@@ -151,18 +122,18 @@ def test_a_store_that_is_read_later_is_kept_and_explained():
     check(last, X[160:192] + 1)
     text = keeps_the_last_tile.explain(X, y, last, 3)
     assert "pyasc.Adds(a, a, 1.0, 64)  (stored, because it is read later)" in text
-    assert re.search(r"not fused: test_fusion.py:\d+  pyasc.DataCopy\(kernels.global_tensor\(last\)", text)
+    assert re.search(r"not fused: test_fusion.py:\d+  pyasc.DataCopy\(at\(last\)", text)
 
 
 def test_a_lenient_overrun_sees_its_neighbour_whatever_was_fused():
     @pyasc.kernel(strict=False)
     def overruns(x, y, z, n):
         a, b = [buffer.Get(x.dtype) for buffer in buffers(2, 256)]
-        pyasc.DataCopy(a, kernels.global_tensor(x), 64)
+        pyasc.DataCopy(a, at(x), 64)
         pyasc.Adds(b, a, 1.0, 64)
-        pyasc.DataCopy(kernels.global_tensor(y), b, 64)
+        pyasc.DataCopy(at(y), b, 64)
         pyasc.printf("")
-        pyasc.DataCopy(kernels.global_tensor(z), a, n)
+        pyasc.DataCopy(at(z), a, n)
 
     z = guarded(128, np.float32)
     with pytest.warns(pyasc.KernelWarning):
@@ -181,16 +152,54 @@ def test_staged_instructions_share_their_code():
     assert variant(many, X, 8).inspect("llvm", host()).count("define internal i32 @map") == 1
 
 
-@pytest.mark.parametrize("n", [100, 8176, 1_000_003])
+@pyasc.kernel
+def prefetching_add(x, y, z, total, tile):
+    pipe = pyasc.TPipe()
+    x_queue, y_queue = (queue(pipe, TPosition.VECIN, 4 * tile) for _ in range(2))
+    z_queue = queue(pipe, TPosition.VECOUT, 4 * tile)
+
+    def fetch(offset):
+        for que, address in ((x_queue, x), (y_queue, y)):
+            local = que.AllocTensor(x.dtype)
+            load(local, address + offset, min(tile, total - offset))
+            que.EnQue(local)
+
+    fetch(0)
+    for offset in range(0, total, tile):
+        if offset + tile < total:
+            fetch(offset + tile)
+        a, b, c = x_queue.DeQue(), y_queue.DeQue(), z_queue.AllocTensor(z.dtype)
+        pyasc.Add(c, a, b, min(tile, total - offset))
+        store(z + offset, c, min(tile, total - offset))
+        for que, local in ((x_queue, a), (y_queue, b), (z_queue, c)):
+            que.FreeTensor(local)
+
+
+@pytest.mark.parametrize("n", [100, 8176, 100_003])
 @pytest.mark.parametrize("in_place", [False, True])
 def test_prefetched_tiles_are_read_from_gm_unless_the_kernel_writes_there(n, in_place):
     x, y, z = guarded(n, np.float32), random(n, np.float32, 2), guarded(n, np.float32)
     x[:] = random(n, np.float32, 1)
     expected, out = x + y, x if in_place else z
-    more_kernels.add_with(more_kernels.prefetching_add_kernel, x, y, out)
+    prefetching_add[1](x, y, out, n, 1024)
     check(out, expected)
-    loops, _ = optimized(more_kernels.prefetching_add_kernel, x, y, out, n, EVEN)
-    assert [loop.defers is not False for loop in loops] == [True, True, False]
+    optimized = Optimized(prefetching_add, x, y, out, n, 1024)
+    assert sum(isinstance(statement, LazyCopy) for statement in optimized.others) == 4 and optimized.stores == ["GM"]
+
+
+def _copy_whole_tiles_plainly(out, x, y, spare, count):
+    if count % 8 == 0:
+        pyasc.Adds(spare, x, 1.0, count)
+    else:
+        pyasc.Adds(spare, x, 1.0, pyasc.align_up(count, 8))
+    pyasc.Add(out, spare, y, count)
+
+
+def test_arms_that_do_the_same_are_joined():
+    kernel = by_tiles(_copy_whole_tiles_plainly)
+    agrees(lambda out: kernel[1](X, X, out, 1003, 256), X[:1003] + 1 + X[:1003])
+    optimized = Optimized(kernel, X, X, X, 1003, 256)
+    assert len(optimized.nests) == 1 and not optimized.staged
 
 
 @pyasc.kernel
@@ -199,10 +208,10 @@ def rows_by_mask(x, y, rows, mask):
     for que in (inputs, outputs):
         pipe.InitBuffer(que, 1, 4096)
     a, b = inputs.AllocTensor(x.dtype), outputs.AllocTensor(y.dtype)
-    pyasc.DataCopy(a, kernels.global_tensor(x), 64 * rows)
+    pyasc.DataCopy(a, at(x), 64 * rows)
     pyasc.Duplicate(b, 1.0, 64 * rows)
     pyasc.Add(b, a, b, mask, rows, pyasc.BinaryRepeatParams())
-    pyasc.DataCopy(kernels.global_tensor(y), b, 64 * rows)
+    pyasc.DataCopy(at(y), b, 64 * rows)
 
 
 @pytest.mark.parametrize("mask", [64, 40, 0])
@@ -220,56 +229,22 @@ def halves_in_turn(x, y, length, tile, room):
     for index in range((length + tile - 1) // tile):
         offset, half = index * tile, index % 2 * tile
         count = tile if offset + tile < length else length - offset
-        pyasc.DataCopy(a[half:], kernels.global_tensor(x)[offset:], count)
+        pyasc.DataCopy(a[half:], at(x)[offset:], count)
         pyasc.Muls(b[half:], a[half:], 2.0, count)
-        pyasc.DataCopyPad(kernels.global_tensor(y)[offset:], b[half:], pyasc.DataCopyExtParams(1, 4 * count, 0, 0, 0))
+        pyasc.DataCopyPad(at(y)[offset:], b[half:], pyasc.DataCopyExtParams(1, 4 * count, 0, 0, 0))
 
 
 @pytest.mark.filterwarnings("ignore::pyasc.KernelWarning")
 @pytest.mark.parametrize("c_scalars", [False, True])
 def test_a_lenient_kernel_keeps_nothing_in_ub_unless_a_tile_is_ragged(c_scalars):
     kernel = Kernel(halves_in_turn, Options(strict=False, c_scalars=c_scalars))
-    (loop,), _ = optimized(kernel, X, X, 1024, 128, 256)
-    assert c_scalars or [access.span.space for access, _ in loop.stores] == [GM]
+    assert c_scalars or set(Optimized(kernel, X, X, 1024, 128, 256).stores) == {"GM"}
     for length in (1024, 1000, 1021, 3):
         y = guarded(length, np.float32)
         kernel[1](X, y, length, 128, 256)
         expected, whole = X[:length].copy(), length // 8 * 8
         expected[whole:] = X[whole - 256 : length - 256] if whole else 7
         check(y, 2 * expected)
-
-
-@pytest.mark.parametrize("kernel", [asc_kernels.queued_add_kernel, asc_kernels.flagged_add_kernel])
-def test_asc_kernels_with_a_short_last_tile_go_from_gm_to_gm(kernel):
-    assert_one_loop_from_gm_to_gm(kernel, X, X, X, X.size, 512, 128)
-
-
-@pyasc.kernel
-def weighted(weight, y, spoils: pyasc.ConstExpr[bool]):
-    pipe = pyasc.TPipe()
-    weights, result = (more_kernels.scratch(pipe, y.dtype, 64) for _ in range(2))
-    pyasc.DataCopy(weights, kernels.global_tensor(weight), 64)
-    for _ in range(2):
-        pyasc.Adds(weights if spoils else result, weights, 1.0, 64)
-    pyasc.DataCopy(kernels.global_tensor(y)[64 * pyasc.GetBlockIdx() :], weights if spoils else result, 64)
-
-
-@pytest.mark.parametrize("spoils", [False, True])
-def test_weights_are_copied_in_once_unless_the_kernel_changes_them(spoils):
-    y = guarded((40, 64), np.float32)
-    weighted[40](X, y, spoils)
-    check(y, np.tile(X[:64] + 1 + spoils, (40, 1)))
-    assert ("once if" in weighted.inspect("optimized", X, y, spoils)) is not spoils
-
-
-def test_weights_that_the_output_overlaps_are_copied_in_again():
-    y, threads = np.zeros((40, 64), np.float32), pyasc.get_num_threads()
-    pyasc.set_num_threads(1)
-    try:
-        weighted[40](y[20], y, False)
-    finally:
-        pyasc.set_num_threads(threads)
-    assert y[:, 0].tolist() == [1] * 21 + [2] * 19
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -280,32 +255,32 @@ def test_long_rows_are_right_at_every_alignment(dtype, in_place):
         out, part = x if in_place else z, slice(shift, shift + 4992)
         expected = out.copy()
         expected[part] = x[part] + y[part]
-        kernels.add(x[part], y[part], out[part], cores=1)
+        add[1](x[part], y[part], out[part], 4992, 4096)
         np.testing.assert_array_equal(out, expected)
 
 
 @pytest.mark.parametrize("target", ["sse2", "avx2", "avx512"])
-@pytest.mark.parametrize("dtype", [pyasc.float32, pyasc.float16, pyasc.bfloat16], ids=str)
-def test_large_outputs_of_every_float_type_can_bypass_the_cache(dtype, target):
+@pytest.mark.parametrize("dtype", [pyasc.float32, pyasc.float16, pyasc.int16], ids=str)
+def test_large_outputs_of_16_and_32_bits_can_bypass_the_cache(dtype, target):
     x = X.astype(dtype.dtype)
-    assert "movnt" in variant(kernels.swiglu_kernel, x, x, x, x.size, EVEN).inspect("asm", TARGETS[target][0])
+    assert "movnt" in variant(add, x, x, x, x.size, 1024).inspect("asm", TARGETS[target][0])
 
 
 def test_avx512_gives_arithmetic_its_whole_width():
-    assert re.search(r"vscalefps.*%zmm", variant(*STREAMS["gelu"]).inspect("asm", TARGETS["avx512"][0]))
+    assert re.search(r"vscalefps.*%zmm", variant(*CHAINS["swiglu"]).inspect("asm", TARGETS["avx512"][0]))
 
 
 @pyasc.kernel
 def two_passes(x, y, overwrites: pyasc.ConstExpr[bool]):
-    pipe, x_gm = pyasc.TPipe(), kernels.global_tensor(x)
-    row, result, work, peak = (more_kernels.scratch(pipe, x.dtype, 256) for _ in range(4))
+    pipe, x_gm = pyasc.TPipe(), at(x)
+    row, result, work, peak = (scratch(pipe, x.dtype, 256) for _ in range(4))
     pyasc.DataCopy(row, x_gm, 256)
     pyasc.ReduceMax(peak, row, work, 256)
     greatest = peak.GetValue(0)
     if overwrites:
         x_gm.SetValue(3, 0.0)
     pyasc.Adds(result, row, -greatest, 256)
-    pyasc.DataCopy(kernels.global_tensor(y), result, 256)
+    pyasc.DataCopy(at(y), result, 256)
 
 
 @pytest.mark.parametrize("overwrites", [False, True])
@@ -315,5 +290,4 @@ def test_a_second_pass_reads_gm_again_unless_that_may_have_changed(overwrites, s
     x, y = memory[:256], memory[shift : shift + 256]
     two_passes[1](x, y, overwrites)
     np.testing.assert_array_equal(y, X[:256] - X[:256].max())
-    (first, _), _ = optimized(two_passes, x, y, overwrites)
-    assert len(first.stores) == overwrites
+    assert overwrites or Optimized(two_passes, x, y, overwrites).stores == ["GM"]

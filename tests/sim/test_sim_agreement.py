@@ -8,7 +8,7 @@ from checking import no_findings
 
 import pyasc
 from benchmarks import kernels
-from pyasc.ir.statements import Fused
+from pyasc.ir.nests import Nest
 from pyasc.jit.passes import optimize
 from pyasc.language import builder
 from pyasc.sim.session import Simulation
@@ -31,7 +31,7 @@ class Optimizing(Simulation):
 
     def launch(self, function, signature, options, blocks, words, trace):
         program = optimize(trace()).program
-        self.fused += sum(isinstance(statement, Fused) for statement in program.statements())
+        self.fused += sum(isinstance(statement, Nest) for statement in program.statements())
         super().launch(function, signature, options, blocks, words, lambda: program)
 
 

@@ -9,7 +9,7 @@ from ...ir.program import Program
 from ..abi import Layout
 from ..llvm.builder import Module
 from ..llvm.target import Target
-from . import copies, maps, products, scans, sorts, transposes  # noqa: F401
+from . import copies, maps, products, sorts, transposes  # noqa: F401
 from .block import BlockWriter
 from .context import Unit
 

@@ -14,8 +14,8 @@ from ...platforms import REPEAT_BYTES
 from ..llvm.builder import F32, I32, Value, mangle, split, vector
 from . import instructions
 from .context import Context
+from .cursors import Lanes
 from .legalize import legalize
-from .streams import Lanes
 
 _INFINITY = 0x7F800000
 
@@ -55,7 +55,7 @@ class Accumulator(ABC):
         assert lanes.mask is not None
         return self.fn.select(lanes.mask, value, instructions.constant(self.fn, self.identity, self.width))
 
-    def _combine(self, a: Value, b: Value) -> Value:
+    def combine(self, a: Value, b: Value) -> Value:
         leaves = [ops.operand(index, self.dtype) for index in range(2)]
         (root,) = legalize([REDUCTIONS[self.op].combine(*leaves)], self.context.unit.target, lanes=True)
         values = dict(zip(leaves, (a, b), strict=True))
@@ -68,14 +68,18 @@ class Accumulator(ABC):
         return values[root]
 
     def _tree(self, vectors: Sequence[Value]) -> Value:
-        """Combines adjacent lanes until one is left. Each vector keeps a list of which nodes it holds, so that
-        shuffles can stay within 128-bit halves, where they are cheap."""
+        return self.fn.extract(self.trees(vectors, 1), 0)
+
+    def trees(self, vectors: Sequence[Value], count: int) -> Value:
+        """Combines adjacent lanes until `count` are left. Each vector keeps a list of which nodes it holds,
+        so that shuffles can stay within 128-bit halves, where they are cheap."""
         level = [
             (value, list(range(place * self.width, (place + 1) * self.width))) for place, value in enumerate(vectors)
         ]
-        while len(level[0][1]) > 1:
+        while len(level) * len(level[0][1]) > count:
             level = [self._halve(level[place : place + 2]) for place in range(0, len(level), 2)]
-        return self.fn.extract(level[0][0], 0)
+        value, nodes = level[0]
+        return self.fn.shuffle(value, None, [nodes.index(node) for node in range(count)])
 
     def _halve(self, pair: Sequence[tuple[Value, list[int]]]) -> tuple[Value, list[int]]:
         nodes, width = [node for _, held in pair for node in held], len(pair[0][1])
@@ -86,7 +90,7 @@ class Accumulator(ABC):
         rights = [nodes.index(nodes[place] + 1) for place in lefts]
         a, b = pair[0][0], pair[1][0] if len(pair) > 1 else None
         return (
-            self._combine(self.fn.shuffle(a, b, lefts), self.fn.shuffle(a, b, rights)),
+            self.combine(self.fn.shuffle(a, b, lefts), self.fn.shuffle(a, b, rights)),
             [nodes[place] // 2 for place in lefts],
         )
 
@@ -105,7 +109,7 @@ class Ordered(Accumulator):
     def add(self, vectors: Sequence[Value]) -> None:
         count = self.step // self.width
         for first in range(0, len(vectors), count):
-            self._total.set(self._combine(self._total.get(), self._tree(vectors[first : first + count])))
+            self._total.set(self.combine(self._total.get(), self._tree(vectors[first : first + count])))
 
     def begin_tail(self) -> None:
         self.fn.store(instructions.constant(self.fn, self.identity, self.step), self._last_repeat)
@@ -137,7 +141,7 @@ class LaneWise(Ordered):
 
     def add(self, vectors: Sequence[Value]) -> None:
         for total, value in zip(itertools.cycle(self._totals), vectors):
-            total.set(self._combine(total.get(), value))
+            total.set(self.combine(total.get(), value))
 
     def result(self) -> Value:
         return self._tree([total.get() for total in self._totals])
@@ -149,7 +153,7 @@ class Unordered(Accumulator):
 
     def add(self, vectors: Sequence[Value]) -> None:
         for value in vectors:
-            self._best.set(self._combine(self._best.get(), value))
+            self._best.set(self.combine(self._best.get(), value))
 
     def result(self) -> Value:
         return self._tree([self._best.get()])

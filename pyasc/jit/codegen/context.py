@@ -72,6 +72,9 @@ class Context:
             self.variables[variable] = Variable(self.fn, instructions.type_of(variable.dtype))
         return self.variables[variable]
 
+    def _read(self, variable: Expr) -> Value:
+        return self.variable(variable).get()
+
     def scalar(self, value: Scalar) -> Value:
         """Computes whatever part of the value is not at hand already."""
         root = ops.lift(value)
@@ -79,7 +82,11 @@ class Context:
             if expr.op == "const":
                 self._values[expr] = instructions.constant(self.fn, expr)
             elif isinstance(expr, Var):
-                self._values[expr] = self._fixed[expr] if expr in self._fixed else self.variable(expr).get()
+                self._values[expr] = self._fixed[expr] if expr in self._fixed else self._read(expr)
+            elif expr.op == "word":
+                self._values[expr] = self.fn.load(
+                    I64, self.field(Core.ARGUMENTS, PTR) + self._values[expr.args[0]] * 8, 8
+                )
             elif (legal := legalize_node(expr, expr.args, self.unit.target)) is not expr:
                 self._values[expr] = self.scalar(legal)
             else:
@@ -125,9 +132,9 @@ class Context:
         """The pointer that the span's address counts from."""
         if span.space is GM:
             return self.fn.load(PTR, self.field(Core.ARGUMENTS, PTR) + self.scalar(8 * span.argument), 8)
-        return (
-            self.field(Core.SHARED, PTR) if span.space is SHARED else self.memory + self.unit.layout.offsets[span.space]
-        )
+        if span.space is SHARED:
+            return self.field(Core.SHARED, PTR)
+        return self.memory + self.scalar(self.unit.layout.offsets[span.space] + span.displacement)
 
     def pointer(self, span: Span) -> Value:
         return self.base(span) + self.scalar(span.address)

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from ...ir import ops
-from ...ir.expr import Var
 from ...ir.faults import OUTPUT
 from ...ir.memory import GM, Access
 from ...ir.statements import Copy, Dump
 from ...platforms import UB_BYTES
 from ..abi import Core
-from ..llvm.builder import I1, Value
+from ..llvm.builder import Value
 from . import tiles
+from .atomics import combine_row
 from .context import Context
-from .instructions import type_of
 from .staged import generates
-
-_ATOMIC_OPS = {"add": ops.add, "max": ops.maximum, "min": ops.minimum}
 
 
 def _inside(context: Context, gm: Access, offset: Value, nbytes: Value) -> tuple[Value, Value]:
@@ -37,11 +34,10 @@ def read_row(context: Context, dst: Value, src: Access, offset: Value, nbytes: V
 
 
 def _write_row(context: Context, copy: Copy, source: Value, offset: Value, nbytes: Value) -> None:
-    target, size = context.pointer(copy.dst.span) + offset, copy.dst.dtype.itemsize
+    target = context.pointer(copy.dst.span) + offset
     begin, end = _inside(context, copy.dst, offset, nbytes)
     if copy.atomic:
-        with context.fn.range(begin, end - (size - 1), size) as at:
-            _combine_atomically(context, copy, target + at, source + at)
+        combine_row(context, copy.atomic, copy.dst, copy.src, target + begin, source + begin, end - begin)
     elif context.unit.target.is_x86:
         with context.fn.if_else(context.field(Core.STREAMING).ne(0)) as otherwise:
             tiles.stream_row(context.fn, target + begin, source + begin, end - begin)
@@ -66,19 +62,6 @@ def _copy(context: Context, copy: Copy, code: Value) -> None:
         else:
             read_row(context, context.pointer(dst.span) + dst_offset, src, src_offset, nbytes)
     fn.place(done)
-
-
-def _combine_atomically(context: Context, copy: Copy, target: Value, source: Value) -> None:
-    fn, dtype = context.fn, copy.dst.dtype
-    type_, bits = type_of(dtype), f"i{dtype.bits}"
-    old, addend = Var("old", dtype), Var("addend", dtype)
-    context.define(addend, fn.load(type_, source))
-    with fn.loop() as (_, done), context.scope():
-        seen = fn.load(bits, target, dtype.itemsize, "monotonic")
-        context.define(old, fn.cast("bitcast", seen, type_))
-        new = fn.cast("bitcast", context.scalar(_ATOMIC_OPS[str(copy.atomic)](old, addend)), bits)
-        outcome = fn.op(f"{{{bits}, i1}}", f"cmpxchg weak {target}, {seen}, {new} monotonic monotonic")
-        fn.jump_if(fn.op(I1, f"extractvalue {outcome}, 1"), done, likely=True)
 
 
 @generates(Dump)

@@ -5,10 +5,12 @@ LLVM would call helper functions for the rest, which are slow and may not be lin
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from ...ir import ops
-from ...ir.dtypes import bfloat16, float16, float32, integer, uint16, uint32
+from ...ir.dtypes import HALVES, bfloat16, float16, float32, int16, integer, uint16, uint32
+from ...ir.evaluate import bits_of
 from ...ir.expr import Expr, Scalar, node, postorder
 from ...language.functions.exponential import times_power_of_two
 from ..llvm.target import Target
@@ -55,6 +57,32 @@ def _rounded(op: str, x: Expr) -> Scalar:
     return ops.select(size < magic, ops.bitcast(signed, x.dtype), x)
 
 
+def _extreme_of_halves(op: str, a: Expr, b: Expr) -> Scalar:
+    """On their bits, which takes twice the lanes at a time."""
+    infinity = bits_of(math.inf, a.dtype)
+    x, y = (ops.bitcast(value, int16) for value in (a, b))
+    low, high = (
+        ops.bitcast(pick(ops.bitcast(x, uint16), ops.bitcast(y, uint16)), int16) for pick in (ops.minimum, ops.maximum)
+    )
+    signed = ops.maximum(x, y)
+    if op == "max":  # a positive NaN wins by itself, and so does a negative one below
+        best, nan = ops.select(signed < 0, low, signed), (high ^ -(2**15)) > infinity
+    else:
+        best, nan = ops.select(high < 0, high, low), signed > infinity
+    return ops.bitcast(best | -ops.cast(nan, int16), a.dtype)
+
+
+def _on_halves(expr: Expr) -> Expr:
+    """A 16-bit maximum or minimum is built as a float32 one, which there is no need for."""
+    inner = expr.args[0] if expr.op == "cast" and expr.dtype in HALVES else expr
+    if inner is expr or inner.op not in ("min", "max"):
+        return expr
+    narrow = [ops.lift(ops.cast(arg, expr.dtype)) for arg in inner.args]
+    if any(ops.cast(half, float32) is not arg for half, arg in zip(narrow, inner.args)):
+        return expr
+    return ops.lift(_extreme_of_halves(inner.op, *narrow))
+
+
 def _replacement(expr: Expr, target: Target) -> Callable[..., Scalar] | None:
     if expr.op == "cast":
         source = expr.args[0].dtype
@@ -72,13 +100,18 @@ def _replacement(expr: Expr, target: Target) -> Callable[..., Scalar] | None:
 def legalize(roots: Sequence[Expr], target: Target, lanes: bool, given: dict[Expr, Expr] | None = None) -> list[Expr]:
     """Inlines lane functions, too. With `lanes`, scalars are left alone: they are lowered on their own."""
     done: dict[Expr, Expr] = dict(given or {})
+    simpler: dict[Expr, Scalar] = {}
+    for expr in postorder(roots, done, is_leaf=lambda expr: not expr.lanes):
+        if expr.lanes and (other := _on_halves(expr)) is not expr:
+            simpler[expr] = ops.substitute(other, simpler)
+    roots = [ops.lift(ops.substitute(root, simpler)) for root in roots] if simpler else roots
     for expr in postorder(roots, done, is_leaf=lambda expr: lanes and not expr.lanes):
         done[expr] = expr if lanes and not expr.lanes else legalize_node(expr, [done[arg] for arg in expr.args], target)
     return [done[root] for root in roots]
 
 
 def legalize_node(expr: Expr, args: Sequence[Expr], target: Target) -> Expr:
-    if expr.attr is times_power_of_two and target.has("avx512f"):
+    if expr.attr is times_power_of_two and args[0].lanes and target.has("avx512f"):
         return node("scale", float32, tuple(args[:2]))
     if expr.op == "cast" and expr.dtype is bfloat16 and args[0].lanes and target.has("avx512bf16"):
         return node("narrow", bfloat16, tuple(args))

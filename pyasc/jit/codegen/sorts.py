@@ -7,10 +7,10 @@ import math
 from ...ir.dtypes import DType
 from ...ir.evaluate import bits_of
 from ...ir.reordering import Compress, Sort
-from ..llvm.builder import I1, I32, I64, Function, Value, Variable, split, vector
+from ..llvm.builder import I1, I32, I64, Function, Operand, Value, Variable, split, vector
 from .context import Context
+from .cursors import Cursor
 from .staged import generates
-from .streams import Stream
 
 _GROUP, _RECORD = 32, 8
 _NAN_KEY, _NO_KEY = 2**31 - 1, -(2**31) + 1
@@ -24,27 +24,35 @@ def _keys(fn: Function, records: Value, score: DType) -> Value:
     return fn.select(magnitude > bits_of(math.inf, score), _NAN_KEY, ordinary)
 
 
-def _sort_group(fn: Function, dst: Value, src: Value, count: Value, score: DType) -> None:
+def _sort_group(fn: Function, dst: Value, src: Value, count: Value, score: DType, width: int) -> None:
     """A record's place is the number of records that come before it, which needs no branches."""
     records, keys_at, places_at = (fn.alloca(vector(type_, _GROUP + 1), align=64) for type_ in (I64, I32, I32))
-    fn.move(records, src, count * _RECORD)
-    lanes = fn.constants(I32, range(_GROUP))
-    exists = lanes < fn.splat(fn.cast("trunc", count, I32), _GROUP)
-    keys = fn.select(exists, _keys(fn, fn.load(vector(I64, _GROUP), records), score), _NO_KEY)
-    ascents = keys < fn.shuffle(keys, None, [*range(1, _GROUP), _GROUP - 1])
-    with fn.if_else(fn.cast("bitcast", ascents, f"i{_GROUP}").eq(0)) as otherwise:
-        fn.move(dst, records, count * _RECORD)
+    fn.store(loaded := fn.load(vector(I64, _GROUP), src), records)  # local memory has the slack
+    exists = fn.constants(I32, range(_GROUP)) < fn.splat(fn.cast("trunc", count, I32), _GROUP)
+    keys = fn.select(exists, _keys(fn, loaded, score), _NO_KEY)
+    fn.store(keys, keys_at)
+    parts = [fn.shuffle(keys, None, range(first, first + width)) for first in range(0, _GROUP, width)]
+    places = [fn.variable(0, part.type) for part in parts]
+    for own, first in enumerate(range(0, _GROUP, width)):
+        with fn.range(0, fn.minimum(count - first, width)) as lane:
+            other = fn.splat(fn.load(I32, keys_at + 4 * (first + lane)), width)
+            is_later = fn.constants(I32, range(width)) > fn.splat(fn.cast("trunc", lane, I32), width)
+            for number, (part, place) in enumerate(zip(parts, places, strict=True)):
+                loses_ties = fn.cast("sext", is_later, part.type) if number == own else -int(number > own)
+                place.set(place.get() - fn.cast("sext", other > part + loses_ties, part.type))
+    for number, place in enumerate(places):
+        fn.store(place.get(), places_at + 4 * width * number)
+
+    def move(lane: Operand) -> None:
+        place = fn.cast("zext", fn.load(I32, places_at + 4 * lane), I64)
+        fn.store(fn.load(I64, records + _RECORD * lane), dst + _RECORD * place)
+
+    with fn.if_else(count.eq(_GROUP), likely=True) as otherwise:
+        for known in range(_GROUP):
+            move(known)
         otherwise()
-        fn.store(keys, keys_at)
-        places = fn.variable(0, keys.type)
-        with fn.range(0, count) as other:
-            loses_ties = fn.cast("sext", lanes > fn.splat(fn.cast("trunc", other, I32), _GROUP), keys.type)
-            follows = fn.splat(fn.load(I32, keys_at + 4 * other), _GROUP) > keys + loses_ties
-            places.set(places.get() - fn.cast("sext", follows, keys.type))
-        fn.store(places.get(), places_at)
         with fn.range(0, count) as lane:
-            place = fn.cast("zext", fn.load(I32, places_at + 4 * lane), I64)
-            fn.store(fn.load(I64, records + _RECORD * lane), dst + _RECORD * place)
+            move(lane)
 
 
 def _merge(fn: Function, dst: Value, src: Value, begin: Value, middle: Value, end: Value, score: DType) -> None:
@@ -99,6 +107,7 @@ def _sort(context: Context, sort: Sort, code: Value) -> None:
                 src + first * _RECORD,
                 fn.minimum(count - first, _GROUP),
                 sort.score,
+                context.unit.target.vector_bytes // 4,
             )
         with fn.range(0, passes) as done:
             run = fn.value(_GROUP * _RECORD) << done
@@ -119,7 +128,7 @@ def _compress(context: Context, compress: Compress, code: Value) -> None:
     """Visits the set bits of each word. Counting to `kept` ends the row, even if dst overwrites the flags."""
     fn, dtype = context.fn, compress.src.dtype
     dst, flags = context.pointer(compress.dst.span), context.pointer(compress.flags.span)
-    src = Stream(context, compress.src, context.pointer(compress.src.span))
+    src = Cursor(context, compress.src, context.pointer(compress.src.span))
     count, kept = context.scalar(compress.shape[0]), context.scalar(compress.kept[0])
     written = fn.variable(0)
     with fn.range(0, count, 64) as first:

@@ -13,7 +13,7 @@ from ...ir.dtypes import DType
 from ...ir.expr import Expr, Scalar, Var, postorder, same
 from ...ir.faults import code_of
 from ...ir.memory import GM, Access, Span
-from ...ir.statements import REDUCTIONS, Map, Primitive, Reduce, altered, parts
+from ...ir.statements import REDUCTIONS, Map, Primitive, Reduce, altered, fields_of, parts
 from ..llvm.builder import I64, PTR, Value
 from .context import IRREGULAR, Context
 from .instructions import type_of
@@ -21,7 +21,7 @@ from .instructions import type_of
 P = TypeVar("P", bound=Primitive)
 Generator = Callable[[Context, Any, Value], Value | None]
 _GENERATORS: dict[type, Generator] = {}
-_SHORT_ROW = 32
+_SHORT_ROW = 128
 _parameters: dict[tuple[int, DType], Var] = {}
 
 
@@ -43,7 +43,7 @@ class _Abstraction:
     def __init__(self, primitive: Primitive) -> None:
         self.parameters: list[Var] = []
         self.arguments: list[Scalar] = []
-        fields = primitive.__dataclass_fields__  # type: ignore[attr-defined]
+        fields = fields_of(primitive)
         changes = {name: self._field(getattr(primitive, name)) for name in fields if name != "shape"}
         if "shape" in fields:
             *rows, count = primitive.shape
@@ -63,7 +63,7 @@ class _Abstraction:
 
     def _field(self, value: Any) -> Any:
         if isinstance(value, Access):
-            is_fixed = not value.group or (value.group == 1 and same(value.group_stride, 0))
+            is_fixed = same(value.group_stride, 0)
             return Access(
                 self._field(value.span),
                 value.dtype,
@@ -79,13 +79,14 @@ class _Abstraction:
                 0 if in_gm else self._parameter(value.lower),
                 self._parameter(value.upper),
                 self._parameter(value.argument) if in_gm else 0,
+                displacement=0 if in_gm else self._parameter(value.displacement),
             )
         if isinstance(value, tuple):
             return tuple.__new__(type(value), map(self._field, value))
-        return with_parameters(value, self._parameter) if isinstance(value, Expr) else value
+        return _with_parameters(value, self._parameter) if isinstance(value, Expr) else value
 
 
-def with_parameters(value: Expr, parameter: Callable[[Expr], Var]) -> Expr:
+def _with_parameters(value: Expr, parameter: Callable[[Expr], Var]) -> Expr:
     """The value with a parameter in place of each run-time scalar in it."""
     uniform = [
         expr
@@ -106,7 +107,7 @@ def call(context: Context, primitive: Primitive) -> None:
         # Through a slot of its own, so that the variable itself stays in a register.
         types.append(PTR)
         arguments.append(context.fn.alloca(type_of(result.dtype)))
-    is_fallback = context.is_fallback and isinstance(primitive, Map)
+    is_fallback = context.is_fallback and isinstance(primitive, Map | Reduce)
     function = context.unit.shared(
         (abstraction.key, is_fallback),
         type(primitive).__name__.lower(),

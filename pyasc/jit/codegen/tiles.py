@@ -14,7 +14,7 @@ from ...ir.statements import Copy
 from ..abi import Core
 from ..llvm.builder import I1, I64, Function, Operand, Value, vector
 from .context import Context
-from .streams import CACHE_LINE
+from .cursors import CACHE_LINE
 
 _LEAST_BYTES, _MOST_BYTES = 32, 2048
 _ROWS_AHEAD, _ENDS_AHEAD = 4, 16  # in rows: how far ahead whole rows are prefetched, or just their ends
@@ -92,7 +92,7 @@ def move(context: Context, copy: Copy) -> None:
             fn.prefetch(end + pitch * _ENDS_AHEAD)
         stream_row(fn, dst, src, nbytes)
 
-    finish_if(context.field(Core.STREAMING).eq(0), lambda dst, src: _move_row(fn, dst, src, nbytes), is_large=False)
+    finish_if(context.field(Core.STREAMING).eq(0), through_cache, is_large=False)
     if gm is copy.dst and context.unit.target.is_x86:
         spread = functools.reduce(operator.or_, map(context.scalar, gm.strides), _place_in_line(starts[0]) | nbytes)
         finish_if((spread & CACHE_LINE - 1).eq(0), lambda dst, src: _stream_lines(fn, dst, src, 0, nbytes))

@@ -81,10 +81,10 @@ class Value:
 
 
 class Variable:
-    """A mutable local, which LLVM turns into registers."""
+    """A mutable local, which LLVM turns into registers unless it is given an address."""
 
-    def __init__(self, fn: Function, type_: str) -> None:
-        self.type, self.address = type_, fn.alloca(type_)
+    def __init__(self, fn: Function, type_: str, address: Value | None = None) -> None:
+        self.type, self.address = type_, fn.alloca(type_) if address is None else address
 
     def get(self) -> Value:
         return self.address.fn.load(self.type, self.address)

@@ -7,42 +7,51 @@ from typing import NamedTuple
 
 from ...ir.program import Program
 from ...ir.verifier import verify
-from .assumptions import Assumptions
-from .cleanup import drop_notes_and_repeated_checks, drop_unused_assignments, forward_stores
-from .deferral import defer_copies
+from .analysis.guesses import Guesses
+from .cleanup import drop_notes_and_repeated_checks, drop_unused_assignments
 from .explanation import Report
-from .fusion import fuse
-from .liveness import Liveness
-from .merging import merge_tiles
+from .indexed_arguments import index_arguments
+from .lazy_copies import make_copies_lazy
+from .nests.fusion import fuse
+from .outlining import outline
 from .prefetching import plan_prefetches
-from .rereading import reread_rows
-from .residence import keep_resident
+from .residence import hoist_probes, keep_resident
+from .row_loops import coalesce_rows, interleave_scans
 from .scalar_loops import hoist_bounds_checks
-from .skipping import skip_known_blocks
+from .tile_loops import coalesce_tiles
+from .timing import Clocks
+from .unswitching import unswitch
 
 
 class Optimized(NamedTuple):
     program: Program
     report: Report
+    clocks: Clocks
 
     def explanation(self) -> str:
-        return self.report.text(self.program)
+        return self.report.text()
 
 
 def optimize(program: Program) -> Optimized:
-    report = Report()
+    report, clocks = Report(program), Clocks()
     body = drop_notes_and_repeated_checks(program.body)
     body = drop_unused_assignments(body)
-    body = forward_stores(body)
+    body = index_arguments(body, program)
     if program.options.fuse:
-        body = reread_rows(body) if program.options.strict else body
-        body = fuse(body, program, Liveness(body, program.options.strict, Assumptions(program)), report)
+        guesses = Guesses(program)
+        body = unswitch(body, program)
+        body = fuse(body, program, guesses, report)
+        body = plan_prefetches(body, guesses)
+        body = coalesce_rows(body, guesses)
+        body = coalesce_tiles(body, program)
+        body = interleave_scans(body)
         body = keep_resident(body, program)
-        body = defer_copies(body, program)
-        body = plan_prefetches(body)
-        body = merge_tiles(body, program)
-        body = skip_known_blocks(body, program)
+        body = hoist_probes(body, program)
         body = hoist_bounds_checks(body)
+        body = make_copies_lazy(body, program)
+    if program.options.timed:
+        body = clocks.around_all(body)
+    body = outline(body)
     optimized = dataclasses.replace(program, body=body)
     verify(optimized)
-    return Optimized(optimized, report)
+    return Optimized(optimized, report, clocks)

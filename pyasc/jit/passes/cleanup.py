@@ -2,53 +2,24 @@
 
 from __future__ import annotations
 
-from ...ir.expr import Expr, Scalar, postorder, same
-from ...ir.memory import GM
-from ...ir.statements import Assign, Body, Check, If, Load, Note, Statement, Store, altered, parts, rewrite, walk
+from ...ir.expr import Expr, Scalar, postorder
+from ...ir.statements import Assign, Body, Check, If, Note, Statement, altered, parts, rewrite, walk
 
 
-def drop_notes_and_repeated_checks(body: Body, passed: frozenset[Scalar] = frozenset()) -> Body:
+def drop_notes_and_repeated_checks(body: Body, passed: dict[Scalar, None] | None = None) -> Body:
     kept: Body = []
-    known = set(passed)
+    known = {} if passed is None else passed
+    size = len(known)
     for statement in body:
         if isinstance(statement, Check):
             if statement.condition is True or statement.condition in known:
                 continue
-            known.update([] if statement.lenient else [statement.condition])
+            known.update({} if statement.lenient else {statement.condition: None})
         if not isinstance(statement, Note):
-            kept.append(rewrite(statement, lambda inner: drop_notes_and_repeated_checks(inner, frozenset(known))))
+            kept.append(rewrite(statement, lambda inner: drop_notes_and_repeated_checks(inner, known)))
+    while len(known) > size:
+        known.popitem()
     return kept
-
-
-def forward_stores(body: Body) -> Body:
-    """A `GetValue` of the element just stored, such as a reduction's result, takes the value from a register."""
-    kept: Body = []
-    for statement in body:
-        if isinstance(statement, Load) and (forwarded := _after(kept[-1:], statement)):
-            kept[-1:] = forwarded
-        else:
-            kept.append(rewrite(statement, forward_stores))
-    return kept
-
-
-def _after(before: Body, load: Load) -> Body | None:
-    """`before` and then the load, if some path through `before` ends by storing what it loads."""
-    last = before[-1] if before else None
-    if isinstance(last, Store) and load.result is not None and _reads_back(load, last):
-        return [*before, Assign(((load.result, last.value),))]
-    if isinstance(last, If) and not last.otherwise and (then := _after(last.then, load)):
-        return [*before[:-1], altered(last, then=then, otherwise=[load])]
-    return None
-
-
-def _reads_back(load: Load, store: Store) -> bool:
-    src, dst = load.src, store.dst
-    return (
-        src.dtype is dst.dtype
-        and src.span.space is dst.span.space
-        and src.span.space is not GM
-        and all(map(same, (load.index, *src.span[1:4]), (store.index, *dst.span[1:4])))
-    )
 
 
 def drop_unused_assignments(body: Body) -> Body:

@@ -64,7 +64,7 @@ def _broadcast(name: str, doc: str) -> Instruction:
         )
         element, saved = ops.operand(0, x.dtype), scratch(dtype=x.dtype)
         emit(Map((src_height * src_width,), saved, element, (x,)))  # so that dst may be src
-        pitch = ops.select(src_height == 1, 0, src_width)
+        pitch = src_width if same(src_height, height) else ops.select(src_height == 1, 0, src_width)
         for applies, access in ((src_width == 1, column(saved, pitch)), (src_width != 1, rows(saved, pitch))):
             if not same(count := ops.select(applies, height, 0), 0):
                 emit(Map((count, width), rows(out, width), element, (access,)))

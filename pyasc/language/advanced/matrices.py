@@ -15,12 +15,12 @@ from ...platforms import BLOCK_BYTES, UB_BYTES
 from .. import checks
 from ..builder import emit, instruction_name, require
 from ..scalars import array
-from ..vector.scratch import broadcast
+from ..vector.scratch import broadcast, shifted
 from .lanes import rounding_once, widened
 
 MAX_LENGTH = 2 * UB_BYTES  # more elements than any tensor has
 # Holds a whole UB of halves as float32. A row takes 32 bytes of UB, so a float32 for each row fits in a slot.
-_SCRATCH = Space("scratch", 2 * UB_BYTES)
+_SCRATCH = Space("scratch", 2 * UB_BYTES, temporary=True)
 _SLOT_BYTES = UB_BYTES // 4
 
 
@@ -31,7 +31,7 @@ def scratch(slot: int = 0, dtype: DType = float32) -> Access:
 
 def length(value: Any, name: str) -> Scalar:
     """A checked number of rows or columns, small enough that products of a few cannot wrap."""
-    return ops.clamp(checks.field(value, name, MAX_LENGTH), 0, MAX_LENGTH)
+    return checks.field(value, name, MAX_LENGTH)
 
 
 def lengths(shape: Any, name: str, ranks: Sequence[int]) -> list[Scalar]:
@@ -113,10 +113,18 @@ def reduce_rows(op: str, shape: Shape, dst: Access, function: Callable[..., Scal
 
 
 def clear_padding(dst: Access, shape: Shape, real: Shape) -> None:
-    """Zeroes what lies outside the real rows and columns. The device leaves unspecified values there, but it does write
-    them, so copying them out is no mistake."""
+    """Zeroes what lies outside the real rows and columns of a dense matrix. The device leaves unspecified values there,
+    but it does write them, so copying them out is no mistake."""
     (height, width), (real_height, real_width) = shape, real
     is_padded = ops.or_(height != real_height, width != real_width)
-    if is_padded is not False:
+    if not dst.group:
+        zero, gap = ops.splat(0, dst.dtype), width - real_width
+        for size, target in (
+            ((real_height, gap), shifted(dst, dst.nbytes(real_width))),
+            (((height - real_height) * width,), shifted(dst, real_height * dst.strides[0])._replace(strides=())),
+        ):
+            if not same(size[-1], 0):
+                emit(Map(size, target, zero))
+    elif is_padded is not False:
         outside = (ops.position(-2) >= ops.splat(real_height, int32)) | (ops.position() >= ops.splat(real_width, int32))
         emit(Map((ops.select(is_padded, height, 0), width), dst, ops.splat(0, dst.dtype), where=outside))

@@ -14,7 +14,6 @@ from ...ir.dtypes import DType, as_dtype, float32, uint8
 from ...ir.expr import Scalar
 from ...ir.linear import bounds_of
 from ...ir.memory import Access
-from ...ir.scan import Scan
 from ...ir.statements import REDUCTIONS, Reduce
 from .. import checks
 from ..builder import Struct, emit, instruction_name
@@ -25,7 +24,19 @@ from ..vector.elementwise import operands
 from ..vector.forms import lanes_per_repeat
 from ..vector.scratch import shifted
 from .calls import Instruction, high_level, positional_names
-from .matrices import identity, length, lengths, padded, part_of, reduce_rows, row_pitch, rows, scratch, store
+from .matrices import (
+    MAX_LENGTH,
+    identity,
+    length,
+    lengths,
+    padded,
+    part_of,
+    reduce_rows,
+    row_pitch,
+    rows,
+    scratch,
+    store,
+)
 
 
 class Pattern:
@@ -155,7 +166,7 @@ ReduceMin = _overloaded(totals.ReduceMin, "min", FLOATS, "The minimum")
 def _tree_sums(src: Access, params: SumParams, dtype: DType) -> tuple[Scalar, Scalar, Access]:
     """The number of rows, their length, and where their sums are. Each level of the tree adds up whole repeats."""
     pitch = row_pitch(params.inner, "inner", src.dtype)
-    count = n = part_of(params.n, "n", pitch, "inner")
+    count = n = ops.clamp(part_of(params.n, "n", pitch, "inner"), 0, MAX_LENGTH)  # which bounds the levels
     height, lanes, level = ops.select(n > 0, length(params.outter, "outter"), 0), lanes_per_repeat(dtype), 0
     while bounds_of(count)[1] > lanes:
         whole, groups, sums = count // lanes, (count + lanes - 1) // lanes, scratch(level, dtype)
@@ -212,10 +223,9 @@ def CumSum(
     config = CumSumConfig(output_last_row=True) if config is None else checks.expect(config, CumSumConfig, "config")
     shape = height, width = length(info.outter, "outter"), row_pitch(info.inner, "inner", x.dtype)
     sums = rows(scratch(), width)
-    store(shape, sums, identity, rows(x, width))
-    if checks.constant(config.is_last_axis, "is_last_axis"):
-        emit(Scan(shape, sums))
-    else:
+    along_rows = checks.constant(config.is_last_axis, "is_last_axis")
+    store(shape, sums, ops.running_sum if along_rows else identity, rows(x, width))
+    if not along_rows:
         following = shifted(sums, sums.nbytes(width))
         store((height - 1, width), following, ops.add, sums, following)
     store(shape, rows(out, width), identity, sums)

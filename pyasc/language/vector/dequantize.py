@@ -9,7 +9,7 @@ from typing import Any
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, float16, float32, float64, int8, int16, int32, int64, uint8, uint32, uint64
-from ...ir.expr import Expr, Scalar
+from ...ir.expr import Expr, Scalar, same
 from ...platforms import BLOCK_BYTES
 from .. import checks
 from ..builder import Register, Struct, instruction, instruction_name, require
@@ -85,7 +85,9 @@ def half_scale(dtype: DType) -> Expr:
 
 
 def scaled_to_half(x: Expr) -> Scalar:
-    """The product is exact in float64, so it is rounded only once."""
+    """The product is exact in float64, so it is rounded only once. What float32 would round is far beyond a half."""
+    if same(_SCALE.get(), 1.0):
+        return ops.cast(ops.cast(x, float32), float16)
     return ops.cast(ops.cast(x, float64) * half_scale(float64), float16)
 
 

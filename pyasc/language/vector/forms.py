@@ -170,11 +170,11 @@ def rectangles(selection: Selection, accesses: Sequence[Access]) -> Iterator[Rec
 
 
 def pieces(selection: Selection, accesses: Sequence[Access]) -> Iterator[Piece]:
-    """Splits a call into rectangles, or into one row when its lanes are contiguous in every operand."""
+    """Splits a call into rectangles, or into one row when its repeats are full and contiguous in every operand."""
     position, count = ops.position(), ops.select(selection.counted, selection.lanes, selection.count)
     if (
         ops.or_(selection.counted, selection.where) is True
-        and ops.is_plain(count)
+        and same(count, selection.lanes)  # each repeat is read before it is written
         and all(not access.group and same(8 * access.strides[0], count * access.dtype.bits) for access in accesses)
     ):
         total = ops.select(selection.counted, selection.total, selection.repeats * count)

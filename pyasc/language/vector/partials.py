@@ -21,7 +21,7 @@ from .enums import ReduceOrder, ReduceType
 from .forms import Rectangle, Selection, block_pitch, lanes_per_repeat, masked, rectangles, strided
 from .reducing import LAST_EXTREME, LAST_INDEX, READS_RESULTS, index_if, reduce
 from .saturation import float_steps
-from .scratch import INDICES, VALUES, broadcast, private
+from .scratch import INDICES, VALUES, broadcast, private, shifted
 
 
 class _Call(NamedTuple):
@@ -99,17 +99,17 @@ def _extremes(op: str, part: Rectangle) -> Scalar:
 
 
 def _write_extremes(order: ReduceOrder, rows: Scalar, dst: Access, values: Access, indices: Access) -> None:
-    """Each repeat's output is one unsigned integer."""
-    bits = dst.dtype.bits
-    value, index = ops.bitcast(ops.operand(0, dst.dtype), integer(bits, signed=False)), ops.operand(1, int32)
-    if order is ReduceOrder.ORDER_ONLY_INDEX:
-        output = ops.cast(index, uint32)
-    elif order is ReduceOrder.ORDER_ONLY_VALUE:
-        output = value
-    else:
-        low, high = (ops.cast(slot, integer(2 * bits, signed=False)) for slot in (value, index))
-        output = low | high << bits if order is ReduceOrder.ORDER_VALUE_INDEX else high | low << bits
-    emit(Map((rows, 1), dst._replace(dtype=output.dtype), output, (values, indices)))
+    """An index is raw unsigned bits in an element's slot, or a uint32 when alone."""
+    word = integer(dst.dtype.bits, signed=False)
+    value = values, ops.bitcast(ops.operand(0, dst.dtype), word)
+    index = indices, ops.cast(ops.operand(0, int32), uint32 if order is ReduceOrder.ORDER_ONLY_INDEX else word)
+    slots = {
+        ReduceOrder.ORDER_ONLY_VALUE: [value],
+        ReduceOrder.ORDER_ONLY_INDEX: [index],
+        ReduceOrder.ORDER_VALUE_INDEX: [value, index],
+    }.get(order, [index, value])
+    for place, (source, output) in enumerate(slots):
+        emit(Map((rows, 1), shifted(dst, place * word.itemsize)._replace(dtype=output.dtype), output, (source,)))
 
 
 def _is_active(part: Rectangle, lane: Expr, group: int) -> Scalar:

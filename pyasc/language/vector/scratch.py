@@ -15,9 +15,8 @@ from ..tensors import EXACT_ADDRESSES, zone_of
 
 MAX_ROWS = 8192  # more repeats than UB has blocks
 
-# Private to a core, and free again when the instruction ends.
-VALUES, INDICES = Space("row_values", 4 * MAX_ROWS), Space("row_indices", 4 * MAX_ROWS)
-RECORDS = Space("records", UB_BYTES)
+VALUES, INDICES = (Space(name, 4 * MAX_ROWS, temporary=True) for name in ("row_values", "row_indices"))
+RECORDS = Space("records", UB_BYTES, temporary=True)
 
 
 def private(space: Space, dtype: DType, *strides: Scalar) -> Access:

@@ -126,6 +126,9 @@ class Core:
                 for node in nodes_of(expr)
                 if node.op == "var"
             )
+            for node in (node for node in nodes_of(expr) if node.op == "word"):
+                word = self.launch.words[evaluate(node.args[0], known)]
+                known[node] = np.int64(0 if isinstance(word, np.ndarray) else word)
         return evaluate(expr, known, lookup)
 
     def peek(self, access: Access, count: int | None) -> Array:

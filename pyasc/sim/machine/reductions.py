@@ -16,29 +16,29 @@ from .region import Region, spread
 from .unwritten import tracks_unwritten
 
 
-def _identity(op: str, dtype: DType) -> Array:
+def identity(op: str, dtype: DType) -> Array:
     return evaluate(ops.const(REDUCTIONS[op].identity(dtype), dtype), {})
 
 
 @empty_result.register
 def _nothing(statement: Reduce, core: Core) -> Array:
-    return _identity(statement.op, ops.dtype_of(statement.value))
+    return identity(statement.op, ops.dtype_of(statement.value))
 
 
-def _reduce_rows(op: str, dtype: DType, values: Array, where: Array) -> Array:
+def reduce_rows(op: str, dtype: DType, values: Array, where: Array) -> Array:
     """The last axis is kept, with length 1."""
     left, right = ops.operand(0, dtype), ops.operand(1, dtype)
-    combined, identity = ops.lift(REDUCTIONS[op].combine(left, right)), _identity(op, dtype)
+    combined, neutral = ops.lift(REDUCTIONS[op].combine(left, right)), identity(op, dtype)
     *rows, count = values.shape
     lanes = REPEAT_BYTES // dtype.itemsize if REDUCTIONS[op].ordered else 1 << (count - 1).bit_length()
-    tree = np.full((*rows, -(-count // lanes) * lanes), identity)
+    tree = np.full((*rows, -(-count // lanes) * lanes), neutral)
     np.copyto(tree[..., :count], values, where=True if where is None else where)
     if dtype is float32 and REDUCTIONS[op].ordered:
         step = np.multiply if op == "product" else np.add
         tree = step.accumulate(tree.reshape(*rows, -1, lanes), -2)[..., -1, :]
     for _ in range(lanes.bit_length() - 1):
         tree = evaluate(combined, {left: tree[..., ::2], right: tree[..., 1::2]})
-    total = np.full((*rows, 1), identity)
+    total = np.full((*rows, 1), neutral)
     if op == "sum" and dtype not in HALVES:
         return np.add.accumulate(np.concatenate([total, tree], -1), -1, total.dtype)[..., -1:]
     for repeat in range(tree.shape[-1]):
@@ -55,7 +55,7 @@ def _reduce(statement: Reduce, core: Core, *regions: Region) -> Array:
     selected = None if statement.where is True else np.zeros(shape, bool)
     for key in in_order(shape, shape[-1]) if ordered else [...]:
         lanes = Lanes(core, statement, sources, statement.where, key)
-        total = _reduce_rows(
+        total = reduce_rows(
             statement.op, dtype, np.broadcast_to(lanes.value(statement.value), lanes.shape), lanes.where
         )
         mask, culprit = lanes.unwritten(statement.value)

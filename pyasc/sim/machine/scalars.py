@@ -7,21 +7,7 @@ import numpy as np
 from ...ir.faults import DEADLOCK, Fault
 from ...ir.memory import Access
 from ...ir.output import format_dump, format_print
-from ...ir.statements import (
-    Check,
-    Discard,
-    Dump,
-    Flush,
-    Load,
-    Note,
-    Print,
-    Settle,
-    Signal,
-    Skip,
-    Statement,
-    Store,
-    Wait,
-)
+from ...ir.statements import Check, Discard, Dump, Load, Note, Print, Signal, Statement, Store, Wait
 from ...platforms import UB_BYTES
 from .core import Core, execute
 from .memory import Array
@@ -60,13 +46,6 @@ def _store(statement: Store, core: Core) -> None:
 @execute.register
 def _discard(statement: Discard, core: Core) -> None:
     core.memory(statement.span).discard(statement.span.lower, statement.span.upper)
-
-
-@execute.register(Settle)
-@execute.register(Flush)
-@execute.register(Skip)
-def _catch_up(statement: Statement, core: Core) -> None:
-    """Optimized IR runs staged here, so nothing has been put off."""
 
 
 @execute.register

@@ -51,6 +51,8 @@ def _step(node: Expr, values: list[Array], masks: list[Array]) -> Array:
         return np.where(values[0], masks[1], masks[2]) | spread(masks[0] != 0, size)
     if op == "bitcast":
         return masks[0]
+    if op == "scan":
+        return spread(np.logical_or.accumulate(masks[0] != 0, -1), size)
     if op == "xor":
         return masks[0] | masks[1]
     if op in ("and", "or"):  # a written 0 decides an `and`, and a written 1 an `or`

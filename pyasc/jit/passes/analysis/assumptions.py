@@ -1,4 +1,4 @@
-"""Conditions on a launch's arguments that the passes rely on. Every fused loop's guard includes them all, so a block
+"""Conditions on a launch's arguments that the passes rely on. Every nest's guard includes them all, so a block
 for which one is false runs wholly staged, exactly as it was traced.
 
 A *fixed* value is one that is known from the start of the block. Claims about sizes that vary, such as
@@ -10,11 +10,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from ...ir import linear, ops
-from ...ir.dtypes import int32, int64
-from ...ir.expr import Expr, Scalar, postorder, same, variables_in
-from ...ir.program import Program
-from ...ir.statements import Loop
+from ....ir import linear, ops
+from ....ir.dtypes import int32, int64
+from ....ir.expr import Expr, Scalar, postorder, same, variables_in
+from ....ir.program import Program
+from ....ir.statements import Loop
+from .guesses import Guesses
+from .polynomials import by_monomial
+from .regions import at_most
 
 _MAX_DEPTH = 6
 _FEW_VALUES = 16  # a range this narrow, as of `i % 2`, is a close enough bound
@@ -32,12 +35,16 @@ def _is_int_cast(value: Expr) -> bool:
 
 
 class Assumptions:
-    def __init__(self, program: Program) -> None:
+    """`path` holds the branch conditions under which the claims that follow are needed."""
+
+    def __init__(self, program: Program, guesses: Guesses) -> None:
+        self.path: list[Scalar] = []
+        self._guesses = guesses
         self._fixed = program.fixed | {program.block_index}
         self._trips = {loop.index: loop.trips for loop in program.statements() if isinstance(loop, Loop)}
         self._conditions: dict[Expr, None] = {}
         self._needs: list[Scalar] = []  # of the claim that is being tried
-        self._verdicts: dict[tuple[Scalar, int], bool] = {}
+        self._claims: dict[tuple[Scalar, int], list[Scalar]] = {}
 
     @property
     def condition(self) -> Scalar:
@@ -45,6 +52,45 @@ class Assumptions:
 
     def is_fixed(self, value: Scalar) -> bool:
         return not variables_in([value], self._fixed)
+
+    def assume_all(self, conditions: Sequence[Scalar]) -> bool:
+        """Whether they can all be relied on from now on. If not, none is."""
+        needs = [self._fixed_form(condition) for condition in conditions]
+        return self._rely_on([need for each in needs for need in each])
+
+    def assume_identity(self, a: Scalar, b: Scalar) -> bool:
+        """That `a` is at most `b`, if it seems to be so for any sizes."""
+        if at_most(a, b):
+            return True
+        return self._guesses.always(a <= b) and self._rely_on(self._fixed_form(a <= b), is_identity=True)
+
+    def _fixed_form(self, condition: Scalar) -> list[Scalar]:
+        """Fixed conditions from which this one follows."""
+        if self.is_fixed(condition):
+            return [condition]
+        if condition.op in ("and", "or"):
+            left, right = (ops.all_of(*self._fixed_form(arg)) for arg in condition.args)
+            return [left, right] if condition.op == "and" else [ops.or_(left, right)]
+        if condition.op not in ("le", "lt", "eq") or condition.args[0].dtype is not int64:
+            return [False]
+        slack = condition.args[1] - condition.args[0] - int(condition.op == "lt")
+        if condition.op != "eq" and at_most(0, slack):
+            return []
+        needs = []
+        for atoms, coefficient in by_monomial(slack, self._fixed).items():
+            if atoms or condition.op == "eq":
+                needs.append(self._guesses.may_be_zero(coefficient) and coefficient == 0)
+            else:
+                needs.append(self._guesses.signs(coefficient, aligned=True) != {-1} and coefficient >= 0)
+        return needs
+
+    def _rely_on(self, conditions: Sequence[Scalar], is_identity: bool = False) -> bool:
+        if any(c is False or (is_identity and not self._guesses.always(c)) for c in conditions):
+            return False
+        elsewhere = ops.not_(ops.all_of(*filter(self.is_fixed, self.path)))
+        needed = [ops.or_(elsewhere, condition) for condition in conditions]
+        self._conditions.update({condition: None for condition in needed if condition is not True})
+        return True
 
     def assume_at_most(self, a: Scalar, b: Scalar) -> bool:
         """Whether that can be relied on from now on."""
@@ -63,16 +109,13 @@ class Assumptions:
 
     def _try(self, subject: Scalar, kind: int, claim: Callable[[], Scalar]) -> bool:
         key = ops.lift(subject), kind
-        if key not in self._verdicts:
+        if key not in self._claims:
             self._needs = []
             try:
-                conditions = [claim(), *self._needs]
+                self._claims[key] = [claim(), *self._needs]
             except _Unknown:
-                conditions = [False]
-            self._verdicts[key] = not any(condition is False for condition in conditions)
-            if self._verdicts[key]:
-                self._conditions.update({condition: None for condition in conditions if condition is not True})
-        return self._verdicts[key]
+                self._claims[key] = [False]
+        return self._rely_on(self._claims[key])
 
     def _is_multiple(self, value: Scalar, power: int, depth: int = _MAX_DEPTH) -> Scalar:
         """Wrapping and narrowing keep the low bits, so they do not matter here."""

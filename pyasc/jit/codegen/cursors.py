@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...ir.expr import same
 from ...ir.memory import GM, Access
-from ..llvm.builder import F32, I1, I8, I32, I64, PTR, VOID, Function, Value, mangle, split, vector
+from ..llvm.builder import F32, I1, I8, I32, I64, PTR, VOID, Function, Value, Variable, mangle, split, vector
 from .context import Context
 from .instructions import type_of
 
@@ -14,12 +14,14 @@ CACHE_LINE = 64
 
 
 class Lanes(NamedTuple):
-    """`width` lanes from `first`. In a partial vector, `remaining` lanes exist, and `mask` says which."""
+    """`width` lanes from `first`. In a partial vector, `remaining` lanes exist, and `mask` says which. They are
+    `row` rows after the cursor's own."""
 
     first: Value
     width: int
     remaining: Value | None = None
     mask: Value | None = None
+    row: int = 0
 
 
 def lane_numbers(fn: Function, first: Value, width: int, element: str) -> Value:
@@ -38,16 +40,39 @@ def gather(fn: Function, base: Value, offsets: Value, type_: str) -> Value:
     )
 
 
+def look_up(context: Context, table: Value, offsets: Value, type_: str) -> Value:
+    """The elements of local memory at int32 byte offsets. Neighbours often lie close, as in a resize or a swap of
+    pairs, and then they are picked from two vectors."""
+    fn, (element, width) = context.fn, split(type_)
+    if element not in (I32, F32) or width not in (8, 16) or not context.unit.target.has("avx2"):
+        return gather(fn, table, offsets, type_)
+    if width == 16:
+        halves = [fn.shuffle(offsets, None, range(first, first + 8)) for first in (0, 8)]
+        low, high = (look_up(context, table, half, vector(element, 8)) for half in halves)
+        return fn.shuffle(low, high, range(16))
+    start = fn.extract(offsets, 0) & -32
+    nearby, found = offsets - fn.splat(start, width), Variable(fn, type_)
+    with fn.if_else(fn.cast("bitcast", (nearby & -64).ne(0), "i8").eq(0)) as otherwise:
+        window, lanes = table + fn.cast("zext", start, I64), nearby >> 2
+        low, high = (
+            fn.call(offsets.type, "llvm.x86.avx2.permd", fn.load(offsets.type, window + at), lanes) for at in (0, 32)
+        )
+        found.set(fn.cast("bitcast", fn.select(nearby < 32, low, high), type_))
+        otherwise()
+        found.set(gather(fn, table, offsets, type_))
+    return found.get()
+
+
 def _pointers(fn: Function, base: Value, offsets: Value) -> Value:
     return fn.op(vector(PTR, split(offsets.type)[1]), f"getelementptr i8, {base}, {offsets}")
 
 
-class Stream:
+class Cursor:
     """One row of an operand, which starts at `pointer`. Local memory has slack at its end, so a partial vector is
     read whole there, and written by blending. In GM only its own lanes are touched."""
 
     def __init__(self, context: Context, access: Access, pointer: Value) -> None:
-        self.fn, self.access, self.pointer = context.fn, access, pointer
+        self._context, self.fn, self.access, self.pointer = context, context.fn, access, pointer
         self.in_gm = access.span.space is GM
         self._stride = context.scalar(access.group_stride)
         target = context.unit.target
@@ -80,6 +105,9 @@ class Stream:
 
     def load(self, lanes: Lanes) -> Value:
         fn, dtype, width = self.fn, self.access.dtype, lanes.width
+        if lanes.row:
+            below = self.pointer + self._context.scalar(self.access.strides[-1]) * lanes.row
+            return Cursor(self._context, self.access, below).load(lanes._replace(row=0))
         if dtype.bits == 1:
             return fn.cast("bitcast", fn.load(f"i{width}", self.pointer + self.offset(lanes.first)), vector(I1, width))
         if dtype.bits == 4:

@@ -1,4 +1,4 @@
-"""The run-time table of copies into UB that were put off. Its entries are disjoint."""
+"""The run-time table of the lazy copies that have not been made. Its entries are disjoint."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...ir.memory import UB
+from ..abi import Status
 from ..llvm.builder import I1, I64, PTR, Operand, Value
 from .context import Context
 
@@ -36,25 +37,38 @@ def _write_settle(context: Context) -> None:
         fn.move(entry, table + (8 + remaining * _ENTRY_BYTES), _ENTRY_BYTES)
 
 
-class PendingCopies:
+def _settle(context: Context, table: Value, low: Operand, high: Operand, overwritten: bool = False) -> None:
+    fn, function = context.fn, context.unit.shared("settle", "settle", [PTR, I64, I64, I1], _write_settle)
+    with fn.if_(fn.load(I64, table).ne(0)):
+        fn.call(function.result, function, context.core, table, low, high, fn.value(overwritten, I1))
+
+
+def _write_locate(context: Context) -> None:
+    fn = context.fn
+    table, low, high, displacement = fn.arguments[1:]
+    with _entries(context, table) as (entry, start, end), fn.if_((start <= low) & (high <= end)):
+        in_ub = fn.cast("ptrtoint", context.memory + context.unit.layout.offsets[UB] + start, I64)
+        fn.store(fn.load(I64, entry + _SOURCE) - in_ub, displacement)
+        fn.ret(Status.DONE)
+    _settle(context, table, low, high)
+
+
+class LazyCopies:
     """Addresses are bytes of UB."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._fn = context, context.fn
-        self._table = self._fn.alloca(f"[{8 + _CAPACITY * _ENTRY_BYTES} x i8]", align=8)
+        self._table = context.memory  # before the first space
+        self._displacement = self._fn.alloca(I64)
 
     def clear(self) -> None:
         self._fn.store(0, self._table)
 
     def settle(self, start: Operand, end: Operand, overwritten: bool = False) -> None:
         """Makes the copies that touch the range, except those that are about to be wholly `overwritten`."""
-        function = self._context.unit.shared("settle", "settle", [PTR, I64, I64, I1], _write_settle)
-        with self._fn.if_(self._fn.load(I64, self._table).ne(0)):
-            self._fn.call(
-                function.result, function, self._context.core, self._table, start, end, self._fn.value(overwritten, I1)
-            )
+        _settle(self._context, self._table, start, end, overwritten)
 
-    def defer(self, start: Value, end: Value, source: Value, destination: Value) -> None:
+    def add(self, start: Value, end: Value, source: Value, destination: Value) -> None:
         fn = self._fn
         self.settle(start, end, overwritten=True)
         count = fn.load(I64, self._table)
@@ -66,13 +80,10 @@ class PendingCopies:
             otherwise()
             fn.move(destination, source, end - start)
 
-    def locate(self, low: Value, high: Value, in_ub: Value) -> Value:
-        """Where the bytes of a range can be read."""
-        fn = self._fn
-        pointer, found = fn.variable(in_ub), fn.label()
-        with _entries(self._context, self._table) as (entry, start, end), fn.if_((start <= low) & (high <= end)):
-            pointer.set(fn.load(PTR, entry + _SOURCE) + (low - start))
-            fn.jump(found)
-        self.settle(low, high)
-        fn.place(found)
-        return pointer.get()
+    def locate(self, low: Value, high: Value) -> Value:
+        """The displacement at which the bytes of a range can be read."""
+        fn, function = self._fn, self._context.unit.shared("locate", "locate", [PTR, I64, I64, PTR], _write_locate)
+        fn.store(0, self._displacement)
+        with fn.if_(fn.load(I64, self._table).ne(0)):
+            fn.call(function.result, function, self._context.core, self._table, low, high, self._displacement)
+        return fn.load(I64, self._displacement)

@@ -1,0 +1,1 @@
+"""What the passes know, assume and guess about a program."""

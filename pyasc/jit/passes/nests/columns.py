@@ -1,0 +1,92 @@
+"""Raises a loop that walks along a row, a repeat or a tile at a time, into steps over the whole row."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ....ir import ops
+from ....ir.expr import Scalar, postorder, same
+from ....ir.memory import Access
+from ..analysis.polynomials import depends_on, expand, quotient, step_of
+from ..analysis.regions import are_disjoint, buffer_of
+from .footprints import Axis, Footprint, Geometry
+from .steps import Raised, Step, Term
+
+
+def lanes_per_iteration(access: Access, index: Scalar) -> Scalar | None:
+    """How far the access moves with the index, if that is along its row."""
+    step = None if access.group else step_of(access.span.address, index)
+    return None if step is None else quotient(8 * step, access.dtype.bits)
+
+
+def advances_by(access: Access, index: Scalar, width: Scalar) -> Scalar:
+    """Whether the lanes of one iteration follow those of the one before."""
+    if not access.group:
+        return (lanes := lanes_per_iteration(access, index)) is not None and same(lanes, width)
+    is_repeating = same(access.group_stride, 0) and not depends_on(access.span.address, {index})
+    return is_repeating and width % access.group == 0
+
+
+def as_columns(raised: Raised, axis: Axis, level: int, geometry: Geometry) -> Raised | None:
+    """`axis` is the loop's, and number `level` of each step's. Every iteration but the last must be full."""
+    steps, index, guesses = raised.steps, axis.index, geometry.guesses
+    if not steps or not all(_is_lane_wise(step, index) for step in steps):
+        return None
+    width = lanes_per_iteration(steps[0].written.access, index)
+    if width is None or not all(guesses.always(ops.or_(axis.length < 2, step.count == width)) for step in steps):
+        return None
+    conditions = [
+        advances_by(access, index, width) for step in steps for access in (*step.sources, step.written.access)
+    ]
+    if not all(map(guesses.always, [width > 0, *conditions])):
+        return None
+
+    last = axis.length - 1
+    full = geometry.axis(ops.maximum(last, 1), "i")
+    wide, terms = [], []
+    for step in steps:
+        rest = ops.substitute(step.count, {index: last})
+        conditions += [
+            ops.within(rest, 0, width),
+            ops.or_(last == 0, ops.substitute(step.count, {index: full.index}) == width),
+        ]
+        *sources, dst = [a.at(ops.substitute(a.span.address, {index: 0})) for a in (*step.sources, step.written.access)]
+        axes = step.axes[:level] + step.axes[level + 1 :]
+        wide.append(
+            dataclasses.replace(step, axes=axes, count=expand(last * width + rest), sources=tuple(sources), dst=dst)
+        )
+    for writer in wide:
+        for footprint in (footprint for step in wide for footprint in (*step.read, step.written)):
+            conditions.append(_keeps_to_its_columns(writer.written.inside(level), footprint.inside(level), geometry))
+    if not all(map(guesses.when_aligned, conditions)):
+        return None
+    for term in raised.terms:
+        outer = term.axes[:level] + term.axes[level + 1 :]
+        for at in (full.index, last) if depends_on(term.condition, {index}) else (0,):
+            terms.append(term._replace(condition=ops.substitute(term.condition, {index: at}), axes=outer))
+    statement, outer = steps[0].statement, steps[0].axes[:level]
+    terms += [Term(condition, outer, statement, for_dataflow=True) for condition in conditions if condition is not True]
+    return Raised(wide, [*terms, Term(ops.within(width, 1, 2**22), outer, statement)])
+
+
+def _is_lane_wise(step: Step, index: Scalar) -> bool:
+    if step.value is None or step.dst is None or step.reduction or step.tables:
+        return False
+    return not any(expr is index or expr.op in ("position", "scan") for expr in postorder([step.value]))
+
+
+def _keeps_to_its_columns(written: Footprint, other: Footprint, geometry: Geometry) -> Scalar:
+    """Whether no iteration writes what another touches, so that the order of the iterations does not matter."""
+    if are_disjoint(buffer_of(written.access.span), buffer_of(other.access.span)):
+        return True
+    alike = len(written.axes) == len(other.axes)
+    if alike:
+        renamed = ops.substitute(
+            other.access.span.address, {a.index: b.index for a, b in zip(other.axes, written.axes)}
+        )
+        twin = Footprint(other.access.at(renamed), other.count, written.axes)
+        rows = [geometry.keep_own_rows(written.inside(level), twin.inside(level)) for level in range(len(twin.axes))]
+        alike = ops.all_of(geometry.coincide(written, twin), *rows)
+    if geometry.guesses.when_aligned(alike) and written.access.span.space.nbytes:
+        return alike
+    return ops.or_(alike, geometry.are_apart(written, other))
