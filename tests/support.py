@@ -1,5 +1,7 @@
 """Test data and checks that many tests share."""
 
+import dis
+import inspect
 import os
 import re
 import subprocess
@@ -58,6 +60,14 @@ def random(shape, dtype, seed, scale=1.0):
     if np.issubdtype(dtype, np.integer):
         return np.asarray(rng.integers(-100, 100, shape)).astype(dtype)
     return np.asarray(rng.standard_normal(shape) * scale).astype(dtype)
+
+
+def only_refuses(value):
+    """Whether it is a function that can only raise, so that its name exists and its feature does not."""
+    function = inspect.unwrap(value)
+    return inspect.isfunction(function) and not any(
+        step.opname.startswith("RETURN") for step in dis.get_instructions(function)
+    )
 
 
 def run_python(*args, cwd):

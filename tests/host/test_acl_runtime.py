@@ -38,7 +38,7 @@ def test_copies_fills_and_launches_keep_stream_order():
     acl.memcpy_async(result, 400, y, 396, 2, second)
     acl.synchronize_stream(second)
     assert result.tolist() == [*range(0, 100, 2), *[0] * 49, 1]
-    assert acl.event_elapsed_time(start, end) >= 0
+    assert acl.event_elapsed_time(start, end) == start.elapsed_time(end) > 0
     acl.ICPU_RUN_KF(scale_sum_kernel, 1, (y,), x, 100, split, scale=3.0)
     assert x[1] == 6
 

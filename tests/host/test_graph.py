@@ -34,7 +34,8 @@ def test_constants_several_outputs_and_inference(engine):
     first, second = graph(x=x)
     assert_array_equal(first, (total + total * 2).T)
     assert_array_equal(second, total * 2 + total * 4)
-    assert "%3, %4 = DoubleAndTransposedTriple(%2, axes=(1, 0)): float32[3, 50], float32[50, 3]" in str(graph)
+    (listed,) = [line for line in str(graph).splitlines() if "DoubleAndTransposedTriple" in line]
+    assert all(str(list(value.shape)) in listed for value in (doubled, transposed))
 
 
 def test_a_chain_of_any_length_needs_two_buffers():

@@ -160,7 +160,7 @@ def test_an_error_shows_the_calls_that_led_to_it():
     error = expect_fault("double_tiles", (ramp(TILE), guarded(TOTAL)), "gm-out-of-bounds", 1, "load")
     for caller in ("call of load", "call of double_body"):
         number, code = marked(caller)
-        assert code in str(error) or str(number) in str(error)
+        assert code in str(error) and f"line {number}," in str(error)
 
 
 @pyasc.kernel

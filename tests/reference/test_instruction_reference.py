@@ -1,14 +1,17 @@
-"""The generated files are fresh, and the names that published operators use all exist."""
+"""The generated files are fresh, and the names that published operators use are real or say that they are not."""
 
 import operator
+import re
 
 import pytest
 from ub_kernels import fails
 
 import pyasc
+from support import only_refuses
 from tools import reference
 
-# Every Ascend C name in the 188 Atlas A2 operators of CANN's ops-math, most used first.
+# Every Ascend C name in the 188 Atlas A2 operators of CANN's ops-math, most used first, but for three that program
+# the cube unit.
 USED = """
 GlobalTensor TPipe.InitBuffer GlobalTensor.SetGlobalBuffer TPipe GetBlockIdx LocalTensor TQue.AllocTensor
 TQue.FreeTensor TQue.DeQue TQue.EnQue TQue TBuf TBuf.Get DataCopy Cast DataCopyPad GetBlockNum Duplicate
@@ -20,11 +23,12 @@ ShiftLeft TPipe.AllocEventID LocalTensor.GetSize SetSysWorkspace Axpy Copy Log N
 Reciprocal Sign ascendc_assert printf CeilDivision GetScalarBitcodeValue ResetMask Acos Asin Asinh DumpTensor
 TQue.HasTensorInQue MulAddDst ReduceMin Round Rsqrt SetAtomicMax SetAtomicMin SetDeqScale TQueSync Tan ToBfloat16
 TBuf.GetWithOffset InitOutput Or TPipe.ReleaseEventID Extract MrgSort LocalTensor.SetSize Sort TPipe.Destroy Concat
-PopStackBuffer Sum Xor ListTensorDesc.GetDataPtr ListTensorDesc Brcb CrossCoreSetFlag Fixpipe ListTensorDesc.GetDesc
-TensorDesc.GetShape GetSubBlockIdx GetSysWorkSpacePtr LoadData Matmul Mmad SetMaskNorm TensorDesc.SetShapeAddr
+PopStackBuffer Sum Xor ListTensorDesc.GetDataPtr ListTensorDesc Brcb CrossCoreSetFlag ListTensorDesc.GetDesc
+TensorDesc.GetShape GetSubBlockIdx GetSysWorkSpacePtr Matmul SetMaskNorm TensorDesc.SetShapeAddr
 SetVectorMask Sort32 TPipe.Reset TensorDesc CrossCoreWaitFlag TensorDesc.GetDim PairReduceSum ScalarCountLeadingZero
 SetMaskCount WholeReduceMax Compares DisableDmaAtomic Arange BroadCast
 """
+CUBE_ONLY = ["LoadData", "Mmad", "Fixpipe"]
 
 
 @pytest.mark.parametrize("path", reference.GENERATED, ids=lambda path: path.name)
@@ -33,12 +37,20 @@ def test_generated_files_are_fresh(path):
     assert is_fresh, f"{path.name} is stale: run python -m tools.reference"
 
 
-def test_every_used_name_exists_and_is_documented():
-    page = reference.instructions_page()
-    assert all(callable(value) for value in operator.attrgetter(*USED.split())(pyasc))
-    assert [name for name in USED.split() if f"`{name.rpartition('.')[2]}" not in page] == []
+def test_no_used_name_is_a_mere_refusal():
+    values = dict(zip(USED.split(), operator.attrgetter(*USED.split())(pyasc), strict=True))
+    assert [name for name, value in values.items() if not callable(value) or only_refuses(value)] == []
 
 
-@pytest.mark.parametrize("name", ["LoadData", "Mmad", "Fixpipe"])
+@pytest.mark.parametrize("name", CUBE_ONLY)
 def test_the_cube_units_own_instructions_point_to_matmul(name, engine):
     fails(None, lambda call: call(1, 2), getattr(pyasc, name), match=f"{name} is not supported.*pyasc.Matmul")
+
+
+def test_the_reference_marks_just_the_names_that_refuse():
+    refusing = [name for name in pyasc.__all__ if only_refuses(getattr(pyasc, name))]
+    section = reference.instructions_page().split("### Ascend C names that have no meaning here")[1].split("\n#")[0]
+    assert set(CUBE_ONLY) < set(refusing) == set(re.findall(r"`(\w+)`", section))
+    for name in refusing:
+        with pytest.raises(pyasc.CompileError, match=rf"{name} is not .*supported: \w"):
+            getattr(pyasc, name)()

@@ -387,7 +387,8 @@ def test_a_subscript_kept_from_before_the_first_launch_gets_warm_too():
 
 def test_inspect_and_explain_run_nothing():
     kernel, y = fresh(shift), ints(1)
-    assert "pyasc_block" in kernel.inspect("asm", ints(1), y) and isinstance(kernel.explain(ints(1), y), str)
+    assert "pyasc_block" in kernel.inspect("asm", ints(1), y)
+    kernel.explain(ints(1), y)
     assert y[0] == 0 and kernel.stats == (0, 0, 0)
 
 

@@ -71,11 +71,14 @@ def test_the_tutorial_shapes_fuse():
 
 def test_bounded_int32_arithmetic_gives_linear_addresses():
     @asc.jit
-    def kernel(x):
+    def kernel(x, step):
         for i in range(8):
-            store(x + asc.get_block_idx() * 512 + i * 64, asc.LocalTensorAuto(x.dtype, 64), 64)
+            store(x + asc.get_block_idx() * 512 + i * step, asc.LocalTensorAuto(x.dtype, 64), 64)
 
-    assert "int32" not in kernel.inspect("optimized", np.ones(8, np.float32))
+    def may_wrap(step):
+        return "int32" in kernel.inspect("optimized", np.ones(8, np.float32), step).partition("\n")[2]
+
+    assert may_wrap(64) and not may_wrap(asc.ConstExpr(64))
 
 
 @pytest.mark.filterwarnings("ignore::pyasc.KernelWarning")

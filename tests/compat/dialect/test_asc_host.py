@@ -14,10 +14,11 @@ import asc.lib.runtime as rt
 import pyasc
 from asc.codegen.errors import CodegenError
 from asc.runtime import config
+from support import only_refuses
 
 NAMES = """
 CodegenOptions CompileOptions LaunchOptions ConstExpr DataType LocalTensorAuto range static_range number array property
-ceildiv static_assert inline DEFAULT_C0_SIZE ONE_BLK_SIZE TOTAL_{L1,L0C}_SIZE adv basic core fwk void
+ceildiv static_assert DEFAULT_C0_SIZE ONE_BLK_SIZE TOTAL_{L1,L0C}_SIZE adv basic core fwk void
 {,u}int{8,16,32,64} int_ float{16,32,64,_} half double
 GlobalAddress {Global,Local}Tensor LocalMemAllocator ShapeInfo get_shape_size
 {,List}TensorDesc T{Pipe,Que,QueBind,Buf,BufPool} get_tpipe_ptr data_copy{,_pad} copy set_pad_value set_aipp_functions
@@ -43,6 +44,7 @@ MmadParams Fixpipe{Config,ParamsV220} LoadData{2D,2dTranspose}Params{,V2} LoadDa
 LoadDataRepeatParam LoadImageToLocalParams
 Aipp{,Padding,Swap,SingleLine,DataTypeConv,ChannelPadding,ColorSpaceConv}Params"""
 REFUSED = """
+inline
 load_image_to_local check_local_memory_ia scatter rp_sort16 mrg_sort4 proposal_{concat,extract} load_data{,_with_sparse}
 load_data_with_transpose set_load_data_{boundary,padding_value,repeat} init_const_value mmad{,_with_sparse} fixpipe
 set_fix_pipe_pre_quant_flag set_hf32_{,trans_}mode set_mm_layout_transform"""
@@ -68,7 +70,7 @@ def expanded(text):
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        ("asc", f"jit {NAMES} {PARAMETERS} {REFUSED}"),
+        ("asc", f"jit {NAMES} {PARAMETERS}"),
         ("asc.language", NAMES.split("LaunchOptions")[1]),
         ("asc.adv", ADVANCED),
         ("asc.language.adv", ADVANCED),
@@ -85,9 +87,10 @@ def expanded(text):
     ],
     ids=lambda text: text[:16],
 )
-def test_every_name_is_there(module, names):
+def test_every_name_is_there_and_does_more_than_refuse(module, names):
     module = importlib.import_module(module)
     assert [name for name in expanded(names) if not hasattr(module, name) or name not in module.__all__] == []
+    assert [name for name in expanded(names) if only_refuses(getattr(module, name))] == []
 
 
 def test_names_stay_on_their_own_side():
@@ -108,13 +111,21 @@ def test_names_stay_on_their_own_side():
 def test_what_cannot_be_honoured_says_so(name):
     @asc.jit
     def kernel():
-        for parameters in every_class:
-            parameters()
         getattr(asc, name)(0)
 
-    every_class = [getattr(asc, name) for name in expanded(PARAMETERS)]
+    assert name in asc.__all__ and name in asc.language.__all__
     with pytest.raises(CodegenError, match="not supported"):
         kernel[1]()
+
+
+def test_every_parameter_class_can_be_constructed():
+    @asc.jit
+    def kernel():
+        for parameters in every_class:
+            assert isinstance(parameters(), parameters)
+
+    every_class = [getattr(asc, name) for name in expanded(PARAMETERS)]
+    kernel[1]()
 
 
 def test_dtypes():
