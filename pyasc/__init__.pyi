@@ -12,7 +12,8 @@ from .errors import (
     KernelWarning as KernelWarning,
     LaunchError as LaunchError,
 )
-from .host import *
+from .chip import *
+from .graphs import *
 from .ir.dtypes import (
     DType as DType,
     bfloat16 as bfloat16,
@@ -33,8 +34,9 @@ from .ir.dtypes import (
     uint64 as uint64,
 )
 from .language import *
-from .platforms import Platform as Platform, get_platform as get_platform, set_platform as set_platform
+from .operators import *
 from .runtime import *
 from .sim import *
+from .tiling.advanced import *
 
 __version__: str

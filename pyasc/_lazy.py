@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
+import ast
 import functools
-import importlib
+import importlib.util
 import os
-import re
 import sys
 from collections.abc import Callable
 from typing import Any
-
-_IMPORT = re.compile(r"^from (\.[\w.]*) import (\([^)]*\)|.*)$", re.MULTILINE)
 
 
 def exports(package: str, folder: str) -> dict[str, tuple[str, str]]:
     """Maps each name of the stub in `folder` to its module and its name there. Star imports name other stubs."""
     with open(os.path.join(folder, "__init__.pyi"), encoding="utf-8") as stub:
-        imports = _IMPORT.findall(re.sub(r"#.*", "", stub.read()))
+        imports = [node for node in ast.parse(stub.read()).body if isinstance(node, ast.ImportFrom) and node.level]
     found: dict[str, tuple[str, str]] = {}
-    for source, names in imports:
-        path = source.lstrip(".")
-        parent = package.rsplit(".", len(source) - len(path) - 1)[0]
-        module = f"{parent}.{path}" if path else parent
-        if names.strip() == "*":
-            found.update(exports(module, os.path.join(folder, *path.split("."))))
-            continue
-        for entry in filter(None, map(str.split, names.strip("() ").split(","))):
-            found[entry[-1]] = (module, entry[0])
+    for node in imports:
+        path = node.module or ""
+        module = importlib.util.resolve_name("." * node.level + path, package)
+        for alias in node.names:
+            if alias.name == "*":
+                found.update(exports(module, os.path.join(folder, *path.split("."))))
+            else:
+                found[alias.asname or alias.name] = (module, alias.name)
     return found
 
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from .chip.table import BLOCK_BYTES, GM_PADDING_BYTES
 from .errors import Error
-from .host import arrays
-from .host.specs import TensorSpec, is_integer
 from .ir import dtypes
-from .platforms import BLOCK_BYTES, GM_PADDING_BYTES
-from .runtime.arrays import announce_write
+from .operators import arrays
+from .operators.specs import TensorSpec, is_integer
+from .runtime.binding.arrays import announce_write
 from .runtime.streams import Event, Stream, synchronize
 
 __all__ = [

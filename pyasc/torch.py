@@ -14,14 +14,14 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("pyasc.torch needs PyTorch: pip install 'pyasc-cpu[torch]'", name="torch") from error
 
-from .host import attributes
-from .host.attributes import REQUIRED, Attr
-from .host.operator import Operator
-from .host.prototype import Input, is_name
-from .host.specs import TensorSpec
-from .host.status import OperatorError
-from .host.torch_autograd import Backward, Refusal, autograd_kernel, tensors_in
 from .ir.dtypes import DType, float32
+from .operators import attributes
+from .operators.attributes import REQUIRED, Attr
+from .operators.operator import Operator
+from .operators.prototype import Input, is_name
+from .operators.specs import TensorSpec
+from .operators.status import OperatorError
+from .operators.torch_autograd import Backward, Refusal, autograd_kernel, tensors_in
 from .runtime.dynamo import hidden_from_dynamo
 
 __all__ = ["register"]

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
-OPTIONAL_PACKAGES = ("dask", "distributed", "matplotlib", "numexpr", "torch")
+OPTIONAL_PACKAGES = ("dask", "distributed", "matplotlib", "torch")
 GUARD, SENTINEL = 256, 0x7B
 
 SHAPES = [

@@ -4,6 +4,7 @@ After changing the public names on purpose, refresh their list with `python test
 """
 
 import ast
+import graphlib
 import importlib.util
 import operator
 import re
@@ -15,13 +16,13 @@ from support import ROOT
 
 # A part of the package may import the parts on the lines above its own. docs/architecture.md gives the reasons.
 LAYERS = [
-    {"__version__", "_lazy", "_switches", "errors", "platforms"},
+    {"__version__", "_lazy", "_moved", "_switches", "chip", "errors"},
     {"ir"},
     {"language"},
     {"c", "jit", "sim"},
-    {"runtime"},
-    {"host"},
-    {"acl", "tiling", "torch"},
+    {"runtime", "tiling"},
+    {"operators"},
+    {"acl", "graphs", "torch"},
     {"templates"},
     {"ops"},
     {"compat"},
@@ -37,13 +38,13 @@ SOURCES = {path: ast.parse(path.read_text(encoding="utf-8")) for path in sorted(
 
 
 def imported(node, package):
-    """The absolute names that are imported at run time anywhere below the node."""
+    """The absolute names that are imported anywhere below the node, be it lazily or only for their types."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
         yield from (f"{module}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+    else:
         for child in ast.iter_child_nodes(node):
             yield from imported(child, package)
 
@@ -59,6 +60,30 @@ def test_imports_point_one_way():
             if top == "pyasc" and part != own and DEPTH.get(part, USERS - 1) >= DEPTH[own]:
                 backward.append(f"{place} imports {name}")
     assert backward == []
+
+
+def imports_by_module():
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path for path in SOURCES}
+    found = {}
+    for module, path in paths.items():
+        names = imported(SOURCES[path], ".".join(path.relative_to(ROOT).parent.parts))
+        modules = {name if name in paths else name.rpartition(".")[0] for name in names}
+        found[module] = {name for name in modules if name.startswith("pyasc.")} - {module}
+    return found
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graphlib.TopologicalSorter(imports_by_module()).prepare()  # its error lists the circle
+
+
+def test_no_file_imports_a_module_by_its_old_name():
+    imports = imports_by_module()
+    assert {module: old for module, names in imports.items() if (old := names - set(imports))} == {}
+
+
+def test_the_code_generator_knows_only_the_ir():
+    imports = {name for module, names in imports_by_module().items() if ".codegen" in module for name in names}
+    assert [name for name in imports if name.startswith(("pyasc.jit.passes", "pyasc.language"))] == []
 
 
 def public_names():

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import pyasc
-from pyasc import _lazy, language
+from pyasc import _lazy
 
 ROOT = Path(__file__).resolve().parent.parent
 WIDTH = 120
@@ -145,8 +145,9 @@ def _section(module: str, names: list[str]) -> Iterator[str]:
 
 def instructions_page() -> str:
     modules = defaultdict(list)
-    for name, (module, _) in _lazy.exports(language.__name__, str(Path(language.__file__).parent)).items():
-        modules[module].append(name)
+    for name, (module, _) in _lazy.exports("pyasc", pyasc.__path__[0]).items():
+        if module.startswith(("pyasc.language.", "pyasc.tiling.advanced.")):
+            modules[module].append(name)
     families: dict[str, list[str]] = {title: [] for title in FAMILIES.values()}
     for module, names in sorted(modules.items()):
         folder, *inside = module.split(".")[2:]

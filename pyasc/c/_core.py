@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, TypeVar
 
-from ..ir import dtypes, ops
+from ..ir import dtypes, events, ops
 from ..ir.expr import Scalar
 from ..language import checks, state
 from ..language.builder import current, instruction, note
@@ -36,7 +36,7 @@ public(UbufPointer)
 def asc_init() -> None:
     """The first call of a kernel: atomics and masks off. From here on, nothing is synchronised for you."""
     state.reset_modes()
-    note("auto_sync", False)
+    note(events.Convention.MANUAL_SYNC)
 
 
 @public

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import CompileError
+from ..ir import events
 from ..language import checks
 from ..language.builder import instruction, instruction_name, note
 from ..language.tensors import GlobalAddress, GlobalTensor, LocalTensor, Pointer, local_tensor
@@ -50,7 +51,7 @@ def define(
             if len(args) <= len(form) and set(form[len(args) :]) == set(kwargs):
                 body(**dict(zip(form, args, strict=False)), **kwargs)
                 if sync:
-                    note("barrier", "ALL")
+                    note(events.Barrier())
                 return
         raise CompileError(f"{name} takes {' or '.join(map(str, signatures))}")
 

@@ -7,7 +7,7 @@ import importlib.metadata
 import platform
 
 from .. import __version__
-from ..platforms import get_platform
+from ..chip.platforms import get_platform
 from .cache import describe
 from .terminal import add_json_option, print_json
 
@@ -28,7 +28,7 @@ def _version(library: str) -> str | None:
 def run(options: argparse.Namespace) -> int:
     from ..jit import cache
     from ..jit.llvm.target import host
-    from ..runtime.threads import get_num_threads
+    from ..runtime.launcher.threads import get_num_threads
 
     target, chip, usage, threads = host(), get_platform(), cache.usage(), get_num_threads()
     libraries = {library: _version(library) for library in _LIBRARIES}

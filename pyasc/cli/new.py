@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ..host import project
+    from . import project
 
     try:
         paths = project.create(options.description, options.output, op=options.op, package=options.package)

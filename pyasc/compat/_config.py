@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 
-from .. import platforms
+from ..chip import platforms
 
 __all__ = ["Backend", "KernelType", "Platform", "set_platform"]
 

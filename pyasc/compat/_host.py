@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from ..host import matmul_tiling, soc
+from ..chip import queries
+from ..tiling import matmul
 
 
-def get_ascendc_platform() -> soc.PlatformAscendC:
+def get_ascendc_platform() -> queries.PlatformAscendC:
     """The chip that `set_platform` chose."""
-    return soc.PlatformAscendC()
+    return queries.PlatformAscendC()
 
 
 _CLASSES = {
     name: value
-    for module in (soc, matmul_tiling)
+    for module in (queries, matmul)
     for name, value in vars(module).items()
     if isinstance(value, type) and value.__module__ == module.__name__ and name[0] != "_"
 }

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from ..chip.table import MAX_BLOCKS
 from ..errors import CompileError, LaunchError
 from ..ir.signature import Options
 from ..jit.tracer.expressions import UnsupportedSyntax
 from ..jit.variant import Variant
-from ..platforms import MAX_BLOCKS
-from ..runtime.arguments import Binding
-from ..runtime.arrays import is_tensor
-from ..runtime.constants import ConstExpr
+from ..runtime.binding.arguments import Binding
+from ..runtime.binding.arrays import is_tensor
+from ..runtime.binding.constants import ConstExpr
 from ..runtime.kernel import Kernel
 from ..runtime.streams import Stream
 from ._config import KernelType

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyasc
 
-from ..runtime.constants import ConstExpr
+from ..runtime.binding.constants import ConstExpr
 from . import _dtypes, _names, _parameters, _scalars, _structs
 
 

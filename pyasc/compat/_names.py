@@ -58,7 +58,7 @@ def namespace(own: dict[str, Any], includes: Callable[[str, str], bool]) -> Call
     ours = [
         name
         for name, (module, _) in _lazy.exports("pyasc", pyasc.__path__[0]).items()
-        if module.startswith("pyasc.language.") and includes(module, name)
+        if module.startswith(("pyasc.language.", "pyasc.tiling.advanced.")) and includes(module, name)
     ]
     functions = {
         **{snake_case(name): name for name in ours},

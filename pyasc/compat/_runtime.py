@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import platforms
+from ..chip import platforms
 from ._config import Backend, Chosen, Platform, set_device
 
 __all__ = [

@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..chip.table import BLOCK_BYTES
 from ..errors import CompileError
 from ..ir import ops
 from ..ir.dtypes import as_dtype
 from ..ir.expr import Scalar
 from ..jit.tracer.c_scalars import CArithmetic, typed
 from ..language import checks
-from ..platforms import BLOCK_BYTES
 
 PROPERTIES = {
     "DEFAULT_C0_SIZE": np.int32(BLOCK_BYTES),

@@ -10,7 +10,7 @@ import functools
 from typing import Any
 
 from ..errors import CompileError
-from ..ir import ops
+from ..ir import events, ops
 from ..ir.dtypes import DType, as_dtype, float32, int32, int64, uint64
 from ..ir.expr import Expr, Scalar
 from ..jit.tracer import source
@@ -22,7 +22,7 @@ from ..jit.tracer.statements import Tracer
 from ..language import builder, scalars
 from ..language.spelling import suggestion
 from ..language.tensors import LocalTensor, Pointer, Tensor
-from ..runtime.constants import ConstExpr
+from ..runtime.binding.constants import ConstExpr
 from ..runtime.kernel import Kernel
 from . import _names
 from ._dtypes import DataType
@@ -114,7 +114,7 @@ class AscTracer(Tracer):
         super().__init__(*args)
         if insert_sync:
             with self.activated():
-                builder.note("insert_sync")
+                builder.note(events.Convention.INSERTED_SYNC)
 
     @property
     def _in_library(self) -> bool:

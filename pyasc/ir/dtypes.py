@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ _BY_NAME: dict[str, DType] = {}
 
 class DType:
     """An element type. It equals the NumPy dtype of the same name, and NumPy accepts it as one."""
+
+    cast: ClassVar[Callable[[Any, DType], Any]]  # set by `ops`, which is built on this module
 
     def __init__(self, name: str, kind: str, bits: int, in_numpy: bool = True) -> None:
         self.name = name
@@ -43,9 +46,7 @@ class DType:
 
     def __call__(self, value: Any) -> Any:
         """The scalar `value` after a C cast to this type."""
-        from .ops import convert, widen
-
-        return widen(convert(value, self))
+        return DType.cast(value, self)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (not isinstance(other, DType) and find(other) is self)

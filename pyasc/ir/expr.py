@@ -6,7 +6,6 @@ An expression is a *scalar*, or has one value per *lane* of a vector primitive. 
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import struct
 import weakref
@@ -24,20 +23,15 @@ _serials = itertools.count()
 _retainers: list[list[Expr]] = []
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
 
-
-@functools.cache
-def _ops() -> Any:
-    """The operators of `Expr` are functions of `ops`, which is built on this module."""
-    from . import ops
-
-    return ops
+# What the operators of `Expr` do, by name. `ops` fills it in, as it is built on this module.
+OPERATORS: dict[str, Callable[..., Any]] = {}
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Expr, Any], Any]:
     def apply(self: Expr, other: Any) -> Any:
-        if not _ops().is_scalar(other):
+        if not OPERATORS["is_scalar"](other):
             return NotImplemented
-        build = getattr(_ops(), name)
+        build = OPERATORS[name]
         return build(other, self) if reflected else build(self, other)
 
     return apply
@@ -79,16 +73,16 @@ class Expr:
     __hash__ = object.__hash__
 
     def __neg__(self) -> Any:
-        return _ops().neg(self)
+        return OPERATORS["neg"](self)
 
     def __pos__(self) -> Any:
         return self
 
     def __abs__(self) -> Any:
-        return _ops().absolute(self)
+        return OPERATORS["absolute"](self)
 
     def __invert__(self) -> Any:
-        return _ops().not_(self) if self.dtype is bool_ else _ops().xor(self, -1)
+        return OPERATORS["not_"](self) if self.dtype is bool_ else OPERATORS["xor"](self, -1)
 
     def __bool__(self) -> Any:
         raise NotConstant(

@@ -9,8 +9,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..chip.table import GM_PADDING_BYTES, UB_BYTES
 from ..errors import KernelError, KernelWarning
-from ..platforms import GM_PADDING_BYTES, UB_BYTES
 from . import ops
 from .memory import GM, Access
 from .statements import Check, Load, Map, Primitive, Signal, Statement, Store, Wait

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..platforms import UB_BYTES
+from ..chip.table import GM as GM, UB as UB, Space as Space
 from . import ops
 from .dtypes import DType
 from .expr import Scalar
@@ -13,20 +13,6 @@ from .expr import Scalar
 MAX_LANES = 2**22
 MAX_STRIDE = 2**38
 
-
-class Space:
-    """An address space. Each one but GM and SHARED is private to a core, and starts with arbitrary contents. In a
-    `temporary` one, no call of an instruction reads what another has left."""
-
-    def __init__(self, name: str, nbytes: int, temporary: bool = False) -> None:
-        self.name, self.nbytes, self.temporary = name, nbytes, temporary
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-GM = Space("GM", 0)
-UB = Space("UB", UB_BYTES)
 SHARED = Space("shared", 64 * 1024)  # the launch's synchronisation counters, which start at zero
 
 Zone = tuple[Scalar, Scalar]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..platforms import UB_BYTES
+from ..chip.table import UB_BYTES
 from .expr import Expr, Scalar, Var
 from .memory import Access, Space, Span
 from .statements import Body, Enclosing, Loop, Operand, Primitive, Shape, Statement, Wait, walk

@@ -17,7 +17,7 @@ import numpy as np
 from . import linear
 from .dtypes import DType, bool_, float32, float64, int8, int32, int64, uint32, uint64
 from .evaluate import BIT_COUNTS, apply, to_python
-from .expr import Expr, Scalar, node, plain, postorder
+from .expr import OPERATORS, Expr, Scalar, node, plain, postorder
 from .linear import bounds_of
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -550,3 +550,10 @@ def _rebuilt(expr: Expr, args: list[Expr]) -> Scalar:
     if expr.op in _REBUILD:
         return _REBUILD[expr.op](*args)
     return node(expr.op, expr.dtype, tuple(args), expr.attr, (expr.low, expr.high) if expr.op == "word" else None)
+
+
+# Python's operators on expressions, and calling a dtype, come down to the functions above.
+OPERATORS.update(is_scalar=is_scalar, neg=neg, absolute=absolute, not_=not_)
+OPERATORS.update(add=add, sub=sub, mul=mul, mod=mod, div=div, floordiv=floordiv, shl=shl, shr=shr)
+OPERATORS.update(and_=and_, or_=or_, xor=xor, lt=lt, le=le, eq=eq, ne=ne)
+DType.cast = lambda value, dtype: widen(convert(value, dtype))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..platforms import BLOCK_BYTES
+from ..chip.table import BLOCK_BYTES
 from .dtypes import DType
 from .memory import Access
 from .statements import Operand, Primitive, Shape

@@ -8,10 +8,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from ..chip.table import REPEAT_BYTES
 from ..errors import Frame
-from ..platforms import REPEAT_BYTES
 from . import ops
 from .dtypes import DType, float16
+from .events import Event
 from .expr import Expr, Scalar, Var
 from .memory import Access, Span
 
@@ -193,8 +194,7 @@ class Print(Statement):
 class Note(Statement):
     """Tells the simulator about something that does not affect results, such as a flag or a queue event."""
 
-    kind: str
-    values: tuple[Any, ...] = ()
+    event: Event
 
 
 @dataclass(eq=False)

@@ -48,7 +48,7 @@ class Status(IntEnum):
     STUCK = 4  # was resumed, but its wait is not over
 
 
-class Layout:
+class MemoryMap:
     """A core's private memory: the lazy copies, each space, a mirror of them all, and a waiting block's variables.
 
     Vector code may read and rewrite up to SLACK bytes past a space. The mirror holds the results of an instruction

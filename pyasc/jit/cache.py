@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import importlib.util
 import os
 import re
 import sys
@@ -24,7 +25,7 @@ from .llvm.loader import Library
 
 MAX_BYTES, MAX_ENTRIES = 256 << 20, 8192
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_SOURCES = ("platforms.py", "ir", "jit", "runtime/native")
+_SOURCES = ("chip", "ir", "jit", "runtime/launcher")
 _OUR_FILE = re.compile(r"[0-9a-f]{64}\.(o|\d+\.tmp)")
 _IMPORTS = {locks.SYMBOL: locks.ADDRESS}
 _CHECKSUM_BYTES = 32
@@ -75,9 +76,19 @@ def _read_sources() -> str:
 _source_digest = functools.cache(_read_sources)
 
 
+@functools.cache
+def _numba_version() -> str:
+    """The text of the file that holds it, as importing numba or `importlib.metadata` would slow every start."""
+    spec = importlib.util.find_spec("numba")
+    folder = os.path.dirname(spec.origin or "") if spec else ""
+    with contextlib.suppress(OSError), open(os.path.join(folder, "_version.py"), encoding="utf-8") as file:
+        return file.read()
+    return str(importlib.import_module("numba").__version__)
+
+
 def key(identity: str) -> str:
     """The key of the code that `identity` describes, when this compiler builds it for this CPU."""
-    parts = [identity, *target.host(), llvmlite.__version__, _source_digest()]
+    parts = [identity, *target.host(), llvmlite.__version__, _numba_version(), _source_digest()]
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()
 
 

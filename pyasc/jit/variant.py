@@ -36,7 +36,7 @@ class Variant:
         self.program: Program
         self.program, self.watch = trace(function, signature, options, new_tracer)
         self.statements = self.program.statements()
-        self.memory_bytes = abi.Layout(self.program).nbytes
+        self.memory_bytes = abi.MemoryMap(self.program).nbytes
 
     @room_to_recurse()
     def identity(self) -> str:
@@ -53,7 +53,7 @@ class Variant:
     def _module(self, target: Target) -> Module:
         from .codegen import generate
 
-        return generate(self._optimized.program, abi.Layout(self.program), target)
+        return generate(self._optimized.program, abi.MemoryMap(self.program), target)
 
     @room_to_recurse()
     def object_code(self, target: Target) -> bytes:

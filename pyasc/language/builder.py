@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 from ..errors import CompileError, Frame
 from ..ir import ops
 from ..ir.dtypes import DType
+from ..ir.events import Event
 from ..ir.expr import Scalar
 from ..ir.memory import Access
 from ..ir.signature import Options
@@ -26,9 +27,8 @@ MIX, CUBE_ONLY = "mix", "cube only"
 
 _current: ContextVar[Builder | None] = ContextVar("pyasc_builder", default=None)
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_LIBRARY = tuple(
-    os.path.join(_PACKAGE, name, "") for name in ("ir", "language", "c", "jit", "sim", "runtime", "compat")
-)
+_PARTS = ("chip", "ir", "language", "c", "jit", "sim", "runtime", "tiling", "compat")
+_LIBRARY = tuple(os.path.join(_PACKAGE, name, "") for name in _PARTS)
 
 
 def is_library(file: str) -> bool:
@@ -248,8 +248,8 @@ def emit(statement: Statement, result: DType | None = None) -> Scalar:
     return current().emit(statement, result)
 
 
-def note(kind: str, *values: Any) -> None:
-    emit(Note(kind, values))
+def note(event: Event) -> None:
+    emit(Note(event))
 
 
 def require(condition: Scalar, id: str, message: str, *values: Scalar, device_goes_on: bool = False) -> None:

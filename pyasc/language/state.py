@@ -5,6 +5,7 @@ Whenever one that must not be left on changes, a note ("state", name, is_on) tel
 
 from __future__ import annotations
 
+from ..ir import events
 from ..ir.dtypes import float32
 from ..ir.expr import Scalar
 from .builder import Register, note
@@ -23,7 +24,7 @@ ATOMIC_DTYPE = Register("atomic_dtype", float32)
 def set_counter_mode(on: bool) -> None:
     if on or COUNTER_MODE.get() is not False:
         COUNTER_MODE.set(on)
-        note("state", "counter mode", on)
+        note(events.ModeChange(events.Mode.COUNTER, on))
 
 
 def set_mask(low: Scalar = -1, high: Scalar = -1, prefix: Scalar = ALL_LANES, explicit: bool = False) -> None:
@@ -31,13 +32,13 @@ def set_mask(low: Scalar = -1, high: Scalar = -1, prefix: Scalar = ALL_LANES, ex
         register.set(value)
     if explicit or _MASK_IS_EXPLICIT.get() is not False:
         _MASK_IS_EXPLICIT.set(explicit)
-        note("state", "the vector mask", explicit)
+        note(events.ModeChange(events.Mode.MASK, explicit))
 
 
 def set_atomic(op: str) -> None:
     if op != "none" or ATOMIC_OP.get() != "none":
         ATOMIC_OP.set(op)
-        note("state", "atomic mode", op != "none")
+        note(events.ModeChange(events.Mode.ATOMIC, op != "none"))
 
 
 def reset_modes() -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..chip.table import BLOCK_BYTES, UB_BYTES
 from ..errors import CompileError
 from ..ir import ops
 from ..ir.dtypes import DType, as_dtype, bool_, uint8
@@ -15,7 +16,6 @@ from ..ir.expr import Expr, Scalar, same
 from ..ir.linear import bounds_of
 from ..ir.memory import GM, UB, Access, Span, Zone
 from ..ir.statements import Dump
-from ..platforms import BLOCK_BYTES, UB_BYTES
 from . import checks, tags
 from .builder import UNSET, Mutable, Register, active, current, emit, instruction, instruction_name, require
 from .enums import UB_POSITIONS, CacheMode, CacheRwMode, DataFormat, TPosition

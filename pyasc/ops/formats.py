@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..platforms import BLOCK_BYTES
+from ..chip.table import BLOCK_BYTES
 
 _FRACTAL = 16
 _WEIGHT_AXES = (4, 2, 5, 6, 0, 1, 3)  # of (Co1, 16, C1, C0, kd, kh, kw)

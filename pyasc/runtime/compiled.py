@@ -5,11 +5,11 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Hashable
 
+from ..chip.platforms import Platform
 from ..jit import abi, cache
 from ..jit.variant import Variant
-from ..platforms import Platform
 from . import report
-from .native.structs import PAGE_BYTES, Code, Job
+from .launcher.structs import PAGE_BYTES, Code, Job
 
 # Until a launch has been timed, take it to be slow: a kernel may do any amount of work on a few bytes.
 _UNKNOWN_COST = 1000.0
@@ -22,7 +22,7 @@ class Compiled:
         program = variant.program
         self.variant, self.platform, self.key, self.loaded = variant, platform, key, loaded
         self.written = program.written
-        self.planned: set[Hashable] = set()  # the shapes of call that have a plan, or can have none
+        self.shapes_seen: set[Hashable] = set()  # the shapes of call that have a pattern, or can have none
         self._launches = launches
         self._code = Code(
             entry=loaded.library.address(abi.ENTRY),

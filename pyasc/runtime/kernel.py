@@ -11,7 +11,9 @@ from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
-from .. import _switches, platforms
+from .. import _switches
+from ..chip import platforms
+from ..chip.table import MAX_BLOCKS
 from ..errors import CompileError, KernelError, LaunchError
 from ..ir.program import Program
 from ..ir.signature import Options
@@ -21,18 +23,20 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
-from . import fingerprints, layouts, rehearsal, shipped
-from .arguments import Binding, Parameters
+from . import precompile, shipped
+from .binding import fingerprints
+from .binding.arguments import Binding, Parameters
+from .binding.patterns import CallPattern, CallShape, make_pattern
 from .compiled import Compiled
 from .dynamo import hidden_from_dynamo
-from .native.library import launcher
-from .plans import CallShape, Plan, make_plan
+from .launcher import probes
+from .launcher.library import launcher
 from .streams import Stream
 
 if TYPE_CHECKING:
     from ..sim.session import Simulation
 
-MAX_VARIANTS, MAX_PLANS = 512, 64
+MAX_VARIANTS, MAX_PATTERNS = 512, 64
 
 
 class Stats(NamedTuple):
@@ -70,7 +74,7 @@ class Kernel:
         self._known_parameters: Parameters | None = None
         self._variants: dict[Hashable, Compiled] = {}
         self._code: dict[str, cache.Loaded] = {}
-        self._plans: list[Plan] = []
+        self._patterns: list[CallPattern] = []
         self._launch: Callable[..., None] = self._launch_early
         self._subscribe: Callable[..., Any] = self._subscribe_early
         self._origins: collections.Counter[str] = collections.Counter()
@@ -88,9 +92,12 @@ class Kernel:
         return f"<pyasc kernel {self.__wrapped__.__qualname__}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .pickling import reduce_kernel
+        from .pickling import reduce_by_value
 
-        return reduce_kernel(self)
+        return reduce_by_value(self, self.__wrapped__.__module__ or "")
+
+    def _reduce_in_parcel(self) -> tuple[Any, ...]:
+        return object.__new__, (type(self),), self.__getstate__()
 
     def __getstate__(self) -> tuple[Callable[..., Any], Options]:
         return self.__wrapped__, self.options
@@ -161,11 +168,10 @@ class Kernel:
             count = 0 if isinstance(blocks, bool) else operator.index(blocks)
         except TypeError:
             count = 0
-        if not 1 <= count <= platforms.MAX_BLOCKS:
+        if not 1 <= count <= MAX_BLOCKS:
             shown = repr(blocks) if count.bit_length() < 100 else "a huge integer"
             raise LaunchError(
-                f"the block count must be an integer from 1 to {platforms.MAX_BLOCKS}, not {shown}",
-                kernel=self.__name__,
+                f"the block count must be an integer from 1 to {MAX_BLOCKS}, not {shown}", kernel=self.__name__
             )
         return count, stream
 
@@ -202,7 +208,7 @@ class Kernel:
             _remember(self._code, key, loaded)
         compiled = Compiled(variant, platform, key, self._code[key], self._launches)
         stale = self._variants.get((binding.key, platform))
-        self._plans[:] = [plan for plan in self._plans if plan.compiled is not stale]
+        self._patterns[:] = [pattern for pattern in self._patterns if pattern.compiled is not stale]
         _remember(self._variants, (binding.key, platform), compiled)
         return compiled
 
@@ -215,12 +221,12 @@ class Kernel:
     def _launch_slowly(self, subscript: Any, /, *args: Any, **kwargs: Any) -> None:
         if builder.active() is not None:
             raise CompileError(f"a kernel cannot launch another: call {self.__name__}(...) without a block count")
-        if (code := shipped.current.get()) and not self._shipped and rehearsal.collected.get() is None:
+        if (code := shipped.current.get()) and not self._shipped and precompile.collected.get() is None:
             self._copy_for(code)._launch(subscript, *args, **kwargs)
             return
         blocks, stream = self._configuration(subscript)
         binding = self._bind(args, kwargs)
-        if (collected := rehearsal.collected.get()) is not None:
+        if (collected := precompile.collected.get()) is not None:
             compiled = self._compile(binding)
             collected[compiled.key] = compiled.loaded.code
             return
@@ -240,9 +246,9 @@ class Kernel:
         native = launcher()
         native.share_threads_with_torch()
         fingerprints.go_native()
-        self._plan(compiled, binding, len(args), tuple(kwargs))
+        self._add_pattern(compiled, binding, len(args), tuple(kwargs))
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
-        anchors = layouts.anchors(binding.arrays()) if stream else []
+        anchors = probes.anchors(binding.tensors()) if stream else []
         binding.announce_writes(compiled.written)
         native.submit(
             compiled.address,
@@ -264,20 +270,20 @@ class Kernel:
             code.kernels[self] = copy
         return code.kernels[self]
 
-    def _plan(self, compiled: Compiled, binding: Binding, positional: int, keywords: tuple[str, ...]) -> None:
+    def _add_pattern(self, compiled: Compiled, binding: Binding, positional: int, keywords: tuple[str, ...]) -> None:
         """Teaches the native binder this shape of call."""
         shape = CallShape(positional, keywords, tuple(binding.classes), "torch" in sys.modules)
-        if shape in compiled.planned:
+        if shape in compiled.shapes_seen:
             return
-        plan = make_plan(compiled, shape, binding, self._parameters, Stream if self._queues else None)
-        if plan is not None:
-            self._plans.insert(0, plan)
-            for old in self._plans[MAX_PLANS:]:
-                old.compiled.planned.discard(old.shape)
-            del self._plans[MAX_PLANS:]
-            self._launch = launcher().function("dispatch", (self._plans, self))
+        pattern = make_pattern(compiled, shape, binding, self._parameters, Stream if self._queues else None)
+        if pattern is not None:
+            self._patterns.insert(0, pattern)
+            for old in self._patterns[MAX_PATTERNS:]:
+                old.compiled.shapes_seen.discard(old.shape)
+            del self._patterns[MAX_PATTERNS:]
+            self._launch = launcher().function("dispatch", (self._patterns, self))
             self._subscribe = launcher().function("subscribe", self._launch)
-        compiled.planned.add(shape)
+        compiled.shapes_seen.add(shape)
 
     def _trace_for_simulator(self, binding: Binding) -> Program:
         with cache.lock:

@@ -22,7 +22,6 @@ import cloudpickle
 
 from ..jit import cache
 from ..jit.tracer import source
-from .kernel import Kernel
 
 _PROCESS = uuid.uuid4().hex
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -63,8 +62,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return None
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Kernel):
-            return object.__new__, (type(value),), value.__getstate__()
         if hasattr(type(value), "_reduce_in_parcel"):
             return value._reduce_in_parcel()
         if isinstance(value, CodeType):  # cloudpickle would drop its file name
@@ -95,12 +92,8 @@ def _by_value(module: ModuleType | None) -> Iterator[None]:
         cloudpickle.unregister_pickle_by_value(module)
 
 
-def reduce_kernel(kernel: Kernel) -> tuple[Any, ...]:
-    return reduce_by_value(kernel, kernel.__wrapped__.__module__ or "")
-
-
 def reduce_by_value(value: Any, home: str) -> tuple[Any, ...]:
-    """For a kernel, or for what holds kernels and has a `_reduce_in_parcel` method. `home` is its module."""
+    """For a kernel or what holds kernels, which has a `_reduce_in_parcel` method. `home` is its module."""
     module = sys.modules.get(home)
     is_users = getattr(module, "__name__", None) == home and home.partition(".")[0] != "pyasc"
     with cache.lock, _by_value(module if is_users else None):
@@ -133,15 +126,15 @@ def _sources(texts: dict[str, str]) -> Iterator[None]:
         linecache.cache.update(previous)
 
 
-def _load(data: bytes) -> Kernel:
+def _load(data: bytes) -> Any:
     unpickler = _Unpickler(io.BytesIO(data))
-    kernel: Kernel = unpickler.load()
+    value = unpickler.load()
     for function in unpickler.load():
         source.remember(function)
-    return kernel
+    return value
 
 
-def _unpack(parcel: _Parcel) -> Kernel:
+def _unpack(parcel: _Parcel) -> Any:
     if parcel.python != _PYTHON:
         raise pickle.UnpicklingError(f"this kernel was pickled by Python {parcel.python}, and only that can load it")
     has_classes = parcel.sender == _PROCESS or all(_has_module(*entry) for entry in parcel.class_files.items())

@@ -13,7 +13,7 @@ from ..errors import AscKernelWarning, Error, Frame, KernelWarning, LaunchError
 from ..ir import faults
 from ..ir.output import RECORD_HEADER_BYTES, BlockOutput, capped, format_record, record_bytes
 from ..jit.variant import Variant
-from .native.structs import OVERFLOWED, Buffer, Job, Outcome
+from .launcher.structs import OVERFLOWED, Buffer, Job, Outcome
 
 _shown: dict[Any, Any] = {}  # lets the default filter show a warning once, as it does for Python code
 

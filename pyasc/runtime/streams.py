@@ -17,8 +17,8 @@ from typing import Any
 
 from ..errors import Error
 from . import report
-from .native.library import launcher, new_bell, python_api
-from .native.structs import MAX_BACKLOG, Action, Marker, Queue, Task
+from .launcher.library import launcher, new_bell, python_api
+from .launcher.structs import MAX_BACKLOG, Action, Marker, Queue, Task
 
 _TICK_MICROSECONDS = 20_000
 _PATIENCE_SECONDS = 1.0

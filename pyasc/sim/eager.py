@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _lazy
+from ..chip.table import UB_BYTES
 from ..errors import CompileError, Error, Frame, KernelError
 from ..ir import ops
 from ..ir.dtypes import DType, uint64
@@ -31,7 +32,6 @@ from ..language.parameters import materialize
 from ..language.spelling import missing_attribute
 from ..language.tensors import EXACT_ADDRESSES
 from ..language.vector.reducing import READS_RESULTS
-from ..platforms import UB_BYTES
 from . import numbers
 from .machine.core import Core
 from .machine.elements import converts_directly, ordinary_element

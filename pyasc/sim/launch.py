@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..errors import Error, Frame, KernelError, KernelWarning, LaunchError
+from ..errors import Frame, KernelWarning
 from ..ir.memory import SHARED
 from ..ir.signature import Options, Signature, words as word_names
 from .checks.launch import LaunchChecks
-from .machine import families  # noqa: F401
-from .machine.core import Core
 from .machine.memory import Argument, Journal, Memory, link_overlapping
 from .output import Output
 from .turns import Turns
@@ -30,7 +28,6 @@ class Launch:
         blocks: int,
         words: Sequence[Any],
         instances_per_block: int = 1,
-        progress: Callable[[str, int, int], None] | None = None,
     ) -> None:
         self.name, self.signature, self.options, self.blocks, self.words = name, signature, options, blocks, words
         self.names = list(word_names(signature))
@@ -43,35 +40,6 @@ class Launch:
         self.journal, self.output, self.turns = Journal(), Output(self.instances), Turns(self.instances)
         self.warnings: dict[tuple[Frame, ...], KernelWarning] = {}
         self.checks = LaunchChecks(name, options, list(self.arguments.values()))
-        self._progress = progress
-
-    def run(self, driver: Callable[[Core], None]) -> None:
-        def run_block(index: int) -> None:
-            if self._progress:
-                self._progress(self.name, index, self.instances)
-            core = Core(self, index)
-            with np.errstate(all="ignore"):
-                try:
-                    driver(core)
-                except Error as error:
-                    error.kernel = error.kernel or self.name
-                    error.frames = error.frames or core.site.frames
-                    raise
-            core.monitor.finish()
-
-        try:
-            self.turns.run(run_block)
-        except LaunchError:
-            self.journal.undo()
-            raise
-        except KernelError as error:
-            if error.id != "barrier-deadlock":  # as in compiled code, where the blocks above a fault may not have run
-                self.output.blocks = self.turns.limit + 1
-            raise
-        finally:
-            if self._progress:
-                self._progress(self.name, self.instances, self.instances)
-        self.checks.finish()
 
     def show(self) -> None:
         """Writes the kernel's output and warnings."""

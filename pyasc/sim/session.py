@@ -15,6 +15,7 @@ from .. import _switches
 from ..errors import CompileError
 from ..ir.program import Program
 from ..ir.signature import Options, Signature
+from .blocks import run_blocks
 from .eager import Eager, Features, PythonDiffers, StartOver, refuse_untraceable
 from .findings import Finding, Findings, format_report
 from .interpreter import Interpreter
@@ -104,10 +105,9 @@ class Simulation:
                     blocks,
                     words,
                     (program or features).instances_per_block,
-                    self._progress,
                 )
                 try:
-                    launch.run(run_block)
+                    run_blocks(launch, run_block, self._progress)
                     break
                 except StartOver:
                     pass

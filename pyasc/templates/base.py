@@ -11,10 +11,10 @@ import numpy as np
 import pyasc
 from pyasc import DType, LaunchError
 
-from .. import platforms
-from ..host.calls import remember
+from ..chip import platforms
 from ..ir import dtypes
-from ..runtime import fingerprints
+from ..operators.calls import remember
+from ..runtime.binding import fingerprints
 from ..runtime.dynamo import hidden_from_dynamo
 from .stages import Stage
 from .traits import OpTraits
@@ -22,7 +22,7 @@ from .traits import OpTraits
 Shape = tuple[int, ...]
 
 
-class Plan(NamedTuple):
+class Launches(NamedTuple):
     """How to run on one set of shapes: a block count and a tiling for each launch. No blocks mean no work."""
 
     launches: Sequence[tuple[int, Any]]
@@ -83,7 +83,7 @@ class Template(ABC):
         self.name = kernel.__name__ = name
         self.kernel = pyasc.kernel(kernel)
         self._dtypes = tuple(tensors)
-        self._plans: dict[Any, Plan] = {}
+        self._plans: dict[Any, Launches] = {}
 
     def __repr__(self) -> str:
         return f"<pyasc.templates.{type(self).__name__} {self.name}>"
@@ -111,10 +111,10 @@ class Template(ABC):
         return "\n\n".join(self.kernel.explain(tiling, workspace, *operands) for _, tiling in launches)
 
     @abstractmethod
-    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
+    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Launches:
         """Checks the tensors' shapes and tiles them. It pops the options that it knows."""
 
-    def _plan_for(self, operands: Sequence[Any], options: dict[str, Any]) -> Plan:
+    def _plan_for(self, operands: Sequence[Any], options: dict[str, Any]) -> Launches:
         tensors = operands[: len(self._dtypes)]
         key = (fingerprints.of(*tensors), platforms.current.name, repr(options) if options else "")
         if (plan := self._plans.get(key)) is None:
@@ -124,7 +124,7 @@ class Template(ABC):
         return plan
 
     @hidden_from_dynamo
-    def _checked_plan(self, tensors: Sequence[Any], options: dict[str, Any]) -> Plan:
+    def _checked_plan(self, tensors: Sequence[Any], options: dict[str, Any]) -> Launches:
         if len(tensors) < len(self._dtypes):
             raise self._refusal(
                 f"it takes {len(self._dtypes)} tensors, the inputs and then the outputs, but was given {len(tensors)}"

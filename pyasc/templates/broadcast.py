@@ -9,7 +9,7 @@ from typing import Any
 import pyasc
 from pyasc import DType, GlobalAddress, LocalTensor
 
-from .base import Plan, Shape, Template, post_stage, pre_stage, single_dtype
+from .base import Launches, Shape, Template, post_stage, pre_stage, single_dtype
 from .grid import Axis, Grid, cut, locate, merged, share
 from .stages import Run, Sink, Source, Stage, Temps, copy_stage, tile_length
 from .traits import OpTraits
@@ -106,11 +106,11 @@ class Broadcast(Template):
 
         super().__init__("broadcast", tensors, kernel)
 
-    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
+    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Launches:
         shape = self._common_shape(shapes[: self._inputs], "the inputs")
         target = self._common_shape(shapes[self._inputs :], "the outputs and post's further inputs")
         try:
             grid = plan_broadcast(shape, target, *self._stages)
         except ValueError as error:
             raise self._refusal(str(error)) from None
-        return Plan([(grid.num_blocks, grid)])
+        return Launches([(grid.num_blocks, grid)])

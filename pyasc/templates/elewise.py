@@ -8,7 +8,7 @@ from typing import Any
 
 import pyasc
 
-from .base import Plan, Shape, Template, name_of, stage_of
+from .base import Launches, Shape, Template, name_of, stage_of
 from .stages import DEPTH, Run, Sink
 from .traits import OpTraits
 
@@ -37,7 +37,7 @@ class EleWise(Template):
 
         super().__init__(name_of(compute), traits.inputs + traits.outputs, kernel)
 
-    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
+    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Launches:
         total = math.prod(shapes[0])
         if any(math.prod(shape) != total for shape in shapes):
             raise self._refusal(
@@ -45,4 +45,4 @@ class EleWise(Template):
                 f"{', '.join(map(str, shapes))}: use the Broadcast template to stretch one"
             )
         tiling = pyasc.tiling.elewise(total, self.traits, **self._hyper)
-        return Plan([(tiling.block_num if total else 0, tiling)])
+        return Launches([(tiling.block_num if total else 0, tiling)])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyasc
 from pyasc import DType, GlobalTensor, LocalTensor
 
-from .base import Plan, Shape, Template, name_of, post_stage, pre_stage, stage_of
+from .base import Launches, Shape, Template, name_of, post_stage, pre_stage, stage_of
 from .stages import Sink, Source, Temps, size_of, tile_length
 from .traits import OpTraits
 
@@ -173,10 +173,10 @@ class Pool(Template):
 
         super().__init__(name_of(compute), tensors, kernel)
 
-    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
+    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Launches:
         shape = self._common_shape(shapes, "the tensors")
         if len(shape) != 2:
             raise self._refusal(f"the tensors must be 2-D, (height, width), but have shape {shape}")
         tiles = pyasc.ceildiv(shape[0], self._layout.height) * pyasc.ceildiv(shape[1], self._layout.width)
         blocks = min(tiles, pyasc.get_platform().aiv_cores)
-        return Plan([(blocks, PoolTiling(shape[0], shape[1], *divmod(tiles, max(1, blocks))))])
+        return Launches([(blocks, PoolTiling(shape[0], shape[1], *divmod(tiles, max(1, blocks))))])

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import pyasc
 from pyasc import DType, GlobalAddress, LocalTensor
 
-from .base import Plan, Shape, Template, post_stage, pre_stage, single_dtype
+from .base import Launches, Shape, Template, post_stage, pre_stage, single_dtype
 from .grid import MIN_ELEMENTS_PER_CORE, Axis, Grid, cut, locate, merged, offset_of, share
 from .stages import DEPTH, Run, Sink, Source, Stage, Temps, copy_stage, tile_length
 from .traits import OpTraits
@@ -84,7 +84,7 @@ def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
     return tuple(1 if index in axes else extent for index, extent in enumerate(shape) if keepdims or index not in axes)
 
 
-def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | None, post: Stage) -> Plan:
+def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | None, post: Stage) -> Launches:
     # A work buffer goes with the source. With the sink go two temporaries, and the queue that stands in for either
     # at the workspace.
     per_input = max(Source.bytes_per_element(pre, [dtype]), DEPTH * dtype.itemsize) + dtype.itemsize
@@ -98,9 +98,9 @@ def plan_reduce(shape: Shape, axes: Sequence[int], dtype: DType, pre: Stage | No
     cores = min(pyasc.get_platform().aiv_cores, math.prod(shape) // _MIN_ELEMENTS_PER_PART)
     parts = min(tiling.steps, cores // max(1, blocks))
     if parts < 2:
-        return Plan([(blocks, tiling)])
+        return Launches([(blocks, tiling)])
     merging = _tile((parts, tiling.outputs), (0,), tiles)._replace(from_workspace=True)
-    return Plan(
+    return Launches(
         [(blocks * parts, tiling._replace(parts=parts)), (merging.grid.num_blocks, merging)],
         parts * tiling.outputs * dtype.itemsize,
     )
@@ -237,7 +237,7 @@ class Reduce(Template):
 
         super().__init__("reduce", tensors, kernel)
 
-    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Plan:
+    def _plan(self, shapes: Sequence[Shape], options: dict[str, Any]) -> Launches:
         shape = self._common_shape(shapes[: self._inputs], "the inputs")
         result = self._common_shape(shapes[self._inputs :], "the outputs and post's further inputs")
         if "axis" in options or not result:

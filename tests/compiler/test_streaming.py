@@ -11,7 +11,7 @@ from ub_kernels import at, scratch
 import pyasc
 from pyasc.ir.signature import Options
 from pyasc.runtime.kernel import Kernel
-from pyasc.runtime.native.library import launcher
+from pyasc.runtime.launcher.library import launcher
 from support import check, guarded, random
 from tools.fuzz.trial import trial
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from pyasc.runtime import fingerprints
+from pyasc.runtime.binding import fingerprints
 
 
 @pytest.fixture(params=["native", "python"])

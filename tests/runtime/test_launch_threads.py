@@ -10,7 +10,7 @@ from launching import churn, churned, finish, gm, ints, run_script, shift, start
 
 import pyasc
 from pyasc.jit.llvm import target
-from pyasc.runtime.native import module
+from pyasc.runtime.launcher import module
 
 
 @pytest.mark.parametrize("blocks, steps", [(1, 9), (2, 20000), (7, 20000), (48, 1), (48, 5000), (65535, 3)])

@@ -11,7 +11,7 @@ from hypothesis import given, settings, strategies as st
 
 import pyasc
 from pyasc import tiling
-from pyasc.platforms import memoized
+from pyasc.chip.platforms import memoized
 from pyasc.templates import OpTraits
 
 UB = 196352

@@ -11,7 +11,7 @@ from unittest import mock
 
 from llvmlite.binding import Target
 
-from pyasc.runtime.native.library import launcher
+from pyasc.runtime.launcher.library import launcher
 
 from .trial import generate, kernels, listing, trial
 

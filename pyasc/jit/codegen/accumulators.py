@@ -6,11 +6,11 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from ...chip.table import REPEAT_BYTES
 from ...ir import ops
 from ...ir.dtypes import DType, float32, int32
 from ...ir.expr import Expr, Var, postorder
 from ...ir.statements import REDUCTIONS
-from ...platforms import REPEAT_BYTES
 from ..llvm.builder import F32, I32, Value, mangle, split, vector
 from . import instructions
 from .context import Context

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ...chip.table import GM_PADDING_BYTES
 from ...ir import ops
 from ...ir.expr import Expr, Scalar, Var, postorder
 from ...ir.memory import GM, SHARED, Span
-from ...platforms import GM_PADDING_BYTES
-from ..abi import FAULT_VALUES, Core, Layout, Status
+from ..abi import FAULT_VALUES, Core, MemoryMap, Status
 from ..llvm.builder import I32, I64, PTR, VOID, Function, Module, Operand, Value, Variable
 from ..llvm.target import Target
 from . import instructions
@@ -23,7 +23,7 @@ class Unit:
 
     module: Module
     target: Target
-    layout: Layout
+    layout: MemoryMap
     strict: bool
     _shared: dict[Hashable, Function] = field(default_factory=dict)
 

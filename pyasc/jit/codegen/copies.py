@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ...chip.table import UB_BYTES
 from ...ir import ops
 from ...ir.faults import OUTPUT
 from ...ir.memory import GM, Access
 from ...ir.statements import Copy, Dump
-from ...platforms import UB_BYTES
 from ..abi import Core
 from ..llvm.builder import Value
 from . import tiles

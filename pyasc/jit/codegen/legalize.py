@@ -12,7 +12,7 @@ from ...ir import ops
 from ...ir.dtypes import HALVES, bfloat16, float16, float32, int16, integer, uint16, uint32
 from ...ir.evaluate import bits_of
 from ...ir.expr import Expr, Scalar, node, postorder
-from ...language.functions.exponential import times_power_of_two
+from ...ir.scaling import times_power_of_two
 from ..llvm.target import Target
 
 

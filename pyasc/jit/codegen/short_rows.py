@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...chip.table import REPEAT_BYTES
 from ...ir import ops
 from ...ir.expr import Scalar
 from ...ir.statements import REDUCTIONS, Reduce
-from ...platforms import REPEAT_BYTES
 from ..llvm.builder import Value
 from . import instructions
 from .accumulators import Unordered

@@ -15,7 +15,7 @@ from ...ir.memory import GM, UB, Access
 from ...ir.nests import LazyCopy, Locate, Nest, Settle, Stage, Unchecked
 from ...ir.program import Program
 from ...ir.statements import Body, Copy, Discard, If, Load, Map, Operand, Reduce, Statement, Store, altered, rewrite
-from ..abi import Layout
+from ..abi import MemoryMap
 from .analysis.regions import Region, are_disjoint, touched_by, zone_of
 
 _LEAST_BYTES = 512  # below this, copying is quicker than keeping track
@@ -81,7 +81,7 @@ def _can_wait(copy: Copy, program: Program) -> Scalar:
         dst.is_regular(copy.shape),
         _nbytes(copy) >= _LEAST_BYTES,
         ops.within(dst.span.address, dst.span.lower, dst.span.upper - _nbytes(copy)),
-        ops.within(src.span.address, src.span.lower, src.span.upper - _nbytes(copy) - Layout.SLACK),
+        ops.within(src.span.address, src.span.lower, src.span.upper - _nbytes(copy) - MemoryMap.SLACK),
     )
 
 

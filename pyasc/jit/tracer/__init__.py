@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
+from ...chip.table import MAX_BLOCKS
 from ...errors import CompileError
 from ...ir.dtypes import float64, int64
 from ...ir.expr import NotConstant, Scalar, Var, retaining
@@ -18,8 +19,8 @@ from ...ir.signature import Constant, Options, Record, ScalarType, Signature, wo
 from ...language.builder import cores_per_block, declared_features
 from ...language.parameters import materialize
 from ...language.tensors import EXACT_ADDRESSES
-from ...platforms import MAX_BLOCKS
 from ..watch import Watch
+from . import builtins  # noqa: F401
 from .arithmetic import Arithmetic
 from .c_scalars import CArithmetic
 from .flow import LimitError, PathEnded, Restart

@@ -6,10 +6,10 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import CompileError
-from ...ir import dtypes, ops
+from ...ir import ops
 from ...ir.dtypes import float64, int64
 from ...ir.expr import Expr, Scalar
 from ...ir.statements import Print
@@ -18,43 +18,18 @@ from ...language.builder import inline, require
 from ...language.printing import printf
 from ..watch import MISSING
 from .heap import UNBOUND
+from .ranges import Range
+from .replacements import Replacement, replaces
 from .text import Text, has_fields
+from .values import Values
 
-if TYPE_CHECKING:
-    from .values import Values
-
-Replacement = Callable[..., Any]
-_REPLACEMENTS: dict[int, Replacement] = {}
-_THROUGH_TRACER = {
-    *map(id, (all, any, bool, enumerate, getattr, hasattr, isinstance, len, list, map, max, min, reversed, setattr)),
-    *map(id, (sum, super, type, zip, dataclasses.replace, functools.reduce)),
-}
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
-
-
-def replacement(function: Any) -> Replacement | None:
-    if isinstance(function, type) and function.__module__ in ("numpy", "ml_dtypes") and dtypes.find(function):
-        return lambda _, value=0: dtypes.as_dtype(function)(value) if isinstance(value, Expr) else function(value)
-    return _REPLACEMENTS.get(id(function))
-
-
-def reads_through_tracer(function: Any) -> bool:
-    """Whether a replacement looks into its arguments only by the tracer's methods, which watch what they read."""
-    return id(function) in _THROUGH_TRACER
-
-
-def _replaces(*functions: Any) -> Callable[[Replacement], Replacement]:
-    def register(new: Replacement) -> Replacement:
-        _REPLACEMENTS.update(dict.fromkeys(map(id, functions), new))
-        return new
-
-    return register
 
 
 def _on_scalars(function: Any, at_run_time: Callable[..., Scalar]) -> None:
     """Compile-time arguments go to the function itself, unless Python raises where IEEE has an answer."""
 
-    @_replaces(function)
+    @replaces(function)
     def call(tracer: Values, *args: Any, **kwargs: Any) -> Any:
         if args and (method := tracer.special(args[0], function.__name__)):
             return method(*args[1:])
@@ -67,29 +42,7 @@ def _on_scalars(function: Any, at_run_time: Callable[..., Scalar]) -> None:
         return at_run_time(*args, **kwargs)
 
 
-class Range:
-    """A `range` with a run-time bound."""
-
-    def __init__(self, start: Scalar, stop: Scalar, step: Scalar) -> None:
-        self.start, self.stop, self.step = start, stop, step
-
-    def trips(self) -> Scalar:
-        forward = self.step > 0
-        low, high = ops.select(forward, self.start, self.stop), ops.select(forward, self.stop, self.start)
-        span = ops.select(high - low > 0, high - low, 2**63 - 1)  # the difference may have wrapped
-        if (low >= 0) is True:
-            span = high - low
-        # Bounds that change nothing, but let the compiler divide without regard to signs.
-        span, stride = ops.maximum(span, 1), ops.maximum(abs(ops.maximum(self.step, 1 - 2**63)), 1)
-        return ops.select(low < high, ops.floordiv(span - 1, stride) + 1, 0)
-
-    def includes(self, value: Scalar) -> Scalar:
-        offset = value - self.start
-        place = ops.floordiv(offset, self.step)
-        return ops.and_(ops.mod(offset, self.step) == 0, ops.within(place, 0, self.trips() - 1))
-
-
-@_replaces(range)
+@replaces(range)
 def _range(tracer: Values, *args: Any) -> Any:
     if not 1 <= len(args) <= 3:
         raise CompileError("range takes one, two or three integers")
@@ -99,15 +52,15 @@ def _range(tracer: Values, *args: Any) -> Any:
     return (range if all(map(ops.is_plain, bounds)) else Range)(start, stop, step)
 
 
-@_replaces(len)
-def length(tracer: Values, value: Any) -> Any:
+@replaces(len)
+def _len(tracer: Values, value: Any) -> Any:
     method = tracer.special(value, "len")
     if not method:
         tracer.reads.length(value)
     return method() if method else value.trips() if isinstance(value, Range) else len(value)
 
 
-@_replaces(reversed)
+@replaces(reversed)
 def _reversed(tracer: Values, value: Any) -> Any:
     if isinstance(value, Range):
         return Range(value.start + (value.trips() - 1) * value.step, value.start - value.step, -value.step)
@@ -117,7 +70,7 @@ def _reversed(tracer: Values, value: Any) -> Any:
 # Iterators become tuples, because a loop's body may be traced more than once.
 
 
-@_replaces(zip)
+@replaces(zip)
 def _zip(tracer: Values, *sequences: Any, strict: bool = False) -> Any:
     tracer.reads.whole(*[item for item in sequences if hasattr(item, "__next__")])
     return tracer.sequence(
@@ -125,17 +78,17 @@ def _zip(tracer: Values, *sequences: Any, strict: bool = False) -> Any:
     )
 
 
-@_replaces(enumerate)
+@replaces(enumerate)
 def _enumerate(tracer: Values, iterable: Any, start: Scalar = 0) -> Any:
     return tuple((start + index, item) for index, item in enumerate(tracer.sequence(iterable)))
 
 
-@_replaces(map)
+@replaces(map)
 def _map(tracer: Values, function: Any, *sequences: Any) -> Any:
     return tuple(tracer.call(function, *items) for items in _zip(tracer, *sequences))
 
 
-@_replaces(next)
+@replaces(next)
 def _next(tracer: Values, items: Any, *default: Any) -> Any:
     """An iterator's state is not journaled, and a tuple that stands for one has none."""
     if isinstance(items, tuple):
@@ -148,23 +101,23 @@ def _next(tracer: Values, items: Any, *default: Any) -> Any:
     return next(iter(items), *default)
 
 
-@_replaces(functools.reduce)
+@replaces(functools.reduce)
 def _reduce(tracer: Values, function: Any, items: Any, *initial: Any) -> Any:
     return functools.reduce(functools.partial(tracer.call, function), tracer.sequence(items), *initial)
 
 
-@_replaces(dataclasses.replace)
+@replaces(dataclasses.replace)
 def _replace(tracer: Values, record: Any, /, **changes: Any) -> Any:
     kept = {field.name: tracer.attribute(record, field.name) for field in dataclasses.fields(record) if field.init}
     return tracer.call(type(record), **{**kept, **changes})
 
 
-@_replaces(list)
+@replaces(list)
 def _list(tracer: Values, items: Any = ()) -> Any:
     return tracer.heap.created(list(tracer.sequence(items)))
 
 
-@_replaces(sum)
+@replaces(sum)
 def _sum(tracer: Values, items: Any, start: Any = 0) -> Any:
     return functools.reduce(lambda total, item: tracer.binary("add", total, item), tracer.sequence(items), start)
 
@@ -187,17 +140,17 @@ def _extreme(beats: str, on_integers: Callable[[Scalar, Scalar], Scalar]) -> Rep
     return pick
 
 
-_replaces(min)(_extreme("lt", ops.minimum))
-_replaces(max)(_extreme("gt", ops.maximum))
-_replaces(any)(lambda tracer, items: ops.any_of(*map(tracer.truth, tracer.sequence(items))))
-_replaces(all)(lambda tracer, items: ops.all_of(*map(tracer.truth, tracer.sequence(items))))
-_replaces(bool)(lambda tracer, value=False: tracer.truth(value))
-_replaces(divmod)(lambda tracer, a, b: (tracer.binary("floordiv", a, b), tracer.binary("mod", a, b)))
-_replaces(pow)(lambda tracer, a, b, *modulus: pow(a, b, *modulus) if modulus else tracer.binary("pow", a, b))
-_replaces(setattr)(lambda tracer, target, name, value: tracer.set_attribute(target, name, value))
+replaces(min)(_extreme("lt", ops.minimum))
+replaces(max)(_extreme("gt", ops.maximum))
+replaces(any)(lambda tracer, items: ops.any_of(*map(tracer.truth, tracer.sequence(items))))
+replaces(all)(lambda tracer, items: ops.all_of(*map(tracer.truth, tracer.sequence(items))))
+replaces(bool)(lambda tracer, value=False: tracer.truth(value))
+replaces(divmod)(lambda tracer, a, b: (tracer.binary("floordiv", a, b), tracer.binary("mod", a, b)))
+replaces(pow)(lambda tracer, a, b, *modulus: pow(a, b, *modulus) if modulus else tracer.binary("pow", a, b))
+replaces(setattr)(lambda tracer, target, name, value: tracer.set_attribute(target, name, value))
 
 
-@_replaces(hasattr)
+@replaces(hasattr)
 def _hasattr(tracer: Values, value: Any, name: str) -> Any:
     if isinstance(getattr(type(value), name, None), property):
         return True
@@ -206,26 +159,26 @@ def _hasattr(tracer: Values, value: Any, name: str) -> Any:
     return found is not MISSING and tracer.split(found, lambda option: option is not UNBOUND)
 
 
-@_replaces(getattr)
+@replaces(getattr)
 def _getattr(tracer: Values, value: Any, name: str, *default: Any) -> Any:
     return tracer.branch(
         _hasattr(tracer, value, name) if default else True, lambda: tracer.attribute(value, name), lambda: default[0]
     )
 
 
-@_replaces(isinstance)
+@replaces(isinstance)
 def _isinstance(tracer: Values, value: Any, kind: Any) -> bool:
     if isinstance(value, Expr) and not tracer.stack[-1].is_library:
         return issubclass(_PYTHON_TYPES[value.dtype.kind], kind)
     return isinstance(value, kind)
 
 
-@_replaces(type)
+@replaces(type)
 def _type(tracer: Values, value: Any) -> Any:
     return _PYTHON_TYPES[value.dtype.kind] if isinstance(value, Expr) else type(value)
 
 
-@_replaces(super)
+@replaces(super)
 def _super(tracer: Values, *args: Any) -> Any:
     if not args:
         scope = tracer.stack[-1]
@@ -235,13 +188,13 @@ def _super(tracer: Values, *args: Any) -> Any:
     return super(*args)
 
 
-@_replaces(print)
+@replaces(print)
 def _print(tracer: Values, *values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
     pieces = [piece for value in values for piece in (sep, value)][1:]
     tracer.emit(Print(*Text.join([*pieces, end]).for_printf()))
 
 
-@_replaces(printf)
+@replaces(printf)
 def _printf(tracer: Values, desc: Any, *params: Any) -> None:
     if isinstance(desc, Text) and not params:
         return _print(
@@ -250,12 +203,12 @@ def _printf(tracer: Values, desc: Any, *params: Any) -> None:
     return printf(desc, *params)
 
 
-@_replaces(str)
+@replaces(str)
 def _str(tracer: Values, *args: Any) -> Any:
     return Text.join(args) if has_fields(*args) else str(*args)
 
 
-@_replaces(breakpoint)
+@replaces(breakpoint)
 def _breakpoint(tracer: Values) -> None:
     raise CompileError(
         "breakpoint() works only in the simulator: launch inside `with pyasc.simulate():`, or set PYASC_SIMULATE=1"

@@ -19,14 +19,14 @@ from ...errors import CompileError
 from . import bytecode, cells, purity
 
 Definition = ast.FunctionDef | ast.Lambda
-_NATIVE_PACKAGES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "torch", "typing_extensions"}
+_NATIVE_PACKAGES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "numba", "torch", "typing_extensions"}
 _TRACED_PARTS = ("pyasc.ops", "pyasc.templates")
 _texts: dict[int, _Text] = {}  # by id: equal code objects may come from different files
 _STARTED = time.time()
 
 
 def is_native(module: str | None, file: str | None = None) -> bool:
-    """Whether a module's code is simply run while tracing: that of pyasc itself, NumPy, torch and Python."""
+    """Whether a module's code is simply run while tracing: that of pyasc itself, NumPy, numba, torch and Python."""
     package = (module or "").partition(".")[0]
     if package == "pyasc":
         return not (module or "").startswith(_TRACED_PARTS)

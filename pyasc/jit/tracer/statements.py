@@ -14,10 +14,10 @@ from ...ir.expr import Scalar
 from ...language.builder import require
 from . import source
 from .arithmetic import OPERATORS
-from .builtins import Range
 from .expressions import Expressions, unsupported
 from .flow import Exit, LimitError
 from .heap import UNBOUND, Location
+from .ranges import Range
 from .text import Text
 from .values import MAX_UNROLL
 

@@ -22,12 +22,13 @@ from ...ir.signature import Options
 from ...language.builder import Mutable, require
 from ...language.scalars import checked_index
 from ...language.spelling import missing_attribute
-from . import builtins, source
+from . import replacements, source
 from .arithmetic import Arithmetic, native
 from .flow import ITEM_STEPS, Flow, LimitError
 from .heap import CONTAINERS, UNBOUND
 from .host_reads import HostReads
 from .merging import Choice
+from .ranges import Range
 from .scopes import Function, Scope
 from .text import Text, has_fields
 
@@ -152,8 +153,8 @@ class Values(Flow):
                     return self._call_natively(function, (*args[:key], option, *args[key + 1 :]), kwargs)
 
                 return self.split(value, use)
-        if replacement := builtins.replacement(function):
-            if not builtins.reads_through_tracer(function):
+        if replacement := replacements.replacement(function):
+            if not replacements.reads_through_tracer(function):
                 self.reads.whole(*args, *kwargs.values())
             return replacement(self, *args, **kwargs)
         owner = getattr(function, "__self__", None)
@@ -270,8 +271,8 @@ class Values(Flow):
         if method := self.special(container, "getitem"):
             return method(index)
         self.reads.item(container, index)
-        if isinstance(container, range | builtins.Range) and ops.is_scalar(index):
-            return container.start + container.step * checked_index(index, builtins.length(self, container))
+        if isinstance(container, range | Range) and ops.is_scalar(index):
+            return container.start + container.step * checked_index(index, self.call(len, container))
         if ops.is_scalar(index) and (isinstance(container, tuple | list) or hasattr(container, "__array_interface__")):
             index = checked_index(index, len(container))
             if isinstance(index, Expr):
@@ -324,7 +325,7 @@ class Values(Flow):
             if isinstance(items, Choice):
                 raise CompileError("the length of this sequence is only known at run time")
             return items  # type: ignore[no-any-return]
-        if isinstance(value, Expr | builtins.Range):
+        if isinstance(value, Expr | Range):
             raise NotConstant(
                 "only a for statement can go over a run-time range, and nothing can go over a number: "
                 "comprehensions, zip, enumerate and unpacking need compile-time sequences"
@@ -377,8 +378,8 @@ class Values(Flow):
             holds = ops.eq(a, b) if is_flag else a is b
         elif method := self.special(b, "contains"):
             holds = self.truth(method(a))
-        elif isinstance(b, range | builtins.Range) and ops.is_scalar(a):
-            holds = builtins.Range(b.start, b.stop, b.step).includes(a)
+        elif isinstance(b, range | Range) and ops.is_scalar(a):
+            holds = Range(b.start, b.stop, b.step).includes(a)
         elif isinstance(a, Expr) or isinstance(b, tuple | list):
             holds = ops.any_of(*[a is item or self.truth(self.binary("eq", a, item)) for item in self.sequence(b)])
         else:

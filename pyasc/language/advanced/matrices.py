@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ...chip.table import BLOCK_BYTES, UB_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, float32, int32
 from ...ir.expr import Scalar, same
 from ...ir.memory import Access, Space, whole
 from ...ir.statements import Map, Reduce, Shape
-from ...platforms import BLOCK_BYTES, UB_BYTES
 from .. import checks
 from ..builder import emit, instruction_name, require
 from ..scalars import array

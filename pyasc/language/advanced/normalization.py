@@ -20,7 +20,7 @@ from ..vector.elementwise import operands
 from .calls import TEMP, high_level, with_temp
 from .lanes import scalar_lanes
 from .matrices import clear_padding, column, identity, length, part_of, reduce_rows, row_pitch, rows, scratch, store
-from .tilings import LayerNormTiling, RmsNormTiling
+from .tiling_data import LayerNormTiling, RmsNormTiling
 
 _MEAN, _VARIANCE, _SCALE = map(scratch, range(3))
 

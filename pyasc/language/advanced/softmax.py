@@ -24,7 +24,7 @@ from ..vector.elementwise import operands
 from . import matrices
 from .calls import TEMP, high_level, is_tensor, with_temp
 from .matrices import clear_padding, column, identity, per_block, reduce_rows, rows, scratch, spaced, store
-from .tilings import SoftMaxTiling
+from .tiling_data import SoftMaxTiling
 
 _NZ_COLUMNS = 16
 _LOG10_E = 0.4342944819032518

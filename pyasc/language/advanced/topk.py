@@ -22,7 +22,7 @@ from ..vector.scratch import RECORDS, private, shifted
 from ..vector.sorting import RECORD_BYTES, record, score_of
 from .calls import high_level
 from .matrices import clear_padding, column, length, padded, part_of, row_pitch, rows, scratch
-from .tilings import TopkTiling
+from .tiling_data import TopkTiling
 
 _MAX_INNER, _SMALL_INNER = 4096, 32
 

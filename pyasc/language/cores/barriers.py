@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import platforms
+from ...chip import platforms
 from ...errors import CompileError
-from ...ir import ops
+from ...ir import events, ops
 from ...ir.dtypes import int32
 from ...ir.expr import Scalar
 from ...ir.memory import SHARED, Access, whole
@@ -79,7 +79,7 @@ def _clobber(ub_workspace: Any, slots: Scalar) -> None:
 
 
 def _drain() -> None:
-    note("barrier", "ALL")
+    note(events.Barrier())
 
 
 @instruction(dtypes=(int32,))
@@ -196,7 +196,7 @@ def CrossCoreSetFlag(flag_id: Scalar, mode_id: int, pipe: PipeID) -> None:
     if pipe in (PipeID.PIPE_S, PipeID.PIPE_ALL):
         raise CompileError(f"CrossCoreSetFlag cannot signal from {pipe.name}: name the pipe that wrote the data")
     _resident_cores()
-    note("barrier", pipe.name.removeprefix("PIPE_"))
+    note(events.Barrier(pipe))
     if mode != 2:
         sent = _SENT[mode].get(flag)
         require(

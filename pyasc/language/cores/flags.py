@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from ...errors import CompileError
 from ...ir import ops
+from ...ir.events import Barrier, Flag, FlagAction
 from ...ir.expr import Scalar
 from .. import checks
 from ..builder import Register, instruction, note
@@ -20,13 +21,13 @@ _RESERVED_IDS = {event: Register(f"reserved_{event.name}", 0) for event in HardE
 @instruction()
 def SetFlag(event: HardEvent, event_id: Scalar = 0) -> None:
     """Raises a flag once everything issued so far on the event's first pipe has finished."""
-    note("set_flag", checks.member(event, HardEvent, "event").name, checks.integer(event_id, "event_id"))
+    note(Flag(FlagAction.SET, checks.member(event, HardEvent, "event"), checks.integer(event_id, "event_id")))
 
 
 @instruction()
 def WaitFlag(event: HardEvent, event_id: Scalar = 0) -> None:
     """Holds the event's second pipe until the flag is up, then lowers it."""
-    note("wait_flag", checks.member(event, HardEvent, "event").name, checks.integer(event_id, "event_id"))
+    note(Flag(FlagAction.WAIT, checks.member(event, HardEvent, "event"), checks.integer(event_id, "event_id")))
 
 
 @instruction()
@@ -35,7 +36,7 @@ def PipeBarrier(pipe: PipeID) -> None:
     pipe = checks.member(pipe, PipeID, "pipe")
     if pipe is PipeID.PIPE_S:
         raise CompileError("the scalar pipe has no barrier, and needs none: remove this PipeBarrier(PIPE_S)")
-    note("barrier", pipe.name.removeprefix("PIPE_"))
+    note(Barrier(pipe))
 
 
 def event_between(src_pipe: PipeID, dst_pipe: PipeID) -> HardEvent:
@@ -69,14 +70,14 @@ def lowest_free_id(event: HardEvent) -> Scalar:
 def reserve_id(event: HardEvent) -> Scalar:
     event_id, reserved = lowest_free_id(event), _RESERVED_IDS[event]
     reserved.set(reserved.get() | ops.shl(1, event_id))
-    note("alloc_event", HardEvent(event).name, event_id)
+    note(Flag(FlagAction.RESERVE, HardEvent(event), event_id))
     return event_id
 
 
 def release_id(event: HardEvent, event_id: Scalar) -> None:
     event, event_id = checks.member(event, HardEvent, "event"), checks.integer(event_id, "id")
     _RESERVED_IDS[event].set(_RESERVED_IDS[event].get() & ~ops.shl(1, event_id))
-    note("release_event", event.name, event_id)
+    note(Flag(FlagAction.RELEASE, event, event_id))
 
 
 def release_all_ids() -> None:

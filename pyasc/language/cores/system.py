@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ...chip.table import BLOCK_BYTES
 from ...ir.expr import Scalar
-from ...platforms import BLOCK_BYTES
 from .. import state
 from ..builder import CUBE_ONLY, Register, cores_per_block, current, instruction
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ...chip.table import BLOCK_BYTES
 from ...ir import ops
 from ...ir.dtypes import DType
 from ...ir.expr import Scalar
 from ...ir.memory import Access
-from ...platforms import BLOCK_BYTES
 from ..builder import instruction_name, require
 from ..scalars import align_up
 from ..tensors import LocalTensor, advance, in_gm, in_ub
@@ -85,7 +85,7 @@ def size_of(matrix: Matrix, rows: Scalar, columns: Scalar) -> Scalar:
     return align_up(rows, FRACTAL) * align_up(columns, matrix.c0) if matrix.c0 else rows * columns
 
 
-class Layout(NamedTuple):
+class BatchExtents(NamedTuple):
     """The extents of a batch, as in the tiling. Those that it leaves at 0 count as 1."""
 
     b: Scalar
@@ -106,7 +106,7 @@ class Layout(NamedTuple):
         heads = self.n * self.g
         return index // heads * self.s * heads * self.d + index % heads * step
 
-    def broadcast(self, other: Layout, product: Scalar) -> Scalar:
+    def broadcast(self, other: BatchExtents, product: Scalar) -> Scalar:
         """Which of this operand's matrices takes part in a product."""
         groups, heads = ops.maximum(self.g, other.g), ops.maximum(self.n, other.n)
         b = ops.select(ops.and_(self.b == 1, other.b > 1), 0, product // (groups * heads))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...errors import CompileError
-from ...ir import ops
+from ...ir import events, ops
 from ...ir.dtypes import DType, bfloat16, float32, half, int4, int8, int32, int64, uint8, uint64
 from ...ir.expr import Scalar
 from .. import checks
@@ -15,7 +15,7 @@ from ..tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from .accumulator import MAX_OBJECTS
 from .configs import MatmulApiStaticTiling, MatmulConfig, MatmulType
 from .enums import IterateOrder, ScheduleType
-from .matrices import Layout, locate
+from .matrices import BatchExtents, locate
 from .tiling import TCubeTiling
 
 DTYPES = (half, bfloat16, float32, int8, int4)
@@ -81,7 +81,7 @@ class Operands(Mutable):
     _single: tuple[Scalar, ...] = (0, 0, 0)
     _base: tuple[Scalar, ...] = (0, 0)
     _steps: tuple[Scalar, ...] = (1, 1)
-    _layouts = (Layout(1, 1, 1, 1, 1),) * 3
+    _layouts = (BatchExtents(1, 1, 1, 1, 1),) * 3
     _batches: tuple[Scalar, ...] = (1, 1)
     _allows_bias: Scalar = True
     _order: Scalar = 0
@@ -111,7 +111,7 @@ class Operands(Mutable):
         builder = current()
         if not builder.has(CUBE_ONLY):
             builder.needs(MIX)
-        note("matmul")
+        note(events.Convention.TWIN_CORES)
         self._serial = _REGISTERED.get()
         _REGISTERED.set(self._serial + 1)
 
@@ -165,7 +165,7 @@ class Operands(Mutable):
         self._order = ops.select(order == int(IterateOrder.UNDEF), read("iterate_order"), order)
         if self._a_type.layout:
             self._layouts = tuple(  # type: ignore[assignment]
-                Layout(*[read(f"{operand}_layout_info_{axis}", 1) for axis in axes])
+                BatchExtents(*[read(f"{operand}_layout_info_{axis}", 1) for axis in axes])
                 for operand, axes in (("a", "bsngd"), ("b", "bsngd"), ("c", ("b", "s1", "n", "g", "s2")))
             )
         self._has_tiling, self._next = True, 0

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from ...ir.dtypes import float32, int32
 from ...ir.expr import Scalar
 from ...ir.ops import bitcast, fma, select
+from ...ir.scaling import MANTISSA_BITS as MANTISSA_BITS
 
-MANTISSA_BITS = 23
 SMALLEST_NORMAL = 2.0**-126
 SIGN_BIT = -(2**31)
 # Adding this rounds a float32 to an integer, which is then the low bits of the sum.

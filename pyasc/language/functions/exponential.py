@@ -6,6 +6,7 @@ import math
 
 from ...ir.expr import Expr, Scalar
 from ...ir.ops import LaneFunction, fma, select
+from ...ir.scaling import times_power_of_two
 from .common import MANTISSA_BITS, ROUNDER, at_least, at_most, bits, from_bits, polynomial, times_sign_of
 
 _BIAS = 127
@@ -30,13 +31,6 @@ def _scaled_exp(x: Scalar, power: int, offset: float) -> Scalar:
     """2**power * e**x + offset, where the first term is a normal number."""
     r, word = _reduced(x, _BIAS + power)
     return fma(polynomial(r, (1, *_EXPM1)), from_bits(word << MANTISSA_BITS), offset)
-
-
-@LaneFunction
-def times_power_of_two(x: Expr, n: Expr, word: Expr) -> Scalar:
-    """x * 2**n, given a word whose low bits are n + 254. AVX-512 has an instruction with the same results."""
-    first = word >> 1 << MANTISSA_BITS  # two factors reach both the subnormals and infinity
-    return x * from_bits(first) * from_bits((word << MANTISSA_BITS) - first)
 
 
 @LaneFunction

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...chip.platforms import get_platform
+from ...chip.table import BLOCK_BYTES, UB_BYTES
 from ...errors import CompileError
-from ...ir import ops
+from ...ir import events, ops
 from ...ir.dtypes import as_dtype
 from ...ir.expr import Scalar, same
 from ...ir.memory import UB, Span
-from ...platforms import BLOCK_BYTES, UB_BYTES, get_platform
 from .. import checks, state
 from ..builder import Mutable, Register, current, instruction, note, require
 from ..cores import flags
@@ -47,7 +48,7 @@ class Buffers(Mutable):
         self._zones = frozenset().union(*[zone_of(start, start + count * size) for start, size, count in groups])
         _NEXT_BUFFER.set(self._first + self._count)
         for group in groups:
-            note("buffers", f"{type(self).__name__}({self._position.name})", *group)
+            note(events.Allocation(f"{type(self).__name__}({self._position.name})", *group))
 
     def _require_buffers(self) -> None:
         require(
@@ -234,7 +235,7 @@ class TBufPool(Allocator):
     def Reset(self) -> None:
         """Waits for the pool's freed buffers, as it must before another pool uses its bytes, and starts allocating from
         its beginning again. Its buffers stay usable."""
-        note("free_all", "", self._first, self._end - self._first)
+        note(events.Reclaim(self._first, self._end))
         self._rewind()
 
 
@@ -263,15 +264,15 @@ class TPipe(Allocator):
     @instruction()
     def Reset(self) -> None:
         """Waits for freed buffers, then starts allocating from the bottom of UB again. Contents stay."""
-        note("reset")
+        note(events.Reset())
         _FIRST_LIVE.set(_NEXT_BUFFER.get())
         self.Init()
 
     @instruction()
     def Destroy(self) -> None:
         """Waits for all pipes."""
-        note("reset")
-        note("barrier", "ALL")
+        note(events.Reset())
+        note(events.Barrier())
 
     @instruction()
     def FetchEventID(self, event: HardEvent = HardEvent.V_S) -> Scalar:

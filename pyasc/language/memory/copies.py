@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from ...chip.table import BLOCK_BYTES
 from ...errors import CompileError
 from ...ir.expr import Scalar
 from ...ir.memory import Access
-from ...platforms import BLOCK_BYTES
 from .. import checks
 from ..builder import Struct, current, instruction, instruction_name, require
 from .layouts import Nd2NzParams, Nz2NdParamsFull, copy_slices, nd_to_nz, nz_to_nd

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from ...chip.table import BLOCK_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import integer
 from ...ir.expr import Scalar, same
 from ...ir.memory import GM, UB, Access
 from ...ir.statements import Map
-from ...platforms import BLOCK_BYTES
 from .. import checks
 from ..builder import Struct, emit, require
 from ..scalars import for_each

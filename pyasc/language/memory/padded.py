@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ...chip.table import BLOCK_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, float64, int64, integer
 from ...ir.expr import Expr, Scalar, same
 from ...ir.memory import GM, Access
 from ...ir.statements import Map
-from ...platforms import BLOCK_BYTES
 from .. import checks
 from ..builder import Register, Struct, emit, instruction, require
 from ..enums import TPosition

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...chip.table import GM, ROUTES, UB
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, as_dtype
+from ...ir.events import QueueAction, QueueStep, Reclaim
 from ...ir.expr import Scalar
 from ...ir.statements import Discard
 from .. import checks
@@ -22,11 +24,13 @@ from .buffers import MAX_BUFFERS, Buffers
 
 def _forward_event(src: Any, dst: Any) -> HardEvent:
     src, dst = checks.member(src, TPosition, "src"), checks.member(dst, TPosition, "dst")
-    if src is TPosition.GM or dst is TPosition.GM:
-        ub_position(dst if src is TPosition.GM else src)
-        return HardEvent.MTE2_V if src is TPosition.GM else HardEvent.V_MTE3
-    ub_position(src), ub_position(dst)
-    return HardEvent.MTE2_MTE3
+    if src is TPosition.GM:
+        ub_position(dst)
+        return ROUTES[GM, UB].queue_event
+    ub_position(src)
+    if dst is not TPosition.GM:
+        ub_position(dst)
+    return ROUTES[UB, GM if dst is TPosition.GM else UB].queue_event
 
 
 def _code(dtype: DType) -> int:
@@ -40,8 +44,8 @@ class TQueBind(Buffers):
     def __init__(
         self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0, mask: int = 0
     ) -> None:
-        self._forward = _forward_event(src, dst).name
-        self._backward = "_".join(reversed(self._forward.split("_")))
+        self._forward = _forward_event(src, dst)
+        self._backward = HardEvent["_".join(reversed(self._forward.name.split("_")))]
         self._depth = checks.constant(checks.integer(depth, "depth"), "a queue's depth")
         if self._depth < 0:
             raise CompileError(f"a queue's depth cannot be negative, but is {depth}")
@@ -58,9 +62,9 @@ class TQueBind(Buffers):
         super()._assign(*groups)
         self._empty()
 
-    def _note(self, action: str, event: str, slot: Scalar) -> None:
+    def _note(self, action: QueueAction, event: HardEvent, slot: Scalar) -> None:
         span = self._span(slot)
-        note(action, event, self._first + slot, span.lower, span.upper)
+        note(QueueStep(action, event, self._first + slot, span.lower, span.upper))
 
     def _own(self, tensor: Any, action: str) -> Scalar:
         """The slot of a tensor that the kernel holds."""
@@ -74,8 +78,8 @@ class TQueBind(Buffers):
         require(ops.shr(self._taken, slot) & 1, "queue-misuse", f"{action} of a tensor that has already been freed")
         return slot
 
-    def _event(self, src_user_pos: Any, dst_user_pos: Any) -> str:
-        return self._forward if src_user_pos is None else _forward_event(src_user_pos, dst_user_pos).name
+    def _event(self, src_user_pos: Any, dst_user_pos: Any) -> HardEvent:
+        return self._forward if src_user_pos is None else _forward_event(src_user_pos, dst_user_pos)
 
     def _in_place(self, argument: Any) -> bool:
         if isinstance(argument, LocalTensor) and self._depth:
@@ -103,7 +107,7 @@ class TQueBind(Buffers):
             slot = ops.select(later < self._count, later, slot)
             self._next = slot + 1
         self._taken |= ops.shl(1, slot)
-        self._note("alloc", self._backward, slot)
+        self._note(QueueAction.ALLOC, self._backward, slot)
         span = self._span(slot)
         emit(Discard(span))
         if self._in_place(dtype):
@@ -134,7 +138,7 @@ class TQueBind(Buffers):
             self._dtypes |= {tensor.dtype}
         self._length += 1
         self._queued |= ops.shl(1, slot)
-        self._note("enque", self._event(src_user_pos, dst_user_pos), slot)
+        self._note(QueueAction.ENQUE, self._event(src_user_pos, dst_user_pos), slot)
         return True
 
     @instruction()
@@ -163,7 +167,7 @@ class TQueBind(Buffers):
             tensor = self._tensor(slot, self._queued_dtype(code) if dtype is None else as_dtype(dtype))
         self._length -= 1
         self._queued &= ~ops.shl(1, slot)
-        self._note("deque", self._event(src_user_pos, dst_user_pos), slot)
+        self._note(QueueAction.DEQUE, self._event(src_user_pos, dst_user_pos), slot)
         return tensor  # type: ignore[no-any-return]
 
     def _queued_dtype(self, code: Scalar) -> DType:
@@ -178,13 +182,13 @@ class TQueBind(Buffers):
         slot = self._own(tensor, "FreeTensor")
         require(ops.shr(self._queued, slot) & 1 == 0, "queue-misuse", "this tensor is still queued: DeQue it first")
         self._taken &= ~ops.shl(1, slot)
-        self._note("free", self._backward, slot)
+        self._note(QueueAction.FREE, self._backward, slot)
 
     @instruction()
     def FreeAllEvent(self) -> None:
         """Waits for the queue's freed buffers, and gives their event ids back. Nothing may be queued."""
         require(self._length == 0, "queue-misuse", "FreeAllEvent while {} tensors are queued", self._length)
-        note("free_all", self._backward, self._first, self._count)
+        note(Reclaim(self._first, self._first + self._count))
 
     def GetTensorCountInQue(self) -> Scalar:
         """How many tensors are queued."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ...chip.table import UB_BYTES
 from ...errors import CompileError
-from ...ir import ops
+from ...ir import events, ops
 from ...ir.dtypes import DType, as_dtype
 from ...ir.expr import Scalar
-from ...platforms import UB_BYTES
 from .. import checks
 from ..builder import Mutable, Register, current, instruction, note, require
 from ..enums import Hardware, TPosition
@@ -49,7 +49,7 @@ def static_tensor(dtype: DType, count: Scalar) -> LocalTensor:
         DECLARED_TOP.set(ops.maximum(DECLARED_TOP.get(), start + size))
     _require_room(start, size)
     if is_new is not False:
-        note("buffers", "array", start, size, 1)
+        note(events.Allocation("array", start, size))
     tensor._place(start, count)
     return tensor
 
@@ -59,7 +59,7 @@ def LocalTensorAuto(dtype: Any, shape: Any) -> LocalTensor:
     """An uninitialised tensor of `shape`, a length or a tuple, which needs no buffer and no freeing. A call in a loop
     reuses its storage. As in Huawei's front end, the kernel is then taken to be synchronised by the compiler."""
     dims = [checks.field(length, "shape", UB_BYTES * 2) for length in ((shape,) if ops.is_scalar(shape) else shape)]
-    note("insert_sync")
+    note(events.Convention.INSERTED_SYNC)
     tensor = static_tensor(as_dtype(dtype), math.prod(dims))
     tensor.SetShapeInfo(ShapeInfo(dims))
     return tensor
@@ -85,7 +85,7 @@ class LocalMemAllocator(Mutable):
         count = ops.clamp(checks.field(tile_size, "tile_size"), 0, 2**32)
         start, size = self._top, tensor._bytes_of(count)
         _require_room(start, size)
-        note("buffers", type(self).__name__, start, size, 1)
+        note(events.Allocation(type(self).__name__, start, size))
         tensor._place(start, count)
         self._top = start + size
         return tensor

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...chip.table import ROUTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType
 from ...ir.expr import same
-from ...ir.memory import GM, Access
+from ...ir.memory import GM, UB, Access
 from ...ir.statements import Copy, Shape
 from .. import checks, state
 from ..builder import current, emit, instruction_name, require, use_pipe
@@ -20,7 +21,7 @@ def route(dst: Any, src: Any) -> tuple[Access, Access]:
     stores, loads = (isinstance(side, GlobalTensor | GlobalAddress) for side in (dst, src))
     if stores and loads:
         raise CompileError(f"{instruction_name()} cannot go from GM to GM: copy into a LocalTensor, and then out")
-    use_pipe("MTE3" if stores else "MTE2" if loads else "V")
+    use_pipe(ROUTES[GM if loads else UB, GM if stores else UB].pipe)
     sides = (in_gm if stores else in_ub)(dst, "dst"), (in_gm if loads else in_ub)(src, "src")
     if checks.same_dtype(dst=dst, src=src).bits < 8:
         raise CompileError(f"{instruction_name()} has no int4: ReinterpretCast both sides to int8")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from ...chip.table import SYSTEM_WORKSPACE_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import float16, float32, int16, int32, uint8, uint16, uint32
 from ...ir.expr import Scalar
 from ...ir.memory import MAX_LANES, Access, Space, whole
 from ...ir.statements import Map
-from ...platforms import SYSTEM_WORKSPACE_BYTES
 from .. import checks
 from ..builder import Register, current, emit, instruction, require
 from ..tensors import GlobalAddress, GlobalTensor, advance, in_gm

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ...chip.table import BLOCK_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import bit, int32, integer
@@ -12,7 +13,6 @@ from ...ir.expr import Scalar, same
 from ...ir.memory import MAX_LANES, Access
 from ...ir.reordering import Compress
 from ...ir.statements import Map, Shape
-from ...platforms import BLOCK_BYTES
 from .. import checks
 from ..builder import Register, Struct, emit, inline, instruction
 from ..tensors import LocalTensor, in_ub

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...chip.table import BLOCK_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, float16, float32, float64, int8, int16, int32, int64, uint8, uint32, uint64
 from ...ir.expr import Expr, Scalar, same
-from ...platforms import BLOCK_BYTES
 from .. import checks
 from ..builder import Register, Struct, instruction, instruction_name, require
 from ..tensors import LocalTensor, in_ub

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ...chip.table import BLOCK_BYTES, REPEAT_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, uint32, uint64
@@ -12,7 +13,6 @@ from ...ir.expr import Expr, Scalar, same
 from ...ir.linear import wrap
 from ...ir.memory import Access
 from ...ir.statements import Check, Map, Shape
-from ...platforms import BLOCK_BYTES, REPEAT_BYTES
 from .. import checks, state
 from ..builder import emit, instruction_name
 from .saturation import float_steps

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ...chip.table import BLOCK_BYTES
 from ...ir import ops
 from ...ir.dtypes import DType, float16, int32, uint16, uint32
 from ...ir.expr import Expr, Scalar
 from ...ir.memory import Access
 from ...ir.statements import Map
-from ...platforms import BLOCK_BYTES
 from .. import checks, state
 from ..builder import Struct, emit, inline, instruction, instruction_name, require
 from ..tensors import LocalTensor, in_ub

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ...chip.table import BLOCK_BYTES
 from ...errors import CompileError
 from ...ir import ops, reordering
 from ...ir.dtypes import DType, as_dtype, float16, float32, int8, int16, int32, uint8, uint16, uint32, uint64
 from ...ir.expr import Scalar
 from ...ir.memory import Access
 from ...ir.reordering import TILE, tile_columns
-from ...platforms import BLOCK_BYTES
 from .. import checks
 from ..builder import UNSET, Struct, current, emit, instruction, require
 from ..tensors import ADDRESSED_DTYPE, LocalTensor, in_ub

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...chip.table import BLOCK_BYTES, REPEAT_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, int32, integer, uint32
 from ...ir.expr import Expr, Scalar, same
 from ...ir.memory import Access
 from ...ir.statements import Map
-from ...platforms import BLOCK_BYTES, REPEAT_BYTES
 from .. import checks
 from ..builder import current, emit, instruction
 from ..tensors import LocalTensor, in_ub

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...chip.table import UB_BYTES
 from ...ir import ops
 from ...ir.dtypes import DType
 from ...ir.expr import Scalar
 from ...ir.memory import UB, Access, Space, Span, whole
-from ...platforms import UB_BYTES
 from .. import checks
 from ..builder import current, instruction_name, require
 from ..tensors import EXACT_ADDRESSES, zone_of

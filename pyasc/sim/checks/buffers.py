@@ -6,9 +6,9 @@ import linecache
 import re
 from typing import NamedTuple
 
+from ...chip.table import BLOCK_BYTES, UB_BYTES
 from ...ir.memory import UB, Span
 from ...ir.statements import Site
-from ...platforms import BLOCK_BYTES, UB_BYTES
 from ..machine.region import Region
 
 RESERVED_FROM = UB_BYTES - 8 * 1024

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ...chip import table
 from ...ir.statements import Site
 
-PIPES = ("S", "V", "MTE2", "MTE3", "M")
-S, V, MTE2, MTE3, M = range(len(PIPES))
+PIPES = tuple(table.PIPES)
+S, V, MTE2, MTE3, M = map(PIPES.index, ("S", "V", "MTE2", "MTE3", "M"))
 READ, WRITE, ATOMIC = range(3)
 
 Clock = tuple[int, ...]  # for each pipe, how many of its operations are done

@@ -6,10 +6,10 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
+from ...chip.table import EVENT_IDS
 from ...ir.statements import Site
 from .clocks import PIPES, Clock, Clocks
 
-EVENT_IDS = 8
 Report = Callable[..., None]  # (id, message, site, related site)
 
 

@@ -8,6 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from ...chip.table import PipeID
+from ...ir.events import (
+    Allocation,
+    Barrier,
+    Convention,
+    Event,
+    Flag,
+    FlagAction,
+    Mode,
+    ModeChange,
+    QueueAction,
+    QueueStep,
+    Reclaim,
+    Reset,
+)
 from ...ir.memory import UB, Span
 from ...ir.statements import Site, Statement
 from ..machine.memory import Argument, Memory
@@ -22,7 +37,7 @@ from .races import Races
 
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 _NEAR = 2**31  # elements that a 32-bit offset reaches
-_TURN_OFF = {"counter mode": "SetMaskNorm()", "atomic mode": "SetAtomicNone()", "the vector mask": "ResetMask()"}
+_TURN_OFF = {Mode.COUNTER: "SetMaskNorm()", Mode.ATOMIC: "SetAtomicNone()", Mode.MASK: "ResetMask()"}
 
 
 def _kind(region: Region) -> int:
@@ -38,7 +53,7 @@ class Monitor:
         self._recording = launch.recording.blocks[block] = BlockRecording(self._clocks, self._buffers)
         self._issued = self._site = Site()
         self._pipe = self._signalling_pipe = S
-        self._modes: dict[str, Site] = {}
+        self._modes: dict[Mode, Site] = {}
 
     def _report(self, id: str, message: str, site: Site, related: Site | None = None) -> None:
         self._launch.report(id, message, self._block, site, related)
@@ -171,49 +186,52 @@ class Monitor:
         """Control flow or an address depends on unwritten bytes."""
         self._launch.unwritten_matters(blame, f"{subject(site)} makes a decision on them", self._block, site)
 
-    def note(self, kind: str, values: tuple[Any, ...]) -> None:
+    def note(self, event: Event) -> None:
         events, buffers, site = self._events, self._buffers, self._site
-        words: Any = (kind, *values)
-        match words:
-            case "set_flag" | "wait_flag", event, flag:
-                getattr(events, kind)(site, event, flag)
-            case "enque" | "deque", event, buffer, _, _:
-                getattr(events, kind)(site, event, buffer)
-            case "alloc", _, buffer, lower, upper:
+        match event:
+            case QueueStep(QueueAction.ALLOC, _, buffer, lower, upper):
                 events.reuse(range(buffer, buffer + 1))
                 buffers.taken(lower, upper)
-            case "free", event, buffer, lower, upper:
-                events.free(site, event, buffer)
+            case QueueStep(QueueAction.ENQUE, hard_event, buffer):
+                events.enque(site, hard_event.name, buffer)
+            case QueueStep(QueueAction.DEQUE, hard_event, buffer):
+                events.deque(site, hard_event.name, buffer)
+            case QueueStep(QueueAction.FREE, hard_event, buffer, lower, upper):
+                events.free(site, hard_event.name, buffer)
                 buffers.freed(lower, upper, site)
-            case "free_all", _, first, count:
-                events.reuse(range(first, first + count))
+            case Flag(FlagAction.SET, hard_event, id):
+                events.set_flag(site, hard_event.name, id)
+            case Flag(FlagAction.WAIT, hard_event, id):
+                events.wait_flag(site, hard_event.name, id)
+            case Flag(FlagAction.RESERVE, hard_event, id):
+                events.hold(site, hard_event.name, id)
+            case Flag(FlagAction.RELEASE, hard_event, id):
+                events.release(hard_event.name, id)
+            case Reclaim(first, stop):
+                events.reuse(range(first, stop))
                 buffers.forget_frees()
-            case ("reset",):
+            case Reset():
                 events.reset()
                 buffers.forget_frees()
-            case "alloc_event", event, flag:
-                events.hold(site, event, flag)
-            case "release_event", event, flag:
-                events.release(event, flag)
-            case "barrier", "ALL":
+            case Barrier(PipeID.PIPE_ALL):
                 self._clocks.drain()
-            case "barrier", pipe:
-                self._signalling_pipe = _PIPE_NUMBERS.get(pipe, M)
+            case Barrier(pipe):
+                self._signalling_pipe = _PIPE_NUMBERS.get(pipe.name.removeprefix("PIPE_"), M)
                 self._clocks.order(self._signalling_pipe, self._signalling_pipe)
-            case "buffers", *layout:
-                buffer = Buffer._make([*layout, site])
-                if buffers.peak <= RESERVED_FROM < buffer.end:
-                    self._reached_reserved(buffer.end)
-                buffers.allocated(buffer)
-            case "state", mode, is_on:
+            case Allocation():
+                allocated = Buffer(*event, site)
+                if buffers.peak <= RESERVED_FROM < allocated.end:
+                    self._reached_reserved(allocated.end)
+                buffers.allocated(allocated)
+            case ModeChange(mode, is_on):
                 self._modes.pop(mode, None)
                 if is_on:
                     self._modes[mode] = site
-            case "auto_sync", is_on:
-                self._races.auto_sync = bool(is_on)
-            case "insert_sync", *_:
+            case Convention.MANUAL_SYNC:
+                self._races.auto_sync = False
+            case Convention.INSERTED_SYNC:
                 self._launch.trust_inserted_sync()
-            case "matmul", *_:
+            case Convention.TWIN_CORES:
                 self._launch.tolerates_twins = True
 
     def _counter(self, region: Region) -> Counter:
@@ -253,10 +271,10 @@ class Monitor:
         self._races.commit()
         self._events.finish()
         for mode, site in self._modes.items():
-            if mode != "the vector mask" or "counter mode" not in self._modes:  # together they are one mistake
+            if mode is not Mode.MASK or Mode.COUNTER not in self._modes:  # together they are one mistake
                 self._report(
                     "state-leak",
-                    f"The kernel ends with {mode} still set, and the core's next kernel would "
-                    f"inherit it. Call {_TURN_OFF.get(mode, 'InitSocState()')} after the last use.",
+                    f"The kernel ends with {mode.value} still set, and the core's next kernel would "
+                    f"inherit it. Call {_TURN_OFF[mode]} after the last use.",
                     site,
                 )

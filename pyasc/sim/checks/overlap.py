@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...chip.table import REPEAT_BYTES
 from ...ir.statements import Copy, Map, Statement
-from ...platforms import REPEAT_BYTES
 from ..machine.memory import Array
 from ..machine.region import Region, Scattered
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ...chip.table import GM_PADDING_BYTES
 from ...errors import CompileError, LaunchError
 from ...ir import ops
 from ...ir.evaluate import Lookup, evaluate
@@ -14,14 +15,11 @@ from ...ir.expr import Expr, Scalar, postorder
 from ...ir.faults import Fault
 from ...ir.memory import GM, SHARED, Access, Space, Span
 from ...ir.statements import Primitive, Site, Statement
-from ...platforms import GM_PADDING_BYTES
 from ..checks.monitor import Monitor
+from ..launch import Launch
 from . import unwritten
 from .memory import Array, Memory, private
 from .region import Region
-
-if TYPE_CHECKING:
-    from ..launch import Launch
 
 _FAR = 2**59  # as good as any address farther out, and safe in int64 arithmetic
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...chip.table import REPEAT_BYTES
 from ...ir import ops
 from ...ir.dtypes import HALVES, DType, float32
 from ...ir.evaluate import evaluate
 from ...ir.statements import REDUCTIONS, Reduce
-from ...platforms import REPEAT_BYTES
 from .core import Core, empty_result, execute
 from .lanes import Lanes, in_order
 from .memory import Array

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...chip.table import UB_BYTES
 from ...ir.faults import DEADLOCK, Fault
 from ...ir.memory import Access
 from ...ir.output import format_dump, format_print
 from ...ir.statements import Check, Discard, Dump, Load, Note, Print, Signal, Statement, Store, Wait
-from ...platforms import UB_BYTES
 from .core import Core, execute
 from .memory import Array
 from .region import Region, spread, unsigned
@@ -50,7 +50,7 @@ def _discard(statement: Discard, core: Core) -> None:
 
 @execute.register
 def _note(statement: Note, core: Core) -> None:
-    core.monitor.note(statement.kind, statement.values)
+    core.monitor.note(statement.event)
 
 
 @execute.register

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from ...errors import KernelError
 from ...ir.expr import Expr
+from ..checks.monitor import Monitor
 from .memory import Array
 from .region import Region, spread, unsigned
-
-if TYPE_CHECKING:
-    from .core import Core
 
 F = TypeVar("F")
 
@@ -24,7 +22,16 @@ def tracks_unwritten(handler: F) -> F:
     return handler
 
 
-def blame(core: Core, sources: Iterable[Region]) -> int:
+class Tracker(Protocol):
+    """The part of a `Core` that follows unwritten bytes."""
+
+    monitor: Monitor
+    touched: list[Region]
+    scalar_blame: int
+    result_blame: int
+
+
+def blame(core: Tracker, sources: Iterable[Region]) -> int:
     """Who first read the unwritten bits of these sources: an earlier instruction, or else the present one."""
     for source in sources:
         if source.has_unwritten() and source.unwritten().any():
@@ -70,7 +77,7 @@ def _step(node: Expr, values: list[Array], masks: list[Array]) -> Array:
     return spread(np.logical_or.reduce(np.broadcast_arrays(*flags)), size)
 
 
-def by_experiment(run: Callable[[], Array], core: Core, regions: Sequence[Region]) -> Array:
+def by_experiment(run: Callable[[], Array], core: Tracker, regions: Sequence[Region]) -> Array:
     """Runs a primitive that we know nothing about. If it reads unwritten bits, it first runs with those inverted: what
     comes out differently depends on them."""
     sources = [region for region in regions if not region.written and region.has_unwritten()]
@@ -87,7 +94,7 @@ def by_experiment(run: Callable[[], Array], core: Core, regions: Sequence[Region
 
 
 def _with_inverted(
-    run: Callable[[], Array], core: Core, sources: list[Region], targets: list[Region]
+    run: Callable[[], Array], core: Tracker, sources: list[Region], targets: list[Region]
 ) -> tuple[Array, list[Array]] | None:
     extents = [(region.memory, slice(max(region.begin, 0), max(region.end, 0))) for region in (*sources, *targets)]
     saved = [memory.data[extent].copy() for memory, extent in extents]

@@ -6,12 +6,12 @@ import functools
 import math
 from collections.abc import Sequence
 
+from ...chip.table import BLOCK_BYTES, REPEAT_BYTES
 from ...ir import ops
 from ...ir.expr import Expr, postorder
 from ...ir.memory import GM, UB
 from ...ir.product import Multiply
 from ...ir.statements import Map, Primitive, Reduce, Statement
-from ...platforms import BLOCK_BYTES, REPEAT_BYTES
 from ..machine.region import Region
 
 CYCLE = 1 / 1.85  # all times are in nanoseconds

@@ -7,35 +7,22 @@ import linecache
 import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from ...chip import table
+from ...chip.table import UB_BYTES
 from ...errors import Frame
 from ...ir.statements import Site
-from ...platforms import UB_BYTES
 from ..checks.clocks import PIPES
 from ..findings import paint, plural
 from . import costs
 from .recording import Recording
-from .schedule import Schedule, Slice
+from .schedule import Schedule, TimedLaunch
 
-ROLES = {"S": "scalar", "V": "vector", "MTE2": "copy in", "MTE3": "copy out", "M": "cube"}
 _HOT_LINES = 8
 
 
-class Run(NamedTuple):
-    """One launch, from `start` to `end` microseconds."""
-
-    recording: Recording
-    start: float
-    end: float
-    slices: list[Slice]
-
-    @property
-    def cores(self) -> int:
-        return min(self.recording.cores, len(self.recording.blocks))
-
-
-def _busy(runs: Sequence[Run]) -> dict[str, float]:
+def _busy(runs: Sequence[TimedLaunch]) -> dict[str, float]:
     times = dict.fromkeys(PIPES[:4], 0.0)
     for run in runs:
         for piece in run.slices:
@@ -53,10 +40,10 @@ class Timeline:
 
     def __init__(self, recordings: Sequence[Recording]) -> None:
         self.microseconds = 0.0
-        self._runs: list[Run] = []
+        self._runs: list[TimedLaunch] = []
         for recording in recordings:
             schedule = Schedule(recording, 1000 * self.microseconds + costs.LAUNCH)
-            self._runs.append(Run(recording, self.microseconds, schedule.now / 1000, schedule.slices))
+            self._runs.append(TimedLaunch(recording, self.microseconds, schedule.now / 1000, schedule.slices))
             self.microseconds = self._runs[-1].end
         self.busy = _busy(self._runs)
         self.ub_peak = max(
@@ -68,7 +55,7 @@ class Timeline:
 
     def to_dict(self) -> dict[str, Any]:
         """The totals and each kernel's summary as plain data, for JSON."""
-        kernels: dict[str, list[Run]] = {}
+        kernels: dict[str, list[TimedLaunch]] = {}
         for run in self._runs:
             kernels.setdefault(run.recording.kernel, []).append(run)
         return {
@@ -113,7 +100,7 @@ def _innermost(site: Site) -> Frame:
     return site.frames[-1] if site.frames else Frame("", 0, "")
 
 
-def _trace_events(runs: Sequence[Run]) -> list[dict[str, Any]]:
+def _trace_events(runs: Sequence[TimedLaunch]) -> list[dict[str, Any]]:
     def named(kind: str, process: int, thread: int, name: str) -> dict[str, Any]:
         return {"ph": "M", "name": f"{kind}_name", "pid": process, "tid": thread, "args": {"name": name}}
 
@@ -156,7 +143,7 @@ def _trace_events(runs: Sequence[Run]) -> list[dict[str, Any]]:
     return events
 
 
-def _summarize(name: str, runs: Sequence[Run]) -> dict[str, Any]:
+def _summarize(name: str, runs: Sequence[TimedLaunch]) -> dict[str, Any]:
     lines: Counter[tuple[Frame, str]] = Counter()
     ends: Counter[int] = Counter()
     for run in runs:
@@ -220,9 +207,9 @@ def _format(kernel: dict[str, Any], color: bool) -> str:
         paint(f"{kernel['kernel']}: an estimated {kernel['microseconds']:.1f} us", "bold", color)
         + f" ({plural(kernel['launches'], 'launch')}, {plural(kernel['blocks'], 'block')} on {kernel['cores']} of "
         f"{kernel['chip_cores']} cores)",
-        f"  Bounding pipe: {pipe} ({ROLES[pipe]}). {_advice(kernel)}",
+        f"  Bounding pipe: {pipe} ({table.PIPES[pipe]}). {_advice(kernel)}",
     ]
-    text += [f"    {name:<5}{ROLES[name]:<9}{_bar(share)} {share:4.0%}" for name, share in kernel["busy"].items()]
+    text += [f"    {name:<5}{table.PIPES[name]:<9}{_bar(share)} {share:4.0%}" for name, share in kernel["busy"].items()]
     text += [
         f"    {'GM bandwidth':<14}{_bar(kernel['gm_share'])} {kernel['gm_share']:4.0%}",
         f"  Load balance: the average core works {kernel['load_balance']:.0%} as long as the slowest",

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from ...chip.table import PIPES
 from ..findings import plural
 from . import costs
-from .estimate import ROLES, Run
-from .schedule import Slice
+from .schedule import Slice, TimedLaunch
 
 COLORS = {"S": "#8c8c8c", "MTE2": "#2f7ed8", "V": "#e8890c", "M": "#8e5bd0", "MTE3": "#2ca05a"}
 _CLOSE_UP_OPERATIONS = 40
 _PIXELS = 1400
 
 
-def draw(runs: Sequence[Run], busy: dict[str, float], path: str | os.PathLike[str]) -> None:
+def draw(runs: Sequence[TimedLaunch], busy: dict[str, float], path: str | os.PathLike[str]) -> None:
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
@@ -39,7 +39,7 @@ def draw(runs: Sequence[Run], busy: dict[str, float], path: str | os.PathLike[st
     figure.savefig(path)
 
 
-def _close_up(axes: Any, run: Run, pipes: list[str]) -> tuple[float, float]:
+def _close_up(axes: Any, run: TimedLaunch, pipes: list[str]) -> tuple[float, float]:
     core = run.slices[-1].core if run.slices else 0
     slices = sorted((piece for piece in run.slices if piece.core == core), key=lambda piece: piece.start)
     work = [piece for piece in slices if piece.pipe != "S"] or slices
@@ -59,7 +59,7 @@ def _close_up(axes: Any, run: Run, pipes: list[str]) -> tuple[float, float]:
             width, name = min(piece.end, end) - piece.start, piece.site.instruction
             if width / (end - start) > 0.0062 * len(name) + 0.004:
                 axes.text(piece.start + width / 2, row, name, ha="center", va="center", color="white", fontsize=7.5)
-    axes.set_yticks(range(len(pipes)), [f"{pipe} ({ROLES[pipe]})" for pipe in pipes])
+    axes.set_yticks(range(len(pipes)), [f"{pipe} ({PIPES[pipe]})" for pipe in pipes])
     axes.set(xlim=(start, end), ylim=(len(pipes) - 0.5, -0.5))
     part = "" if end == run.end else f", first {_CLOSE_UP_OPERATIONS} operations"
     axes.set_title(
@@ -76,7 +76,7 @@ def _coverage(slices: Sequence[Slice], edges: Any) -> Any:
 
 
 def _overview(
-    axes: Any, runs: Sequence[Run], pipes: list[str], busy: dict[str, float], window: tuple[float, float]
+    axes: Any, runs: Sequence[TimedLaunch], pipes: list[str], busy: dict[str, float], window: tuple[float, float]
 ) -> None:
     from matplotlib.colors import to_rgb
     from matplotlib.patches import Patch

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ... import platforms
+from ...chip import platforms
 from ...ir.statements import Site, Statement
 from ..checks.buffers import BufferMap
 from ..checks.clocks import MTE2, MTE3, PIPES, Clock, Clocks, M, S, V

@@ -34,6 +34,19 @@ class _Block:
         self.remaining = sum(map(len, pipes))
 
 
+class TimedLaunch(NamedTuple):
+    """One launch, from `start` to `end` microseconds."""
+
+    recording: Recording
+    start: float
+    end: float
+    slices: list[Slice]
+
+    @property
+    def cores(self) -> int:
+        return min(self.recording.cores, len(self.recording.blocks))
+
+
 class Schedule:
     """Transfers all slow down alike when their rates add up to more than GM gives. So they are timed on a second
     clock, `_flow`, which runs that much slower."""

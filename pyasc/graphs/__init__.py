@@ -1,0 +1,1 @@
+"""Graphs of operators, their model files, and single-operator models."""

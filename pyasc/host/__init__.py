@@ -1,1 +1,0 @@
-"""The host side: operators, graphs and their files."""

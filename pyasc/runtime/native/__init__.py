@@ -1,5 +1,0 @@
-"""The launcher: native code that binds arguments, queues launches and runs blocks on threads, without the GIL.
-
-Users have no C compiler, so it is written with our LLVM builder, compiled once, and cached like a kernel. A warm
-process imports only `structs` and `library`.
-"""
