@@ -240,3 +240,17 @@ def test_a_kernel_and_a_helper_in_timed_cells(monkeypatch):
     running = "@pyasc.kernel\ndef answer(y):\n    y[0] = helper() + 1\n"
     exec(compile(running, "<timed exec>", "exec"), namespace)
     assert result(namespace["answer"]) == 42
+
+
+def test_an_equal_constant_with_one_more_attribute_is_another_constant():
+    @dataclasses.dataclass
+    class Settings:
+        size: int
+
+    @pyasc.kernel
+    def read(y, settings: pyasc.ConstExpr):
+        y[0] = settings.size + getattr(settings, "extra", 0)
+
+    plain, extended = Settings(1), Settings(1)
+    extended.extra = 10
+    assert [result(read, settings) for settings in (plain, plain, extended, plain)] == [1, 1, 11, 1]

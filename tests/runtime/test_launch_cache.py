@@ -1,5 +1,6 @@
 """The disk cache, and kernels that travel to other processes."""
 
+import importlib.metadata
 import os
 import pickle
 
@@ -76,6 +77,13 @@ def test_the_least_recently_used_entries_go(empty_cache, monkeypatch):
 def test_another_cpu_has_other_keys(monkeypatch):
     here, host = cache.key("code"), target.host()
     monkeypatch.setattr(target, "host", lambda: host._replace(features="+other"))
+    assert cache.key("code") != here
+
+
+def test_another_numba_has_other_keys(monkeypatch):
+    here = cache.key("code")
+    assert importlib.metadata.version("numba") in cache._numba_version()
+    monkeypatch.setattr(cache, "_numba_version", lambda: "0.1")
     assert cache.key("code") != here
 
 
