@@ -11,19 +11,26 @@ from collections.abc import Callable
 from typing import Any
 
 
-def exports(package: str, folder: str) -> dict[str, tuple[str, str]]:
-    """Maps each name of the stub in `folder` to its module and its name there. Star imports name other stubs."""
-    with open(os.path.join(folder, "__init__.pyi"), encoding="utf-8") as stub:
-        imports = [node for node in ast.parse(stub.read()).body if isinstance(node, ast.ImportFrom) and node.level]
+def _statements(path: str) -> list[ast.stmt]:
+    with open(path, encoding="utf-8") as file:
+        return ast.parse(file.read()).body
+
+
+def exports(module: str, place: str) -> dict[str, tuple[str, str]]:
+    """Maps each name of the stub in the folder `place` to its module and its name there. A star import stands for
+    another stub, or for the public names that a plain module assigns."""
+    if not os.path.isdir(place):
+        targets = [target for node in _statements(f"{place}.py") for target in getattr(node, "targets", ())]
+        return {target.id: (module, target.id) for target in targets if not target.id.startswith("_")}
     found: dict[str, tuple[str, str]] = {}
-    for node in imports:
-        path = node.module or ""
-        module = importlib.util.resolve_name("." * node.level + path, package)
-        for alias in node.names:
-            if alias.name == "*":
-                found.update(exports(module, os.path.join(folder, *path.split("."))))
+    for node in _statements(os.path.join(place, "__init__.pyi")):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            path = node.module or ""
+            source = importlib.util.resolve_name("." * node.level + path, module)
+            if node.names[0].name == "*":
+                found.update(exports(source, os.path.join(place, *path.split("."))))
             else:
-                found[alias.asname or alias.name] = (module, alias.name)
+                found.update({alias.asname or alias.name: (source, alias.name) for alias in node.names})
     return found
 
 

@@ -34,7 +34,7 @@ class Finder:
         return ModuleSpec(name, self, is_package=True) if is_moved else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        """The default will do."""
 
     def exec_module(self, module: ModuleType) -> None:
         for place in MOVED[module.__name__.removeprefix("pyasc.")]:

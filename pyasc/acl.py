@@ -21,40 +21,6 @@ from .operators.specs import TensorSpec, is_integer
 from .runtime.binding.arrays import announce_write
 from .runtime.streams import Event, Stream, synchronize
 
-__all__ = [
-    "ICPU_RUN_KF",
-    "AclError",
-    "GmAlloc",
-    "GmFree",
-    "MallocPolicy",
-    "MemcpyKind",
-    "create_event",
-    "create_stream",
-    "destroy_event",
-    "destroy_stream",
-    "event_elapsed_time",
-    "finalize",
-    "free",
-    "free_host",
-    "get_device",
-    "get_device_count",
-    "init",
-    "malloc",
-    "malloc_host",
-    "memcpy",
-    "memcpy_async",
-    "memset",
-    "memset_async",
-    "record_event",
-    "reset_device",
-    "set_device",
-    "stream_wait_event",
-    "synchronize_device",
-    "synchronize_event",
-    "synchronize_stream",
-]
-__dir__ = __all__.copy  # so that completion offers no imported helper
-
 _INVALID_ARGUMENT, _REPEATED_INIT = 100000, 100002
 _ALIGNMENT = 64
 _allocations: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -249,3 +215,8 @@ def event_elapsed_time(start: Event, end: Event) -> float:
 def destroy_event(event: Event) -> None:
     """Events need no clean-up, so this only checks its argument."""
     _require(isinstance(event, Event), f"expected an event, not {event!r}")
+
+
+__all__ = [name for name, it in list(globals().items()) if name[0] != "_" and getattr(it, "__module__", "") == __name__]
+__all__.append("synchronize_device")
+__dir__ = __all__.copy  # so that completion offers no imported helper

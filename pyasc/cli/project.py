@@ -24,65 +24,14 @@ from ..operators.prototype import Input, Output, Prototype, is_name
 
 _SKELETON = pathlib.Path(__file__).with_name("skeleton")
 # The skeleton's own names. A tensor or attribute keeps such a name in the operator's interface, but not inside it.
-_LOCALS = frozenset(
-    (
-        "BUFFER_NUM",
-        "Tiles",
-        "TilingData",
-        "ValueError",
-        "address",
-        "compute",
-        "count",
-        "dataclasses",
-        "local",
-        "min",
-        "offset",
-        "operands",
-        "pipe",
-        "plan",
-        "pyasc",
-        "queued",
-        "range",
-        "result",
-        "results",
-        "shape",
-        "sources",
-        "split",
-        "start",
-        "stop",
-        "sum",
-        "targets",
-        "tensor",
-        "tiles",
-        "tiling",
-        "total",
-        "zip",
-    )
-)
-_TAKEN_PACKAGES = frozenset(
-    (
-        "COLUMNS",
-        "arguments",
-        "aten",
-        "check",
-        "column",
-        "expected",
-        "inputs",
-        "llvmlite",
-        "numba",
-        "numpy",
-        "prim",
-        "prims",
-        "pyasc",
-        "pytest",
-        "reference",
-        "results",
-        "shape",
-        "tests",
-        "torch",
-        *sys.stdlib_module_names,
-    )
-)
+_LOCALS = """
+    BUFFER_NUM Tiles TilingData ValueError address compute count dataclasses local min offset operands pipe plan pyasc
+    queued range result results shape sources split start stop sum targets tensor tiles tiling total zip
+"""
+_TAKEN_PACKAGES = """
+    COLUMNS arguments aten check column expected inputs llvmlite numba numpy prim prims pyasc pytest reference results
+    shape tests torch
+"""
 
 _COPY = """\
         if result.dtype == {first}.dtype:
@@ -151,7 +100,7 @@ class _Skeleton:
         )
         self._locals: dict[str, str] = {}
         for name in (*prototype.parameters, *(port.name for port in prototype.fresh_outputs)):
-            taken = [*_LOCALS, f"{self.function}_kernel", *self._locals.values()]
+            taken = [*_LOCALS.split(), f"{self.function}_kernel", *self._locals.values()]
             self._locals[name] = _unused(name, taken)
         required = [port for port in prototype.inputs if not port.optional]
         self._sources = [port for port in required if not port.dynamic] or required[:1]
@@ -250,7 +199,7 @@ class _Skeleton:
 def render(prototypes: Sequence[Prototype], package: str | None = None) -> dict[str, str]:
     """The text of each file of the project, by its relative path."""
     package = f"{prototypes[0].label.rstrip('_')}_ops" if package is None else package
-    if not is_name(package) or keyword.iskeyword(package) or package in _TAKEN_PACKAGES:
+    if not is_name(package) or package in (*keyword.kwlist, *sys.stdlib_module_names, *_TAKEN_PACKAGES.split()):
         raise Error(
             f"{package!r} cannot name the package: use an identifier, such as my_ops, that Python and PyTorch "
             "do not have already"

@@ -11,16 +11,19 @@ from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import _switches
-from ..errors import CompileError
+from ..errors import CompileError, Error, KernelError, LaunchError
 from ..ir.program import Program
 from ..ir.signature import Options, Signature
-from .blocks import run_blocks
 from .eager import Eager, Features, PythonDiffers, StartOver, refuse_untraceable
 from .findings import Finding, Findings, format_report
 from .interpreter import Interpreter
 from .launch import Launch
+from .machine import families  # noqa: F401
 from .machine.core import Core
+from .njit import helpers_as_python
 
 if TYPE_CHECKING:
     from .timeline.estimate import Timeline
@@ -107,7 +110,7 @@ class Simulation:
                     (program or features).instances_per_block,
                 )
                 try:
-                    run_blocks(launch, run_block, self._progress)
+                    _run_blocks(launch, run_block, self._progress)
                     break
                 except StartOver:
                     pass
@@ -124,6 +127,36 @@ class Simulation:
                 self.launches, self._timeline = self.launches + 1, None
                 self._found.merge(launch.checks.found)
             launch.show()
+
+
+def _run_blocks(launch: Launch, run: Callable[[Core], None], progress: Callable[[str, int, int], None] | None) -> None:
+    def run_block(index: int) -> None:
+        if progress:
+            progress(launch.name, index, launch.instances)
+        core = Core(launch, index)
+        with np.errstate(all="ignore"):
+            try:
+                run(core)
+            except Error as error:
+                error.kernel = error.kernel or launch.name
+                error.frames = error.frames or core.site.frames
+                raise
+        core.monitor.finish()
+
+    try:
+        with helpers_as_python():
+            launch.turns.run(run_block)
+    except LaunchError:
+        launch.journal.undo()
+        raise
+    except KernelError as error:
+        if error.id != "barrier-deadlock":  # as in compiled code, where the blocks above a fault may not have run
+            launch.output.blocks = launch.turns.limit + 1
+        raise
+    finally:
+        if progress:
+            progress(launch.name, launch.instances, launch.instances)
+    launch.checks.finish()
 
 
 @contextmanager

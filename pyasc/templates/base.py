@@ -16,7 +16,7 @@ from ..ir import dtypes
 from ..operators.calls import remember
 from ..runtime.binding import fingerprints
 from ..runtime.dynamo import hidden_from_dynamo
-from .stages import Stage
+from .stages import Stage, copy_stage
 from .traits import OpTraits
 
 Shape = tuple[int, ...]
@@ -84,6 +84,16 @@ class Template(ABC):
         self.kernel = pyasc.kernel(kernel)
         self._dtypes = tuple(tensors)
         self._plans: dict[Any, Launches] = {}
+
+    def _between_stages(self, name: str, traits: OpTraits, pre: Any, post: Any) -> tuple[Any, tuple[DType, ...], Any]:
+        """The dtype and two stages, every tensor's dtype, and what splits operands into inputs, others and scalars."""
+        dtype = single_dtype(name, traits)
+        first, last = pre_stage(pre, (dtype,)), post_stage(post, (dtype,)) or copy_stage(dtype)
+        inputs = first.traits.inputs if first else (dtype,)
+        tensors = inputs + last.traits.inputs[1:] + last.traits.outputs
+        self.traits, self._stages, self._inputs = traits, (dtype, first, last), len(inputs)
+        i, j = len(inputs), len(tensors)
+        return self._stages, tensors, lambda operands: (operands[:i], operands[i:j], operands[j:])
 
     def __repr__(self) -> str:
         return f"<pyasc.templates.{type(self).__name__} {self.name}>"

@@ -9,9 +9,9 @@ from typing import Any
 import pyasc
 from pyasc import DType, GlobalAddress, LocalTensor
 
-from .base import Launches, Shape, Template, post_stage, pre_stage, single_dtype
+from .base import Launches, Shape, Template
 from .grid import Axis, Grid, cut, locate, merged, share
-from .stages import Run, Sink, Source, Stage, Temps, copy_stage, tile_length
+from .stages import Run, Sink, Source, Stage, Temps, tile_length
 from .traits import OpTraits
 
 
@@ -87,22 +87,10 @@ class Broadcast(Template):
     """
 
     def __init__(self, traits: OpTraits, *, pre: Any = None, post: Any = None) -> None:
-        dtype = single_dtype("Broadcast", traits)
-        first, last = pre_stage(pre, (dtype,)), post_stage(post, (dtype,)) or copy_stage(dtype)
-        inputs = first.traits.inputs if first else (dtype,)
-        tensors = inputs + last.traits.inputs[1:] + last.traits.outputs
-        self.traits, self._stages, self._inputs = traits, (dtype, first, last), len(inputs)
+        stages, tensors, split = self._between_stages("Broadcast", traits, pre, post)
 
         def kernel(grid: Grid, workspace: None, *operands: Any) -> None:
-            broadcast(
-                grid,
-                dtype,
-                first,
-                last,
-                operands[: len(inputs)],
-                operands[len(inputs) : len(tensors)],
-                operands[len(tensors) :],
-            )
+            broadcast(grid, *stages, *split(operands))
 
         super().__init__("broadcast", tensors, kernel)
 

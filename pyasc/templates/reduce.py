@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import pyasc
 from pyasc import DType, GlobalAddress, LocalTensor
 
-from .base import Launches, Shape, Template, post_stage, pre_stage, single_dtype
+from .base import Launches, Shape, Template
 from .grid import MIN_ELEMENTS_PER_CORE, Axis, Grid, cut, locate, merged, offset_of, share
 from .stages import DEPTH, Run, Sink, Source, Stage, Temps, copy_stage, tile_length
 from .traits import OpTraits
@@ -216,24 +216,11 @@ class Reduce(Template):
             raise TypeError(
                 f"the reduction must be pyasc.templates.SUM, MAX, MIN, PRODUCT or a Reduction, not {reduction!r}"
             )
-        dtype = single_dtype("Reduce", traits)
-        first, last = pre_stage(pre, (dtype,)), post_stage(post, (dtype,)) or copy_stage(dtype)
-        inputs = first.traits.inputs if first else (dtype,)
-        tensors = inputs + last.traits.inputs[1:] + last.traits.outputs
-        self.traits, self._stages, self._inputs = traits, (dtype, first, last), len(inputs)
+        (dtype, first, last), tensors, split = self._between_stages("Reduce", traits, pre, post)
 
         def kernel(tiling: ReduceTiling, workspace: GlobalAddress, *operands: Any) -> None:
-            Reducer(
-                tiling,
-                reduction,
-                dtype,
-                first,
-                last,
-                operands[: len(inputs)],
-                operands[len(inputs) : len(tensors)],
-                operands[len(tensors) :],
-                workspace,
-            ).run()
+            inputs, others, scalars = split(operands)
+            Reducer(tiling, reduction, dtype, first, last, inputs, others, scalars, workspace).run()
 
         super().__init__("reduce", tensors, kernel)
 

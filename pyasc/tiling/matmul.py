@@ -16,21 +16,9 @@ _FRACTAL, _BASE, _WIDE_BASE = 16, 128, 256
 _SUM_BYTES = 4
 _INT32_MAX = 2**31 - 1
 _SHAPES = ("m", "n", "k_a", "k_b", "single_core_m", "single_core_n", "single_core_k", "base_m", "base_n", "base_k")
-_ONES = (
-    "depth_a1",
-    "depth_b1",
-    "step_m",
-    "step_n",
-    "step_k_a",
-    "step_k_b",
-    "db_l0a",
-    "db_l0b",
-    "db_l0c",
-    "batch_m",
-    "batch_n",
-    "single_batch_m",
-    "single_batch_n",
-)
+_ONES = """
+    depth_a1 depth_b1 step_m step_n step_k_a step_k_b db_l0a db_l0b db_l0c batch_m batch_n single_batch_m single_batch_n
+"""
 
 
 class TPosition(enum.IntEnum):
@@ -303,7 +291,7 @@ class MatmulApiTiling:
         self._sizes.update(base=base, single=single, grid=grid)
         fields = {
             **dict.fromkeys(getattr(tiling, "__dataclass_fields__", ()), 0),
-            **dict.fromkeys(_ONES, 1),
+            **dict.fromkeys(_ONES.split(), 1),
             **dict(zip(_SHAPES, (*org, *single, *base), strict=True)),
             "used_core_num": grid[0] * grid[1] * grid[2],
             **self._fields,

@@ -23,6 +23,7 @@ def test_every_name_that_a_pickle_may_hold_is_still_found():
         operator.attrgetter(*names)(import_module(module))
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "1.26.1", reason="it cannot read NumPy 2's pickles")
 def test_pickles_without_bytecode_load_and_work():
     old = {name: pickle.loads(data) for name, data in pickle.loads((HERE / "release.pickle").read_bytes()).items()}
     x = np.arange(16, dtype=np.float32).reshape(2, 8)

@@ -18,8 +18,7 @@ from ...language.builder import inline, require
 from ...language.printing import printf
 from ..watch import MISSING
 from .heap import UNBOUND
-from .ranges import Range
-from .replacements import Replacement, replaces
+from .replacements import Range, Replacement, replaces
 from .text import Text, has_fields
 from .values import Values
 
@@ -281,35 +280,10 @@ for _function, _meaning in {
 }.items():
     _on_scalars(_function, _meaning)  # type: ignore[arg-type]
 
-for _name in (
-    "exp",
-    "exp2",
-    "expm1",
-    "log2",
-    "log10",
-    "log1p",
-    "pow",
-    "cbrt",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asinh",
-    "acosh",
-    "atanh",
-    "erf",
-    "erfc",
-    "lgamma",
-    "fmod",
-    "remainder",
-    "copysign",
-    "nextafter",
-):
+_LIBM = """
+    exp exp2 expm1 log2 log10 log1p pow cbrt sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc
+    lgamma fmod remainder copysign nextafter
+"""
+for _name in _LIBM.split():
     if hasattr(math, _name):
         _on_scalars(getattr(math, _name), functools.partial(ops.libm, _name))

@@ -1,4 +1,4 @@
-"""The table of what the tracer calls in place of a native function. `builtins` fills it."""
+"""What the tracer uses in place of native functions, in a table that `builtins` fills, and in place of `range`."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import dtypes
-from ...ir.expr import Expr
+from ...ir import dtypes, ops
+from ...ir.expr import Expr, Scalar
 
 Replacement = Callable[..., Any]
 _REPLACEMENTS: dict[int, Replacement] = {}
@@ -41,3 +41,25 @@ def replaces(*functions: Any) -> Callable[[Replacement], Replacement]:
         return new
 
     return register
+
+
+class Range:
+    """A `range` with a run-time bound."""
+
+    def __init__(self, start: Scalar, stop: Scalar, step: Scalar) -> None:
+        self.start, self.stop, self.step = start, stop, step
+
+    def trips(self) -> Scalar:
+        forward = self.step > 0
+        low, high = ops.select(forward, self.start, self.stop), ops.select(forward, self.stop, self.start)
+        span = ops.select(high - low > 0, high - low, 2**63 - 1)  # the difference may have wrapped
+        if (low >= 0) is True:
+            span = high - low
+        # Bounds that change nothing, but let the compiler divide without regard to signs.
+        span, stride = ops.maximum(span, 1), ops.maximum(abs(ops.maximum(self.step, 1 - 2**63)), 1)
+        return ops.select(low < high, ops.floordiv(span - 1, stride) + 1, 0)
+
+    def includes(self, value: Scalar) -> Scalar:
+        offset = value - self.start
+        place = ops.floordiv(offset, self.step)
+        return ops.and_(ops.mod(offset, self.step) == 0, ops.within(place, 0, self.trips() - 1))

@@ -17,7 +17,7 @@ from .arithmetic import OPERATORS
 from .expressions import Expressions, unsupported
 from .flow import Exit, LimitError
 from .heap import UNBOUND, Location
-from .ranges import Range
+from .replacements import Range
 from .text import Text
 from .values import MAX_UNROLL
 

@@ -28,7 +28,7 @@ from .flow import ITEM_STEPS, Flow, LimitError
 from .heap import CONTAINERS, UNBOUND
 from .host_reads import HostReads
 from .merging import Choice
-from .ranges import Range
+from .replacements import Range
 from .scopes import Function, Scope
 from .text import Text, has_fields
 

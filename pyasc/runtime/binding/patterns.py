@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
+import gc
 import sys
 from collections.abc import Hashable
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,18 +16,17 @@ import numpy as np
 from ...chip import platforms
 from ...ir.dtypes import DType
 from ...ir.signature import ArrayType, Record, ScalarType
-from ...jit.watch import MISSING
+from ...jit.watch import MISSING, Watch
 from ..compiled import Compiled
 from ..launcher import probes, structs
 from ..launcher.structs import IS_WRITTEN, Expect, Fetch, Step, Watched
 from .arguments import Argument, Binding, Parameters
 from .arrays import Memory, announce_write, find_memory, is_tensor
 from .constants import ConstExpr, is_compared_by_identity, record_fields, sameness_test
-from .watch_steps import write_watch
 
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _DLPACK_BFLOAT = 4
-_MOST_WATCH_STEPS = 512
+_MOST_WATCH_STEPS, _LONGEST_WATCHED_LIST = 512, 16
 
 
 class CallShape(NamedTuple):
@@ -156,10 +157,48 @@ class _Writer:
             self._step(self.field(found, "address"), Expect.INTEGER, int)
             self._step(self.field(found, "nbytes"), Expect.INTEGER, int, number=1)
 
-    def entry(self, mapping: dict[str, Any], key: str, value: Any) -> None:
+    def entry(self, mapping: dict[Any, Any], key: Any, value: Any) -> None:
         place = next((at for at, other in enumerate(list(mapping)) if other is key), -1)
         wanted = 0 if value is MISSING else self.address(value)
         self.watched.append(Watched(self.address(mapping), self.address(key), place, wanted))
+
+
+def _write_watch(writer: _Writer, watch: Watch) -> None:
+    """Checks the host values that a trace took as constants: simple ones natively, and the rest by calling Python."""
+    rest = Watch()
+    rest.readings, rest.is_complete = watch.readings, watch.is_complete
+
+    def has_room() -> bool:
+        return writer.steps_left > _LONGEST_WATCHED_LIST + 3
+
+    for mapping, key, value in watch.items:
+        mapping = gc.get_referents(mapping)[0] if type(mapping) is MappingProxyType else mapping  # a class's own dict
+        if type(mapping) is dict:
+            writer.entry(mapping, key, value)
+        else:
+            rest.items.append((mapping, key, value))
+    for holder, name, value in watch.attributes:
+        if slot := probes.slot_of(holder, name, value):
+            writer.watched.append(Watched(writer.address(holder), 0, slot, writer.address(value)))
+        elif value is not MISSING and has_room():
+            writer.same(writer.field(writer.same(writer.fixed(holder), holder), name), value)
+        else:
+            rest.attributes.append((holder, name, value))
+    for container, items in watch.contents:
+        if type(container) is list and len(items) <= _LONGEST_WATCHED_LIST and has_room():
+            for (place, _), item in zip(writer.parts(writer.fixed(container), items), items, strict=True):
+                writer.same(place, item)
+        elif type(container) is dict and len(container) <= _LONGEST_WATCHED_LIST and has_room():
+            keys = items[: len(items) // 2]
+            order = writer.result(tuple, writer.same(writer.fixed(container), container))
+            for place, key in writer.parts(order, tuple(keys)):
+                writer.same(place, key)
+            for key, value in zip(keys, items[len(keys) :], strict=True):
+                writer.entry(container, key, value)
+        else:
+            rest.contents.append((container, items))
+    if rest.items or rest.attributes or rest.contents or rest.readings or not rest.is_complete:
+        writer.same(writer.result(rest.unchanged), True)
 
 
 def make_pattern(
@@ -184,7 +223,7 @@ def make_pattern(
     if not shape.has_torch:  # its arrival sends us through Python once, to borrow its threads
         writer.entry(sys.modules, "torch", sys.modules.get("torch", MISSING))
     writer.steps_left = _MOST_WATCH_STEPS
-    write_watch(writer, compiled.variant.watch)
+    _write_watch(writer, compiled.variant.watch)
     header = structs.PatternHeader(
         shape.positional,
         writer.address(shape.keywords) if shape.keywords else 0,

@@ -9,20 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...chip.table import PipeID
-from ...ir.events import (
-    Allocation,
-    Barrier,
-    Convention,
-    Event,
-    Flag,
-    FlagAction,
-    Mode,
-    ModeChange,
-    QueueAction,
-    QueueStep,
-    Reclaim,
-    Reset,
-)
+from ...ir import events as sync
 from ...ir.memory import UB, Span
 from ...ir.statements import Site, Statement
 from ..machine.memory import Argument, Memory
@@ -37,7 +24,7 @@ from .races import Races
 
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 _NEAR = 2**31  # elements that a 32-bit offset reaches
-_TURN_OFF = {Mode.COUNTER: "SetMaskNorm()", Mode.ATOMIC: "SetAtomicNone()", Mode.MASK: "ResetMask()"}
+_TURN_OFF = {sync.Mode.COUNTER: "SetMaskNorm()", sync.Mode.ATOMIC: "SetAtomicNone()", sync.Mode.MASK: "ResetMask()"}
 
 
 def _kind(region: Region) -> int:
@@ -53,7 +40,7 @@ class Monitor:
         self._recording = launch.recording.blocks[block] = BlockRecording(self._clocks, self._buffers)
         self._issued = self._site = Site()
         self._pipe = self._signalling_pipe = S
-        self._modes: dict[Mode, Site] = {}
+        self._modes: dict[sync.Mode, Site] = {}
 
     def _report(self, id: str, message: str, site: Site, related: Site | None = None) -> None:
         self._launch.report(id, message, self._block, site, related)
@@ -186,52 +173,52 @@ class Monitor:
         """Control flow or an address depends on unwritten bytes."""
         self._launch.unwritten_matters(blame, f"{subject(site)} makes a decision on them", self._block, site)
 
-    def note(self, event: Event) -> None:
+    def note(self, event: sync.Event) -> None:
         events, buffers, site = self._events, self._buffers, self._site
         match event:
-            case QueueStep(QueueAction.ALLOC, _, buffer, lower, upper):
+            case sync.QueueStep(sync.QueueAction.ALLOC, _, buffer, lower, upper):
                 events.reuse(range(buffer, buffer + 1))
                 buffers.taken(lower, upper)
-            case QueueStep(QueueAction.ENQUE, hard_event, buffer):
+            case sync.QueueStep(sync.QueueAction.ENQUE, hard_event, buffer):
                 events.enque(site, hard_event.name, buffer)
-            case QueueStep(QueueAction.DEQUE, hard_event, buffer):
+            case sync.QueueStep(sync.QueueAction.DEQUE, hard_event, buffer):
                 events.deque(site, hard_event.name, buffer)
-            case QueueStep(QueueAction.FREE, hard_event, buffer, lower, upper):
+            case sync.QueueStep(sync.QueueAction.FREE, hard_event, buffer, lower, upper):
                 events.free(site, hard_event.name, buffer)
                 buffers.freed(lower, upper, site)
-            case Flag(FlagAction.SET, hard_event, id):
+            case sync.Flag(sync.FlagAction.SET, hard_event, id):
                 events.set_flag(site, hard_event.name, id)
-            case Flag(FlagAction.WAIT, hard_event, id):
+            case sync.Flag(sync.FlagAction.WAIT, hard_event, id):
                 events.wait_flag(site, hard_event.name, id)
-            case Flag(FlagAction.RESERVE, hard_event, id):
+            case sync.Flag(sync.FlagAction.RESERVE, hard_event, id):
                 events.hold(site, hard_event.name, id)
-            case Flag(FlagAction.RELEASE, hard_event, id):
+            case sync.Flag(sync.FlagAction.RELEASE, hard_event, id):
                 events.release(hard_event.name, id)
-            case Reclaim(first, stop):
+            case sync.Reclaim(first, stop):
                 events.reuse(range(first, stop))
                 buffers.forget_frees()
-            case Reset():
+            case sync.Reset():
                 events.reset()
                 buffers.forget_frees()
-            case Barrier(PipeID.PIPE_ALL):
+            case sync.Barrier(PipeID.PIPE_ALL):
                 self._clocks.drain()
-            case Barrier(pipe):
+            case sync.Barrier(pipe):
                 self._signalling_pipe = _PIPE_NUMBERS.get(pipe.name.removeprefix("PIPE_"), M)
                 self._clocks.order(self._signalling_pipe, self._signalling_pipe)
-            case Allocation():
+            case sync.Allocation():
                 allocated = Buffer(*event, site)
                 if buffers.peak <= RESERVED_FROM < allocated.end:
                     self._reached_reserved(allocated.end)
                 buffers.allocated(allocated)
-            case ModeChange(mode, is_on):
+            case sync.ModeChange(mode, is_on):
                 self._modes.pop(mode, None)
                 if is_on:
                     self._modes[mode] = site
-            case Convention.MANUAL_SYNC:
+            case sync.Convention.MANUAL_SYNC:
                 self._races.auto_sync = False
-            case Convention.INSERTED_SYNC:
+            case sync.Convention.INSERTED_SYNC:
                 self._launch.trust_inserted_sync()
-            case Convention.TWIN_CORES:
+            case sync.Convention.TWIN_CORES:
                 self._launch.tolerates_twins = True
 
     def _counter(self, region: Region) -> Counter:
@@ -271,7 +258,7 @@ class Monitor:
         self._races.commit()
         self._events.finish()
         for mode, site in self._modes.items():
-            if mode is not Mode.MASK or Mode.COUNTER not in self._modes:  # together they are one mistake
+            if mode is not sync.Mode.MASK or sync.Mode.COUNTER not in self._modes:  # together they are one mistake
                 self._report(
                     "state-leak",
                     f"The kernel ends with {mode.value} still set, and the core's next kernel would "
