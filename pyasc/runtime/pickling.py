@@ -64,6 +64,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if hasattr(type(value), "_reduce_in_parcel"):
             return value._reduce_in_parcel()
+        if isinstance(value, FunctionType) and _find("pyasc", value.__name__) is value:
+            return getattr, (sys.modules["pyasc"], value.__name__)  # some instructions cannot travel by value
         if isinstance(value, CodeType):  # cloudpickle would drop its file name
             return marshal.loads, (marshal.dumps(value),)
         reduction = super().reducer_override(value)

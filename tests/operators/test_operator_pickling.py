@@ -55,3 +55,11 @@ def test_an_operator_that_calls_another():
 
 def test_built_in_operators_travel_by_name():
     assert pickle.loads(pickle.dumps(pyasc.ops.add)) is copy.deepcopy(pyasc.ops.add) is pyasc.ops.add
+
+
+def test_what_holds_a_high_level_instruction_travels():
+    traits = pyasc.templates.OpTraits(inputs=[pyasc.float32], outputs=[pyasc.float32])
+    total = pickle.loads(pickle.dumps(pyasc.templates.Reduce(pyasc.templates.SUM, traits)))
+    x, y = np.arange(15, dtype=np.float32).reshape(3, 5), np.zeros((3, 1), np.float32)
+    total(x, y, axis=(1,))
+    np.testing.assert_array_equal(y[:, 0], x.sum(1))

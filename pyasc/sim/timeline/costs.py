@@ -42,21 +42,8 @@ _ELEMENTS_PER_CYCLE = {
 _CYCLES_PER_REPEAT = {
     "MulAddDst": 2,
     "GatherMask": 2,
-    **dict.fromkeys(
-        (
-            "Cast",
-            "Compare",
-            "CompareScalar",
-            "Select",
-            "Relu",
-            "Reciprocal",
-            "Rsqrt",
-            "Axpy",
-            "CreateVecIndex",
-            "PairReduceSum",
-        ),
-        1,
-    ),
+    **dict.fromkeys(("Cast", "Compare", "CompareScalar", "Select", "Relu", "Reciprocal", "Rsqrt", "Axpy"), 1),
+    **dict.fromkeys(("CreateVecIndex", "PairReduceSum"), 1),
 }
 _REDUCE_CYCLES_PER_REPEAT = 7
 _ARITHMETIC = frozenset({"add", "sub", "mul", "fma", "min", "max", "abs", "neg", "select", "floor", "ceil", "rint"})
