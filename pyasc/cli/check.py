@@ -11,6 +11,7 @@ exit status:
 
 examples:
   pyasc check add.py
+  pyasc check --blocks 0,-1 add.py
   pyasc check --json -m pytest tests/
 """
 
@@ -19,16 +20,17 @@ from __future__ import annotations
 import argparse
 
 from .script import add_program, results, simulate_program, take_trailing_options
-from .terminal import add_json_option, print_json, wants_color
+from .terminal import add_blocks_option, add_json_option, print_json, wants_color
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
-    add_program(parser, "[--json] ")
+    add_blocks_option(parser)
+    add_program(parser, "[--blocks LIST] [--json] ")
 
 
 def run(options: argparse.Namespace) -> int:
-    take_trailing_options(options, flags=("--json",))
+    take_trailing_options(options, flags=("--json",), valued=("--blocks",))
     simulation, outcome = simulate_program(options, timeline=False)
     if options.json:
         print_json(results(simulation, outcome))

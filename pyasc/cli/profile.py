@@ -20,7 +20,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from .script import add_program, results, simulate_program, take_trailing_options
-from .terminal import UsageError, add_json_option, print_json, wants_color
+from .terminal import UsageError, add_blocks_option, add_json_option, print_json, wants_color
 
 if TYPE_CHECKING:
     from ..sim import Timeline
@@ -30,7 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="DIR", default="pyasc-profile", help="default: %(default)s")
     parser.add_argument("--svg", action="store_true", help="draw timeline.svg instead of timeline.png")
     add_json_option(parser)
-    add_program(parser, "[-o DIR] [--svg] [--json] ")
+    add_blocks_option(parser)
+    add_program(parser, "[-o DIR] [--blocks LIST] [--svg] [--json] ")
 
 
 def _write(timeline: Timeline, folder: str, picture: str) -> list[str]:
@@ -50,7 +51,7 @@ def _write(timeline: Timeline, folder: str, picture: str) -> list[str]:
 
 
 def run(options: argparse.Namespace) -> int:
-    take_trailing_options(options, flags=("--json", "--svg"), valued=("-o", "--output"))
+    take_trailing_options(options, flags=("--json", "--svg"), valued=("-o", "--output", "--blocks"))
     folder = os.path.abspath(options.output)  # the script may change directory
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise UsageError(f"{options.output!r} is a file: -o takes a folder")

@@ -47,7 +47,8 @@ def take_trailing_options(options: argparse.Namespace, flags: tuple[str, ...], v
         if word == "--":
             theirs += words
         elif word in valued:
-            ours += [word, *[value for _, value in zip(range(1), words)]]
+            value = next(words, None)
+            ours.append(word if value is None else f"{word}={value}")
         elif word in flags or word.partition("=")[0] in valued:
             ours.append(word)
         else:
@@ -120,7 +121,7 @@ def simulate_program(options: argparse.Namespace, timeline: bool) -> tuple[Simul
     progress = Progress()
     with (
         stdout_to_stderr() if options.json else contextlib.nullcontext(),
-        whole_process(Simulation(timeline=timeline, progress=progress)) as simulation,
+        whole_process(Simulation(timeline=timeline, blocks=options.blocks, progress=progress)) as simulation,
     ):
         try:
             outcome = run_program(options)

@@ -21,6 +21,22 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="write one JSON object, and nothing else, to stdout")
 
 
+def _block_list(text: str) -> list[int]:
+    try:
+        return [int(number) for number in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of block numbers, such as 0,-1") from None
+
+
+def add_blocks_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--blocks",
+        type=_block_list,
+        metavar="LIST",
+        help="simulate only these blocks, such as 0,-1; the others run compiled",
+    )
+
+
 def print_json(data: Any) -> None:
     print(json.dumps(data, indent=2))
 

@@ -35,6 +35,13 @@ class Compiled:
         )
         self.address = ctypes.addressof(self._code)
 
+    def without_blocks(self, first: int, last: int) -> Compiled:
+        """The same code, which leaves out so many blocks at each end of a launch, and does not count it."""
+        part = Compiled(self.variant, self.platform, self.key, self.loaded, ctypes.c_int64())
+        per_block = self._code.instances_per_block
+        part._code.skipped_first, part._code.skipped_last = first * per_block, last * per_block
+        return part
+
     def report(self, job_address: int) -> None:
         """Called by the launcher when a synchronous launch has news."""
         job = Job.from_address(job_address)

@@ -17,6 +17,7 @@ from ..chip.table import MAX_BLOCKS
 from ..errors import CompileError, KernelError, LaunchError
 from ..ir.program import Program
 from ..ir.signature import Options
+from ..ir.statements import Print
 from ..jit import abi, cache
 from ..jit.llvm import target
 from ..jit.llvm.loader import UnresolvedSymbol
@@ -34,6 +35,7 @@ from .launcher.library import launcher
 from .streams import Stream
 
 if TYPE_CHECKING:
+    from ..sim.sampling import NativeBlocks
     from ..sim.session import Simulation
 
 MAX_VARIANTS, MAX_PATTERNS = 512, 64
@@ -243,14 +245,16 @@ class Kernel:
             return
         compiled = self._compile(binding)
         binding.check_writable(compiled.written)
-        native = launcher()
-        native.share_threads_with_torch()
+        launcher().share_threads_with_torch()
         fingerprints.go_native()
         self._add_pattern(compiled, binding, len(args), tuple(kwargs))
+        self._submit(compiled, blocks, stream, binding)
+
+    def _submit(self, compiled: Compiled, blocks: int, stream: Stream | None, binding: Binding) -> None:
         words, memories = binding.packed_words(), [memory for _, _, memory in binding.arrays()]
         anchors = probes.anchors(binding.tensors()) if stream else []
         binding.announce_writes(compiled.written)
-        native.submit(
+        launcher().submit(
             compiled.address,
             blocks,
             stream and stream._address,
@@ -289,6 +293,23 @@ class Kernel:
         with cache.lock:
             return self._new_variant(binding, self.options._replace(exact_addresses=True)).program
 
+    def _native_blocks(self, blocks: int, binding: Binding) -> NativeBlocks | None:
+        """Blocks that wait for each other must run on one engine, and so must those whose output has an order."""
+        from ..sim.sampling import NativeBlocks
+
+        try:
+            program = self._trace(binding).program
+            if program.waits or any(isinstance(statement, Print) for statement in program.statements()):
+                return None
+            compiled = self._compile(binding)
+        except CompileError:
+            return None
+        binding.check_writable(compiled.written)
+        return NativeBlocks(
+            lambda first, stop: self._submit(compiled.without_blocks(first, blocks - stop), blocks, None, binding),
+            compiled.written,
+        )
+
     def _simulate(self, simulation: Simulation, blocks: int, stream: Stream | None, binding: Binding) -> None:
         self._launches.value += 1
         if stream is not None and stream._error is not None:
@@ -301,6 +322,7 @@ class Kernel:
                 blocks,
                 binding.simulated_words(),
                 lambda: self._trace_for_simulator(binding),
+                lambda: self._native_blocks(blocks, binding),
             )
         except KernelError as error:
             if stream is None:

@@ -6,7 +6,7 @@ import atexit
 import functools
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ from .launch import Launch
 from .machine import families  # noqa: F401
 from .machine.core import Core
 from .njit import helpers_as_python
+from .sampling import NativeBlocks, Sample, block_numbers
 
 if TYPE_CHECKING:
     from .timeline.estimate import Timeline
@@ -35,14 +36,20 @@ _process_wide: list[Simulation] = []
 
 class Simulation:
     """What the launches inside one `with pyasc.simulate()` found. With `interpret`, they all run from their traced IR
-    instead of as Python. `progress(kernel, block, blocks)` is called as each block starts, and
-    with `blocks` for `block` at the end."""
+    instead of as Python. Only `blocks` are checked, if given. `progress(kernel, block, blocks)` is called as each block
+    starts, and with `blocks` for `block` at the end."""
 
     def __init__(
-        self, *, interpret: bool = False, timeline: bool = True, progress: Callable[[str, int, int], None] | None = None
+        self,
+        *,
+        interpret: bool = False,
+        timeline: bool = True,
+        blocks: Iterable[int] | None = None,
+        progress: Callable[[str, int, int], None] | None = None,
     ) -> None:
         self.launches = 0
         self._interpret, self._keeps_timeline, self._progress = interpret, timeline, progress
+        self._blocks = None if blocks is None else block_numbers(blocks)
         self._found = Findings()
         self._recordings: list[Recording] = []
         self._timeline: Timeline | None = None
@@ -89,6 +96,7 @@ class Simulation:
         blocks: int,
         words: Sequence[Any],
         trace: Callable[[], Program],
+        native: Callable[[], NativeBlocks | None] = lambda: None,
     ) -> None:
         """For the runtime: runs one launch now. `words` has a number for each scalar, and for each array a flat uint8
         view and then its size."""
@@ -109,8 +117,9 @@ class Simulation:
                     words,
                     (program or features).instances_per_block,
                 )
+                sample = Sample(launch, self._blocks, native) if self._blocks else None
                 try:
-                    _run_blocks(launch, run_block, self._progress)
+                    _run_blocks(launch, run_block, sample, self._progress)
                     break
                 except StartOver:
                     pass
@@ -129,8 +138,12 @@ class Simulation:
             launch.show()
 
 
-def _run_blocks(launch: Launch, run: Callable[[Core], None], progress: Callable[[str, int, int], None] | None) -> None:
+def _run_blocks(
+    launch: Launch, run: Callable[[Core], None], sample: Sample | None, progress: Callable[[str, int, int], None] | None
+) -> None:
     def run_block(index: int) -> None:
+        if sample and sample.runs_natively(index):
+            return
         if progress:
             progress(launch.name, index, launch.instances)
         core = Core(launch, index)
@@ -157,6 +170,8 @@ def _run_blocks(launch: Launch, run: Callable[[Core], None], progress: Callable[
         if progress:
             progress(launch.name, launch.instances, launch.instances)
     launch.checks.finish()
+    if sample:
+        sample.finish()
 
 
 @contextmanager
@@ -171,12 +186,13 @@ def whole_process(simulation: Simulation) -> Iterator[Simulation]:
         _process_wide.remove(simulation)
 
 
-def simulate(*, interpret: bool = False) -> Simulation:
+def simulate(*, interpret: bool = False, blocks: Iterable[int] | None = None) -> Simulation:
     """A context in which launches run as plain Python over NumPy, checked for hazards and timed by a model.
 
-    With `interpret`, each kernel is traced and its IR is run, as `asc.jit` kernels always are.
+    With `interpret`, each kernel is traced and its IR is run, as `asc.jit` kernels always are. With `blocks`, such as
+    [0, -1], only those are checked: the others run compiled where they can, and the timeline is extended to them.
     """
-    return Simulation(interpret=interpret)
+    return Simulation(interpret=interpret, blocks=blocks)
 
 
 def current() -> Simulation | None:

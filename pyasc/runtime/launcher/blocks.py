@@ -128,6 +128,7 @@ def is_waiting(core: Value) -> Value:
 @routine(VOID, Job, PTR, I64, I64, hot=True)
 def run_blocks(fn: Function, job: Ref, core: Value, start: Value, stop: Value) -> None:
     limit = word(core, Core.LIMIT, PTR)
+    start, stop = fn.maximum(start, job.code.skipped_first), fn.minimum(stop, job.instances - job.code.skipped_last)
     with fn.range(start, stop) as block:
         set_word(core, Core.BLOCK, block)
         with fn.if_(block > fn.minimum(fn.load(I64, limit, 8, "monotonic"), job.acquire("limit")), likely=False):

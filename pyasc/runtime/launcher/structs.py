@@ -39,6 +39,8 @@ class Code(Structure):
         ("launches", c_void_p),  # the kernel's counter
         ("cost", c_double),  # nanoseconds per byte of the arguments, as recently measured
         ("brief_digest", c_int64),  # of the last job that took a few microseconds at most, or 0
+        ("skipped_first", c_int64),  # how many instances are left out at each end, as the simulator runs them
+        ("skipped_last", c_int64),
     ]
 
 
