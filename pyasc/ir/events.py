@@ -59,6 +59,18 @@ class Allocation(NamedTuple):
     pieces: Scalar = 1
 
 
+class CacheAction(enum.Enum):
+    PRELOAD, FLUSH_LINE, FLUSH_ALL = range(3)
+
+
+class CacheStep(NamedTuple):
+    """Acts on the scalar data cache's line that holds a byte of an array argument, or on all its lines."""
+
+    action: CacheAction
+    argument: Scalar
+    address: Scalar
+
+
 class Mode(enum.Enum):
     """A core's state that outlives a kernel."""
 
@@ -78,4 +90,4 @@ class Convention(enum.Enum):
     TWIN_CORES = enum.auto()  # as with Matmul, two vector cores may store the same bytes
 
 
-Event = Flag | Barrier | QueueStep | Reclaim | Reset | Allocation | ModeChange | Convention
+Event = Flag | Barrier | QueueStep | Reclaim | Reset | Allocation | CacheStep | ModeChange | Convention

@@ -350,13 +350,26 @@ def _remember(table: dict[Any, Any], key: Hashable, value: Any) -> None:
 
 
 @overload
-def kernel(function: Callable[..., Any], /, *, strict: bool = True, cube_only: bool = False) -> Kernel: ...
+def kernel(
+    function: Callable[..., Any], /, *, strict: bool = True, cube_only: bool = False, auto_sync: bool = True
+) -> Kernel: ...
 @overload
-def kernel(*, strict: bool = True, cube_only: bool = False) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    *, strict: bool = True, cube_only: bool = False, auto_sync: bool = True
+) -> Callable[[Callable[..., Any]], Kernel]: ...
 
 
-def kernel(function: Callable[..., Any] | None = None, /, *, strict: bool = True, cube_only: bool = False) -> Any:
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    strict: bool = True,
+    cube_only: bool = False,
+    auto_sync: bool = True,
+) -> Any:
     """Makes a function a kernel. With `strict=False` it goes on where the device would, and warns. With
-    `cube_only=True` it runs on cube cores, one for each block, and its Matmuls work from GM to GM."""
-    decorate = functools.partial(Kernel, options=Options(strict=bool(strict), cube_only=bool(cube_only)))
+    `cube_only=True` it runs on cube cores, one for each block, and its Matmuls work from GM to GM. With
+    `auto_sync=False` the simulator assumes none of the barriers that the device's compiler adds."""
+    options = Options(strict=bool(strict), cube_only=bool(cube_only), auto_sync=bool(auto_sync))
+    decorate = functools.partial(Kernel, options=options)
     return decorate if function is None else decorate(function)

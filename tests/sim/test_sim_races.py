@@ -98,6 +98,7 @@ def test_auto_sync_does_not_see_a_scalar_store_to_gm(simulated, index, fixed, ex
         pyasc.DataCopy(at(y), load(buffers(1)[0], x, N), 8)
         if fixed:
             sync(HardEvent.MTE3_S)
+            pyasc.DataCacheCleanAndInvalid(pyasc.CacheLine.SINGLE_CACHE_LINE, at(y))
         at(y).SetValue(index, 1.0)
 
     assert ids(simulated(patch, ramp(), zeros(), index, fixed)) == expected

@@ -1,13 +1,14 @@
-"""Control of the device's caches. A CPU's are coherent, so these calls check their arguments and change no result."""
+"""Control of the device's caches. A CPU's are coherent, so these calls matter only to the simulator's checks."""
 
 from __future__ import annotations
 
 from enum import IntEnum
 from typing import Any
 
+from ...ir.events import CacheAction, CacheStep
 from ...ir.expr import Scalar
 from .. import checks
-from ..builder import instruction
+from ..builder import instruction, note
 from ..tensors import GlobalTensor, Tensor
 
 
@@ -36,16 +37,18 @@ def DataCacheCleanAndInvalid(entire_type: Any, dst: Any, dcci_dst: Any = None) -
     given = [entire_type, dst, dcci_dst]
     line, other, tensor = sorted(given, key=lambda argument: isinstance(argument, Tensor))
     checks.expect(tensor, Tensor, "dst")
-    checks.member(line, CacheLine, "entire_type")
-    if other is not None:
-        checks.member(other, DcciDst, "dcci_dst")
+    is_entire = checks.member(line, CacheLine, "entire_type") is CacheLine.ENTIRE_DATA_CACHE
+    target = DcciDst.CACHELINE_ALL if other is None else checks.member(other, DcciDst, "dcci_dst")
+    if target in (DcciDst.CACHELINE_ALL, DcciDst.CACHELINE_OUT) and (is_entire or isinstance(tensor, GlobalTensor)):
+        action = CacheAction.FLUSH_ALL if is_entire else CacheAction.FLUSH_LINE
+        note(CacheStep(action, tensor._span.argument, tensor._span.address))
 
 
 @instruction()
 def DataCachePreload(src: GlobalTensor, cache_offset: Scalar) -> None:
     """On the device, fetches a line into the scalar data cache."""
-    checks.expect(src, GlobalTensor, "src")
-    checks.integer(cache_offset, "cache_offset")
+    span = checks.expect(src, GlobalTensor, "src")._span
+    note(CacheStep(CacheAction.PRELOAD, span.argument, span.address + checks.integer(cache_offset, "cache_offset")))
 
 
 @instruction()

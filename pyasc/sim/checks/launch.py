@@ -11,6 +11,7 @@ from ..findings import Finding, Findings
 from ..machine.memory import Argument, Memory
 from ..machine.region import Region
 from ..timeline.recording import Recording
+from .cache import ScalarCache
 from .clocks import READ, WRITE, Clock, Record
 from .shadow import Shadow
 
@@ -61,6 +62,7 @@ class LaunchChecks:
         self.tolerates_twins = options.c_scalars
         self.checks_pipes = True
         self.counters: dict[tuple[Memory, int], Counter] = {}
+        self.caches: dict[int, ScalarCache] = {}
         self._arguments = arguments
         self._allocations = {argument.allocation: Allocation() for argument in arguments}
         self._sites: dict[Site, Site] = {}

@@ -16,6 +16,7 @@ from ..machine.memory import Argument, Memory
 from ..machine.region import Region
 from ..timeline.recording import BlockRecording
 from .buffers import RESERVED_FROM, Buffer, BufferMap
+from .cache import LINE_BYTES, ScalarCache
 from .clocks import ATOMIC, PIPES, READ, WRITE, Clocks, M, Record, S, V, merge
 from .events import Events
 from .launch import Counter, LaunchChecks, Waiter, subject
@@ -36,7 +37,8 @@ class Monitor:
         self._launch, self._block = launch, block
         self._clocks, self._buffers = Clocks(), BufferMap()
         self._events = Events(self._clocks, self._report_sync)
-        self._races = Races(launch, self._clocks, self._buffers)
+        self._cache = ScalarCache(block, self._clocks, launch.caches)
+        self._races = Races(launch, self._clocks, self._buffers, self._cache)
         self._recording = launch.recording.blocks[block] = BlockRecording(self._clocks, self._buffers)
         self._issued = self._site = Site()
         self._pipe = self._signalling_pipe = S
@@ -221,6 +223,13 @@ class Monitor:
             case sync.Convention.TWIN_CORES:
                 self._launch.tolerates_twins = True
 
+    def cache_step(self, step: sync.CacheStep, argument: Argument | None) -> None:
+        if step.action is sync.CacheAction.FLUSH_ALL:
+            self._cache.flush(None)
+        elif argument:
+            line = self._launch.allocation(argument).shadow, (argument.base + step.address) // LINE_BYTES
+            (self._cache.load if step.action is sync.CacheAction.PRELOAD else self._cache.flush)(line)
+
     def _counter(self, region: Region) -> Counter:
         memory, address = region.memory, region.begin
         if isinstance(memory, Argument):
@@ -251,6 +260,7 @@ class Monitor:
         finally:
             counter.waiters.remove(waiter)
         granted = counter.released if waiter.granted is None else waiter.granted
+        self._clocks.others = dict(self._clocks.others)  # the cache remembers the old one
         merge(self._clocks.others, granted)
         self._recording.waited(granted, self._site)
 

@@ -10,11 +10,11 @@ from ...ir.statements import Site
 from ..machine.memory import Argument, Memory
 from ..machine.region import Region, Runs
 from .buffers import BufferMap
+from .cache import LINE_BYTES, ScalarCache, is_cached, whole_lines
 from .clocks import ATOMIC, PIPES, READ, WRITE, ZERO, Clocks, Record, S, V, later
 from .launch import LaunchChecks, subject
 from .shadow import Shadow
 
-CACHE_LINE = 64
 _VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "atomically updates"}
 
 
@@ -30,10 +30,6 @@ class Touch(NamedTuple):
 Conflict = tuple[Region, int, int, Record, Record]  # the operand, the bytes, the earlier access and the later one
 
 
-def _whole_lines(begin: int, end: int) -> tuple[int, int]:
-    return begin // CACHE_LINE * CACHE_LINE, -(-end // CACHE_LINE) * CACHE_LINE
-
-
 def _keeps(region: Region, begin: int, end: int) -> bool:
     base = region.memory.base if isinstance(region.memory, Argument) else 0
     return region.keeps(begin - base, end - base)
@@ -42,8 +38,8 @@ def _keeps(region: Region, begin: int, end: int) -> bool:
 class Races:
     """The accesses of one instruction do not conflict with each other, so they enter the history when it ends."""
 
-    def __init__(self, launch: LaunchChecks, clocks: Clocks, buffers: BufferMap) -> None:
-        self._launch, self._clocks, self._buffers = launch, clocks, buffers
+    def __init__(self, launch: LaunchChecks, clocks: Clocks, buffers: BufferMap, cache: ScalarCache) -> None:
+        self._launch, self._clocks, self._buffers, self._cache = launch, clocks, buffers, cache
         self.auto_sync = launch.options.auto_sync
         self._ub = Shadow()
         self._pending: list[tuple[Shadow, Runs, Record]] = []
@@ -69,14 +65,17 @@ class Races:
         if isinstance(memory, Argument):
             allocation, begin, end = self._launch.allocation(memory), begin + memory.base, end + memory.base
             shadow = allocation.shadow
-            lower, upper = (begin, end) if kind == READ else _whole_lines(begin, end)
+            lower, upper = (begin, end) if kind == READ else whole_lines(begin, end)
         new = Record(block, S, self._clocks.upcoming(S), kind, site)
         for _, _, history in shadow.intervals([(lower, upper)]):
             for old in history:
                 if not (old.kind == kind == READ or self._is_ordered(old, new)):
                     return None
-        if allocation and kind != READ:
-            allocation.has_scalar_stores = True
+                if allocation and old.kind != READ and self._cache.misses((shadow, begin // LINE_BYTES), old, new):
+                    return None
+        if allocation and is_cached(new):
+            self._cache.load((shadow, begin // LINE_BYTES))
+            allocation.has_scalar_stores |= kind != READ
         self._clocks.start(S)
         self.remember(shadow, [(begin, end)], new)
         return new
@@ -95,10 +94,12 @@ class Races:
         for region, begin, end, old, new in sorted(conflicts, key=rank, reverse=True):
             clean &= self._is_ordered(old, new) or self._resolve(region, begin, end, old, new)
         for region, shadow, runs, new in touches:
-            if isinstance(region.memory, Argument) and new.kind != READ:
-                allocation = self._launch.allocation(region.memory)
-                allocation.has_scalar_stores |= new.pipe == S
-                if clean and allocation.has_scalar_stores and not region.unchanged:
+            if isinstance(region.memory, Argument):
+                allocation, cached = self._launch.allocation(region.memory), is_cached(new)
+                if cached and runs:
+                    self._cache.load((shadow, runs[0][0] // LINE_BYTES))
+                    allocation.has_scalar_stores |= new.kind != READ
+                if clean and (cached or allocation.has_scalar_stores) and not region.unchanged:
                     self._check_lines(region, shadow, runs, new)
 
     def _conflicts(self, touch: Touch) -> Iterator[Conflict]:
@@ -143,25 +144,37 @@ class Races:
         return old.pipe == new.pipe == V or (scalar.pipe == S and not stores_to_gm)
 
     def _check_lines(self, region: Region, shadow: Shadow, runs: Runs, new: Record) -> None:
-        for begin, _, history in shadow.intervals([_whole_lines(*run) for run in runs]):
+        """A read cares about earlier writes to its own bytes, and a write about those to its whole lines."""
+        for begin, end, history in shadow.intervals(runs if new.kind == READ else [whole_lines(*run) for run in runs]):
             for old in history:
-                if old.kind == READ or S not in (old.pipe, new.pipe) or self._is_ordered(old, new):
+                if old.kind == READ or not (is_cached(old) or is_cached(new)):
                     continue
                 if old.block == new.block and not self._launch.checks_pipes:
                     continue
-                line = begin // CACHE_LINE * CACHE_LINE
-                self._report(
-                    "scalar-cache-line",
-                    (
-                        f"{subject(new.site)} in block {new.block} and {subject(old.site)} in block {old.block} write "
-                        f"into one {CACHE_LINE}-byte cache line, {self._bytes(region, line, line + CACHE_LINE)}. A "
-                        "scalar write stores the whole line back, so the other write can vanish. Keep the two a line "
-                        "apart, or build the values in UB and store them with DataCopyPad."
-                    ),
-                    old,
-                    new,
-                )
-                return
+                for line in range(begin // LINE_BYTES, -(-end // LINE_BYTES)):
+                    if self._cache.misses((shadow, line), old, new):
+                        where = self._bytes(region, line * LINE_BYTES, (line + 1) * LINE_BYTES)
+                        self._report(*self._through_cache(where, old, new), old, new)
+                        return
+
+    def _through_cache(self, where: str, old: Record, new: Record) -> tuple[str, str]:
+        first, then = (f"{subject(record.site)} in block {record.block}" for record in (old, new))
+        flush = "DataCacheCleanAndInvalid"
+        if new.kind != READ and not (old.pipe == new.pipe and self._is_ordered(old, new)):
+            return "scalar-cache-line", (
+                f"{then} and {first} write into one {LINE_BYTES}-byte cache line, {where}. A scalar write stores the "
+                "whole line back, so the other write can vanish. Keep the two a line apart, or build the values in UB "
+                "and store them with DataCopyPad."
+                + f" Or flush the line between the two, with {flush} on the core of the scalar write."
+                * (old.block == new.block or self._is_ordered(old, new))
+            )
+        remedies = [f"after {subject(old.site)}, before the barrier or flag"] * is_cached(old)
+        remedies += [f"before {subject(new.site)}, if its core has used the line before"] * is_cached(new)
+        return "stale-cache", (
+            f"{then} may {'miss' if new.kind == READ else 'undo'} what {first} wrote to the cache line at {where}. "
+            f"Scalars reach GM through their core's own cache, which no barrier flushes. Call {flush} on the line "
+            f"{', and '.join(remedies)}."
+        )
 
     def _bytes(self, region: Region, begin: int, end: int) -> str:
         base = getattr(region.memory, "base", 0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...chip.table import UB_BYTES
+from ...ir.events import CacheStep
 from ...ir.faults import DEADLOCK, Fault
 from ...ir.memory import Access
 from ...ir.output import format_dump, format_print
@@ -50,7 +51,10 @@ def _discard(statement: Discard, core: Core) -> None:
 
 @execute.register
 def _note(statement: Note, core: Core) -> None:
-    core.monitor.note(statement.event)
+    if isinstance(statement.event, CacheStep):
+        core.monitor.cache_step(statement.event, core.launch.arguments.get(statement.event.argument))
+    else:
+        core.monitor.note(statement.event)
 
 
 @execute.register
