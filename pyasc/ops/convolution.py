@@ -173,7 +173,12 @@ def conv3d_kernel(
         MatmulType(TPosition.VECIN, CubeFormat.ND, pyasc.float32),
     )
     pyasc.REGIST_MATMUL_OBJ(
-        pipe, None, mm, pyasc.TCubeTiling(m=t.filters, n=positions, k_a=k, k_b=k, base_m=_FILTERS, base_n=positions)
+        pipe,
+        None,
+        mm,
+        pyasc.TCubeTiling(
+            m=t.filters, n=positions, k_a=k, k_b=k, base_m=_FILTERS, base_n=pyasc.align_up(positions, 16)
+        ),
     )
     unfolder, sums = Unfolder(pipe, x, t, bool(strided)), scratch(pipe, pyasc.float32, _FILTERS * positions)
     rounded = sums if y.dtype == pyasc.float32 else scratch(pipe, y.dtype, _FILTERS * positions)

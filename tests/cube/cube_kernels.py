@@ -1,5 +1,7 @@
 """Kernels and data that the Matmul tests share."""
 
+import contextlib
+
 import numpy as np
 
 import pyasc
@@ -34,6 +36,14 @@ def tiling_for(m, n, k, base_m=16, base_n=32, **fields):
             **fields,
         }
     )
+
+
+@contextlib.contextmanager
+def any_tiling(engine):
+    """For launches that run here, although a device would refuse their tiling."""
+    with pyasc.simulate() if engine == "simulated" else contextlib.nullcontext() as sim:
+        yield
+    assert sim is None or {finding.id for finding in sim.findings} <= {"matmul-tiling"}, sim.report()
 
 
 def registered(a, b, c, tiling, config=None):

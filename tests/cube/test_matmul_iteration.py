@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cube_kernels import gm, product, registered, tensor, tiling_for, whole
+from cube_kernels import any_tiling, gm, product, registered, tensor, tiling_for, whole
 
 import pyasc
 from pyasc import CubeFormat, MatmulType, TPosition
@@ -197,7 +197,7 @@ def test_mistakes_are_named(engine, mistake, fields, message):
     def wrong(a, b, c, tiling):
         mistake(registered(a, b, c, tiling), tensor(c))
 
-    with pytest.raises(pyasc.Error, match=message) as raised:
+    with any_tiling(engine), pytest.raises(pyasc.Error, match=message) as raised:
         wrong[1](
             *operands(32, 32, 32),
             tiling_for(32, 32, 32, **fields) if "m" not in fields else pyasc.TCubeTiling(**fields),

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from cube_kernels import gm, product, registered, tensor, tiling_for, to_nz, whole
+from cube_kernels import any_tiling, gm, product, registered, tensor, tiling_for, to_nz, whole
 from ml_dtypes import bfloat16
 
 import pyasc
@@ -77,9 +77,9 @@ def test_transposes_chosen_at_run_time(engine, dtype, format):
 
     for trans_a, trans_b in np.ndindex(2, 2):
         c = guarded((m, n), np.int32 if dtype is np.int8 else dtype)
-        multiply[1](
-            stored(a, trans_a), stored(b, trans_b), c, tiling_for(m, n, k), None, trans_a, trans_b, (format, format, 0)
-        )
+        operands = stored(a, trans_a), stored(b, trans_b), c
+        with any_tiling(engine):
+            multiply[1](*operands, tiling_for(m, n, k), None, trans_a, trans_b, (format, format, 0))
         check(c, product(a, b))
 
 
@@ -92,7 +92,12 @@ def test_int4(engine):
     for trans_b in (False, True):
         c = guarded((9, 22), np.int32)
         multiply[1](
-            packed(a), packed(b.T if trans_b else b), c, tiling_for(9, 22, 70), trans_b=trans_b, dtype=pyasc.int4
+            packed(a),
+            packed(b.T if trans_b else b),
+            c,
+            tiling_for(9, 22, 70, base_k=64),
+            trans_b=trans_b,
+            dtype=pyasc.int4,
         )
         check(c, a @ b)
 

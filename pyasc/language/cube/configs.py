@@ -57,7 +57,7 @@ class MatmulConfig(_Keywords):
     _ORDER = "do_norm do_basic_block do_multi_data_load basic_m basic_n basic_k"
     iterate_order = IterateOrder.UNDEF
     is_bias_batch = True
-    is_n_batch = is_partial_output = is_enable_channel_split = False
+    do_multi_data_load = is_n_batch = is_partial_output = is_enable_channel_split = False
     schedule_type = ScheduleType.INNER_PRODUCT
     batch_mode = BatchMode.BATCH_LESS_THAN_L1
     basic_m = basic_n = basic_k = single_core_m = single_core_n = single_core_k = 0
@@ -114,6 +114,7 @@ GetMDLConfig = _factory(
     "GetMDLConfig",
     f"{_MDL} en_unit_flag is_msg_reuse enable_ub_reuse enable_l1_cache_ub "
     "enable_mix_dual_master enable_kdim_reorder_load",
+    do_multi_data_load=True,
 )
 GetSpecialMDLConfig = _factory("GetSpecialMDLConfig", _MDL)
 GetIBShareNormConfig = _factory(
@@ -135,6 +136,8 @@ def GetMMConfig(*parts: Any) -> MatmulConfig:
         if not isinstance(part, MatmulConfigMode | _Keywords):
             raise CompileError(f"GetMMConfig takes a MatmulConfigMode and Matmul...Params, not {checks.describe(part)}")
         options.update(vars(part) if isinstance(part, _Keywords) else {})
+        if part is MatmulConfigMode.CONFIG_MDL:
+            options["do_multi_data_load"] = True
     return MatmulConfig(**options)
 
 

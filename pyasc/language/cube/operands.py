@@ -17,6 +17,7 @@ from .configs import MatmulApiStaticTiling, MatmulConfig, MatmulType
 from .enums import IterateOrder, ScheduleType
 from .matrices import BatchExtents, locate
 from .tiling import TCubeTiling
+from .tiling_limits import check_tiling
 
 DTYPES = (half, bfloat16, float32, int8, int4)
 INT32_MAX = int32.limits[1]
@@ -98,6 +99,7 @@ class Operands(Mutable):
     ) -> None:
         _check_types(a, b, c, bias or c)
         self._a_type, self._b_type, self._c_type, self._config = a, b, c, _config(matmul_config)
+        self._bias_type = bias or c
 
     @property
     def _sum_dtype(self) -> DType:
@@ -168,6 +170,7 @@ class Operands(Mutable):
                 BatchExtents(*[read(f"{operand}_layout_info_{axis}", 1) for axis in axes])
                 for operand, axes in (("a", "bsngd"), ("b", "bsngd"), ("c", ("b", "s1", "n", "g", "s2")))
             )
+        check_tiling(tiling, self._a_type, self._b_type, self._bias_type, config)
         self._has_tiling, self._next = True, 0
 
     @instruction(dtypes=DTYPES)
