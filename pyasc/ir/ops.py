@@ -8,6 +8,7 @@ by zero is zero. Half and bfloat16 operations are built as float32 ones, rounded
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -531,10 +532,11 @@ def substitute(value: Scalar, replacements: Mapping[Any, Scalar]) -> Scalar:
 def substitution(replacements: Mapping[Any, Scalar]) -> Callable[[Expr], Scalar]:
     """`substitute` for many expressions that have nodes in common."""
     done = {old: lift(new) for old, new in replacements.items()}
+    oldest = min((old.serial for old in done), default=math.inf)  # a node is newer than all that it contains
 
     def apply_to(value: Expr) -> Scalar:
-        for expr in postorder([value], done):
-            args = [done[arg] for arg in expr.args]
+        for expr in postorder([value], done, is_leaf=lambda expr: expr.serial < oldest):
+            args = [done.get(arg, arg) for arg in expr.args]
             is_same = all(new is old for new, old in zip(args, expr.args, strict=True))
             done[expr] = expr if is_same else lift(_rebuilt(expr, args))
         return plain(done[value])

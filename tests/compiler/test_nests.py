@@ -76,6 +76,35 @@ def times_the_sum(out, x, w, buffers, rows, cols, pitch, mode):
     pyasc.Mul(out, x, buffers[1], rows * pitch)
 
 
+def by_folding(combine, reduce_blocks):
+    """Each row is folded onto a repeat, and that is reduced block by block and then again."""
+
+    def form(out, x, w, buffers, rows, cols, pitch, mode):
+        (work, stat, blocks), folded, stride = buffers, x, pitch // 8
+        for col in range(64, cols, 64):
+            combine(work, folded, x[col], 64, rows, BinaryRepeatParams(1, 1, 1, 8, stride, pitch // 8))
+            folded, stride = work, 8
+        reduce_blocks(work[64 * rows], folded, rows, 64, 1, 1, stride)
+        reduce_blocks(stat, work[64 * rows], pyasc.ceildiv(rows, 8), 64, 1, 1, 8)
+        pyasc.Brcb(blocks, stat, pyasc.ceildiv(rows, 8), pyasc.BrcbRepeatParams(1, 8))
+        for col in range(0, cols, 64):
+            pyasc.Sub(out[col], x[col], blocks, 64, rows, BinaryRepeatParams(1, 1, 0, pitch // 8, pitch // 8, 1))
+
+    return form
+
+
+def folded_in_place(out, x, w, buffers, rows, cols, pitch, mode):
+    pyasc.Abs(buffers[0], x, rows * pitch)
+    for row in range(rows):
+        line, onto_first = buffers[0][row * pitch :], BinaryRepeatParams(1, 1, 1, 0, 8, 0)
+        if cols // 64 > 1:
+            pyasc.Max(line, line[64], line, 64, cols // 64 - 1, onto_first)
+        if cols % 64:
+            pyasc.Max(line, line[cols // 64 * 64], line, cols % 64, 1, onto_first)
+        pyasc.WholeReduceMax(line, line, 64, 1, 1, 1, 8)
+        pyasc.Muls(out[row * pitch], x[row * pitch], line.GetValue(0), cols)
+
+
 def swapped(x):
     a, b = np.split(x, 2, -1)
     return np.concatenate([-b, a], -1) + x
@@ -92,6 +121,7 @@ FORMS = {
     one_call_softmax: (lambda x, w: softmax_of(x), (13, 64, 197), 3),
     one_call_norm: (lambda x, w: x * w / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6), (13, 197), 2),
     running_sums: (lambda x, w: x.cumsum(-1), (1, 13, 64, 197), 1),
+    folded_in_place: (lambda x, w: x * abs(x).max(-1, keepdims=True), (64, 100, 128, 197), 2),
     times_the_sum: (lambda x, w: x * x.sum(-1, keepdims=True), (21, 64), 2),
 }
 
@@ -113,6 +143,20 @@ def test_a_tile_of_rows_is_one_nest_that_leaves_nothing_in_ub(form):
     assert len(optimized.nests) == 1 and "UB" not in optimized.stores
     assert passes in (None, len(optimized.stages))
     assert "guard failed" not in kernel.hotspots(2, *args)
+
+
+@pytest.mark.parametrize("op", ["max", "sum"])
+def test_folds_and_partial_results_are_one_reduction(op):
+    steps = {"max": (pyasc.Max, pyasc.BlockReduceMax), "sum": (pyasc.Add, pyasc.BlockReduceSum)}
+    kernel = by_rows(by_folding(*steps[op]))
+    for cols in (64, 128, 320):
+        x, w = arguments(cols)
+        lanes = x.reshape(TOTAL, -1, 64).cumsum(1)[:, -1] if op == "sum" else x.max(-1, keepdims=True)
+        while lanes.shape[1] > 1:
+            lanes = lanes[:, ::2] + lanes[:, 1::2]
+        agrees(lambda out: kernel[2](x, w, out, TOTAL, cols, TILE_ROWS), x - lanes)  # noqa: B023
+        assert "staged, as" not in kernel.hotspots(2, x, w, x.copy(), TOTAL, cols, TILE_ROWS)
+    assert Optimized(kernel, x, w, x, TOTAL, cols, TILE_ROWS).stores == ["GM", "GM"]
 
 
 def test_scalar_code_in_a_row_loop_joins_the_nest_and_a_costly_value_is_kept():

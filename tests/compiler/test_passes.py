@@ -6,7 +6,7 @@ import signal
 
 import numpy as np
 import pytest
-from test_nests import bias_by_mode, running_sums, scale_all
+from test_nests import bias_by_mode, by_folding, running_sums, scale_all
 from tile_kernels import Optimized, add, agrees, by_rows, load, softmax, store, variant, without
 from ub_kernels import at, scratch
 
@@ -97,6 +97,7 @@ EVIDENCE = {
     "drop_notes_and_repeated_checks": (add, (X, X, X, 1024, 128), lambda o: not count(o, Note)),
     "drop_unused_assignments": (masks_in_a_loop, (X, 3), lambda o: not count(o, Assign)),
     "index_arguments": (first_elements, (pyasc.TensorList(X), X), lambda o: not has_op(o, "select")),
+    "peel_first_iterations": (by_rows(by_folding(pyasc.Max, pyasc.BlockReduceMax)), ROWS, lambda o: len(o.stages) == 4),
     "unswitch": (by_rows(bias_by_mode), ROWS, lambda o: o.stores == ["GM", "GM"]),
     "fuse": (add, (X, X, X, 1024, 128), lambda o: not o.staged),
     "plan_prefetches": (softmax, ROWS, lambda o: [bool(s.prefetches) for s in o.stages] == [False, True, False]),

@@ -17,4 +17,5 @@ from .context import Unit
 def generate(program: Program, layout: MemoryMap, target: Target) -> Module:
     unit = Unit(Module(), target, layout, program.options.strict)
     BlockWriter(unit, program).write()
+    unit.finish()
     return unit.module

@@ -25,20 +25,26 @@ class Unit:
     target: Target
     layout: MemoryMap
     strict: bool
+    usual_calls: set[Hashable] = field(default_factory=set)  # the rest only run when a guard fails
     _shared: dict[Hashable, Function] = field(default_factory=dict)
+    _unwritten: list[tuple[Function, Callable[[Context], None]]] = field(default_factory=list)
 
     def shared(
         self, key: Hashable, name: str, parameters: Sequence[str], write: Callable[[Context], None], cold: bool = False
     ) -> Function:
-        """A function of the core and the parameters, written once, which returns a `Status`."""
+        """A function of the core and the parameters, which returns a `Status`. `finish` writes it, once."""
         if key not in self._shared:
             fn = self.module.function(
                 f"{name}{len(self._shared)}", I32, [PTR, *parameters], attributes="noinline" + " cold optnone" * cold
             )
             self._shared[key] = fn
+            self._unwritten.append((fn, write))
+        return self._shared[key]
+
+    def finish(self) -> None:
+        for fn, write in self._unwritten:  # which grows meanwhile
             write(Context(self, fn))
             fn.ret(Status.DONE)
-        return self._shared[key]
 
 
 class Context:

@@ -51,7 +51,7 @@ def _write_row(context: Context, copy: Copy, source: Value, offset: Value, nbyte
 def _copy(context: Context, copy: Copy, code: Value) -> None:
     fn, dst, src = context.fn, copy.dst, copy.src
     nbytes, done = context.scalar(dst.nbytes(copy.shape[-1])), fn.label()
-    if len(copy.shape) > 1 and GM in (dst.span.space, src.span.space) and not copy.atomic:
+    if len(copy.shape) > 1 and GM in (dst.span.space, src.span.space) and not copy.atomic and not context.is_fallback:
         with context.if_(tiles.can_move(copy)):
             tiles.move(context, copy)
             fn.jump(done)

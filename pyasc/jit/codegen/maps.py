@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from ...ir import ops
 from ...ir.dtypes import int32, int64
@@ -58,6 +59,7 @@ def _map(context: Context, map_: Map, code: Value) -> None:
         [(map_.dst, map_.value)],
         where=map_.where,
         lookup=lookup,
+        longest_row=map_.shape[-1] if ops.is_plain(map_.shape[-1]) else MAX_LANES,
         max_unroll=1 if context.is_fallback else _UNROLL,
     )
     dst_, count = map_.dst, context.scalar(map_.shape[-1])
@@ -73,11 +75,13 @@ def _map(context: Context, map_: Map, code: Value) -> None:
         for index, value in zip(indices, row, strict=True):
             context.define(index, value)
         overlaps = context.scalar(danger)
-        chunk, shift = fn.select(overlaps, map_.repeat_lanes, count), fn.select(overlaps, mirror, 0)
+        chunk = count if ops.is_plain(map_.shape[-1]) else fn.select(overlaps, map_.repeat_lanes, count)
+        shift = fn.select(overlaps, mirror, 0)
         sources = [Cursor(context, source, _row_pointer(context, source, row)) for source in map_.sources]
         original = _row_pointer(context, map_.dst, row)
         dst = Cursor(context, map_.dst, original + shift)
-        with fn.range(0, count, chunk) as start, context.scope():
+        starts = nullcontext(fn.value(0)) if chunk is count else fn.range(0, count, chunk)
+        with starts as start, context.scope():
             stop = fn.minimum(start + chunk, count)
             begin, end = dst.offset(start), dst.offset(stop) + int(map_.dst.dtype.bits < 8)
             if map_.dst.group:

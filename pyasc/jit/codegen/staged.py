@@ -48,6 +48,7 @@ class _Abstraction:
         if "shape" in fields:
             *rows, count = primitive.shape
             is_short = isinstance(primitive, Reduce) and ops.is_plain(count) and count <= _SHORT_ROW
+            is_short |= isinstance(primitive, Map) and bool(rows) and same(count, primitive.repeat_lanes)
             changes["shape"] = (*map(self._parameter, rows), count if is_short else self._parameter(count))
         self.template = altered(primitive, **changes)
 
@@ -107,13 +108,10 @@ def call(context: Context, primitive: Primitive) -> None:
         # Through a slot of its own, so that the variable itself stays in a register.
         types.append(PTR)
         arguments.append(context.fn.alloca(type_of(result.dtype)))
-    is_fallback = context.is_fallback and isinstance(primitive, Map | Reduce)
-    function = context.unit.shared(
-        (abstraction.key, is_fallback),
-        type(primitive).__name__.lower(),
-        types,
-        lambda inner: _write(inner, abstraction, is_fallback),
-    )
+    key, usual = abstraction.key, context.unit.usual_calls
+    usual.update([] if context.is_fallback else [key])
+    name = type(primitive).__name__.lower()
+    function = context.unit.shared(key, name, types, lambda inner: _write(inner, abstraction, key not in usual))
     context.call(function, *arguments)
     if result is not None:
         context.variable(result).set(context.fn.load(type_of(result.dtype), arguments[-1]))

@@ -186,16 +186,18 @@ class BodyWriter(Context):
         own = {statement.label for statement in walk(outlined.body) if isinstance(statement, Block)}
         left = [statement.label for statement in walk(outlined.body) if isinstance(statement, Leave)]
         exits = dict(zip(dict.fromkeys(label for label in left if label not in own), itertools.count(len(Status))))
+        is_hot, is_fallback = self._is_hot, self.is_fallback
 
         def write(context: Context) -> None:
             inner = BodyWriter(self.unit, context.fn, self._program, self._shared, context.fn.arguments[1])
-            inner._labels, inner._is_hot = {label: inner.fn.label() for label in exits}, self._is_hot
+            inner._labels = {label: inner.fn.label() for label in exits}
+            inner._is_hot, inner.is_fallback = is_hot, is_fallback
             inner._body(outlined.body)
             for label, status in [(None, Status.DONE), *exits.items()]:
                 inner.fn.place(inner._labels[label] if label else inner.fn.label())
                 inner.leave(status)
 
-        function = self.unit.shared(outlined, "part", [PTR], write, cold=not self._is_hot)
+        function = self.unit.shared(outlined, "part", [PTR], write, cold=is_fallback or not is_hot)
         status = self.fn.call(I32, function, self.core, self._frame)
         for label, number in exits.items():
             self.fn.jump_if(status.eq(number), self._labels[label])

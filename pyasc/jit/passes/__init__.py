@@ -14,6 +14,7 @@ from .indexed_arguments import index_arguments
 from .lazy_copies import make_copies_lazy
 from .nests.fusion import fuse
 from .outlining import outline
+from .peeling import peel_first_iterations
 from .prefetching import plan_prefetches
 from .residence import hoist_probes, keep_resident
 from .row_loops import coalesce_rows, interleave_scans
@@ -39,6 +40,8 @@ def optimize(program: Program) -> Optimized:
     body = index_arguments(body, program)
     if program.options.fuse:
         guesses = Guesses(program)
+        body = peel_first_iterations(body)
+        body = drop_unused_assignments(body)
         body = unswitch(body, program)
         body = fuse(body, program, guesses, report)
         body = plan_prefetches(body, guesses)

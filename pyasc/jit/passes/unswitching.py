@@ -18,6 +18,7 @@ from ...ir.statements import (
     altered,
     parts,
     rewrite,
+    substituted,
     walk,
 )
 from .analysis.polynomials import variables
@@ -27,7 +28,7 @@ _MAX_VERSIONS, _MAX_COPIED = 4, 200  # of one body, and its statements
 
 
 def unswitch(body: Body, program: Program) -> Body:
-    """A mode is an argument that no instruction's shape or address depends on."""
+    """A mode is a condition that chooses an address, or tests an argument that no shape or address depends on."""
     sizes = [
         part
         for s in walk(body)
@@ -35,18 +36,22 @@ def unswitch(body: Body, program: Program) -> Body:
         for part in parts(s)
         if not getattr(part, "lanes", 0)
     ]
-    return _Unswitcher(program.fixed, program.fixed - set(postorder(sizes))).body(body, _MAX_VERSIONS)
+    return _Unswitcher(program.fixed, set(postorder(sizes))).body(body, _MAX_VERSIONS)
 
 
-def _copied(body: Body, condition: Expr, holds: bool) -> Body:
-    """With the branches on the condition resolved."""
-    copies: Body = []
+def _given(body: Body, condition: Expr, holds: bool) -> Body:
+    """A copy in which the condition is known."""
+    return _without_dead_arms(substituted(body, {condition: holds}))
+
+
+def _without_dead_arms(body: Body) -> Body:
+    kept: Body = []
     for statement in body:
-        if isinstance(statement, If) and statement.condition is condition:
-            copies += _copied(statement.then if holds else statement.otherwise, condition, holds)
+        if isinstance(statement, If) and ops.is_plain(statement.condition):
+            kept += _without_dead_arms(statement.then if statement.condition else statement.otherwise)
         else:
-            copies.append(altered(rewrite(statement, lambda inner: _copied(inner, condition, holds))))
-    return copies
+            kept.append(rewrite(statement, _without_dead_arms))
+    return kept
 
 
 def _is_tile_loop(statement: Statement) -> bool:
@@ -60,8 +65,8 @@ def _may_fuse(statement: Statement) -> bool:
 
 
 class _Unswitcher:
-    def __init__(self, fixed: set[Expr], modes: set[Expr]) -> None:
-        self._fixed, self._modes = fixed, modes
+    def __init__(self, fixed: set[Expr], sizes: set[Expr]) -> None:
+        self._fixed, self._sizes = fixed, sizes
 
     def _is_switch(self, statement: Statement) -> bool:
         if (
@@ -71,7 +76,7 @@ class _Unswitcher:
         ):
             return False
         arms = [any(isinstance(inner, Primitive) for inner in walk(arm)) for arm in statement.bodies]
-        is_mode = not self._modes.isdisjoint(variables(statement.condition))
+        is_mode = statement.condition in self._sizes or not variables(statement.condition) <= self._sizes
         return (all(arms) or (any(arms) and is_mode)) and joined(statement) is None
 
     def body(self, body: Body, versions: int) -> Body:
@@ -92,5 +97,5 @@ class _Unswitcher:
             return [rewrite(statement, lambda inner: self.body(inner, versions)) for statement in body]
         if len(statements) > _MAX_COPIED:
             return body
-        arms = [self._stretch(_copied(body, switch.condition, holds), versions // 2) for holds in (True, False)]
+        arms = [self._stretch(_given(body, switch.condition, holds), versions // 2) for holds in (True, False)]
         return [altered(switch, then=arms[0], otherwise=arms[1])]

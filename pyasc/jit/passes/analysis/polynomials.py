@@ -56,10 +56,12 @@ def from_monomials(terms: Monomials) -> Scalar:
     return linear.combine((factor, functools.reduce(ops.mul, key) if key else 1) for key, factor in terms.items())
 
 
+@functools.lru_cache(maxsize=4096, typed=True)
 def expand(value: Scalar) -> Scalar:
     return from_monomials(monomials(value)) if isinstance(value, Expr) else value
 
 
+@functools.lru_cache(maxsize=4096, typed=True)
 def step_of(value: Scalar, index: Expr) -> Scalar | None:
     """What one more of the index adds, or None if the value is not affine in it."""
     if index not in variables(value):

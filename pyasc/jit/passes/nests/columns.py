@@ -52,9 +52,12 @@ def as_columns(raised: Raised, axis: Axis, level: int, geometry: Geometry) -> Ra
         ]
         *sources, dst = [a.at(ops.substitute(a.span.address, {index: 0})) for a in (*step.sources, step.written.access)]
         axes = step.axes[:level] + step.axes[level + 1 :]
-        wide.append(
-            dataclasses.replace(step, axes=axes, count=expand(last * width + rest), sources=tuple(sources), dst=dst)
-        )
+        count = expand(last * width + rest)
+        # What is left of the row, where an iteration's count names it, gives the row's length more plainly.
+        lengths = (expand(part + index * width) for part in postorder([step.count]) if part.op == "linear")
+        plain = next((n for n in lengths if not depends_on(n, {index}) and guesses.are_equal(n, count)), count)
+        conditions.append(plain == count)
+        wide.append(dataclasses.replace(step, axes=axes, count=plain, sources=tuple(sources), dst=dst))
     for writer in wide:
         for footprint in (footprint for step in wide for footprint in (*step.read, step.written)):
             conditions.append(_keeps_to_its_columns(writer.written.inside(level), footprint.inside(level), geometry))

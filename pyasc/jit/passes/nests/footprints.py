@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from ....ir import ops
@@ -41,6 +42,10 @@ class Footprint(NamedTuple):
         """Within one iteration of the first `level` axes."""
         return self._replace(axes=self.axes[level:])
 
+    def first_row(self) -> Footprint:
+        address = ops.substitute(self.access.span.address, {self.axes[0].index: 0})
+        return Footprint(self.access.at(address), self.count, self.axes[1:])
+
 
 class Range(NamedTuple):
     start: Scalar
@@ -59,6 +64,7 @@ class Geometry:
         self.program, self.guesses = program, guesses
         self.axes: dict[Expr, Axis] = {}
         self.data: set[Expr] = set()
+        self._hulls: dict[Hashable, Range] = {}
 
     def axis(self, length: Scalar, name: str = "row") -> Axis:
         index = Var(name, int64, (0, MAX_AXIS_LENGTH - 1), varies=True)
@@ -81,6 +87,12 @@ class Geometry:
         span, steps = footprint.access.span, self.steps(footprint)
         if steps is None:
             return Range(span.lower, span.upper - span.lower)
+        if (key := (footprint.access, ops.lift(footprint.count), footprint.axes)) not in self._hulls:
+            self._hulls[key] = self._even_hull(footprint, steps)
+        return self._hulls[key]
+
+    def _even_hull(self, footprint: Footprint, steps: list[Scalar]) -> Range:
+        span = footprint.access.span
         moving = {axis.index: 0 for axis in footprint.axes if axis.index in variables(span.address)}
         reach = sum((axis.length - 1) * step for axis, step in zip(footprint.axes, steps, strict=True))
         return Range(ops.substitute(span.address, moving), expand(reach + footprint.row_bytes))
@@ -108,9 +120,7 @@ class Geometry:
         a_steps, b_steps = self.steps(a), self.steps(b)
         if a_steps is None or b_steps is None or same(pitch := b_steps[0], 0):
             return None
-        first = {a.axes[0].index: 0}
-        gap, a_bytes, b_bytes = self.gap(a.inside(1), b.inside(1))
-        gap = ops.substitute(gap, first)
+        gap, a_bytes, b_bytes = self.gap(a.first_row(), b.first_row())
         return a_steps[0] - pitch, [expand(size - pitch) for size in (a_bytes, b_bytes, gap + a_bytes, b_bytes - gap)]
 
     def keep_own_rows(self, a: Footprint, b: Footprint) -> Scalar:

@@ -14,7 +14,7 @@ from typing import Any
 
 from ....ir import ops
 from ....ir.dtypes import int32, uint32
-from ....ir.expr import Expr, Scalar, Var, postorder, same
+from ....ir.expr import Expr, Scalar, Var, lane_nodes, postorder, same
 from ....ir.memory import GM, Access
 from ..analysis.polynomials import depends_on, expand, quotient, variables
 from .footprints import Axes, Axis, Footprint, Geometry, moved
@@ -23,6 +23,7 @@ from .overlaps import Binding, NeedsRows, NeedsSplit, Overlaps, bound
 from .steps import Step, Term
 
 _MAX_PIECES = 6
+_SHORT_ROW = 16  # lanes
 
 
 @dataclass(eq=False)
@@ -101,8 +102,9 @@ class Forwarder:
             binding, shift = self._enter(step.axes), lookup.dtype.itemsize.bit_length() - 1
             offset = ops.bitcast(lookup.args[0], uint32)
             element = ops.lift(offset >> shift | offset << 32 - shift)  # a stray low bit makes it huge
-            probe = Step(step.statement, step.axes, step.count, element, step.sources, reduction="max")
-            self.overlaps.stand_in(probe, step)
+            probe = Step(
+                step.statement, step.axes, step.count, element, step.sources, reduction="max", reads_before=step
+            )
             table = step.tables[lookup.attr]
             if any(depends_on(source.span.address, binding) for source in step.sources) or depends_on(element, binding):
                 raise Refusal("its offsets change from row to row", step.statement)
@@ -229,7 +231,8 @@ class Forwarder:
                 try:
                     found[expr] = self._read(source, count, step, expr.attr, binding)
                 except _Undefined:
-                    if expr is step.value:
+                    nodes = lane_nodes([step.value])  # only a choice or an integer can leave a lane out
+                    if expr is step.value or all(node.dtype.kind == "f" and node.op != "select" for node in nodes):
                         raise
                     found[expr] = ops.const(0, expr.dtype)
             elif expr.op == "position":
@@ -258,6 +261,8 @@ class Forwarder:
         key = step, *[ops.lift(binding[axis.index]) for axis in step.axes]
         if key not in self._known:
             assert step.value is not None
+            if step.dst and step.axes and ops.lift(step.count).high <= _SHORT_ROW:
+                raise Refusal("its rows are so short that they are better reduced many at a time", step.statement)
             try:
                 value = self._computed(step, binding, 0, step.count)
             except _Undefined:

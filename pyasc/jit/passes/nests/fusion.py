@@ -51,6 +51,17 @@ def _has_work(statement: Statement) -> bool:
     return any(isinstance(inner, Primitive) for inner in walk([statement]))
 
 
+def _place_of(statement: Statement, body: Body) -> int:
+    """Of the statement that holds it. One that joins two arms is known only by its number."""
+    found = [
+        (inner is not statement, place)
+        for place, top in enumerate(body)
+        for inner in walk([top])
+        if inner.number == statement.number
+    ]
+    return min(found)[1]
+
+
 class _Fusion(Liveness):
     def __init__(self, body: Body, program: Program, guesses: Guesses) -> None:
         super().__init__(program.options.strict, Assumptions(program, guesses), guesses)
@@ -111,11 +122,7 @@ class _Fusion(Liveness):
         return [_Run(run.statements[:place], run.reason), _Run(run.statements[place:], reason)]
 
     def _after_refusal(self, run: _Run, refusal: Refusal) -> list[_Run]:
-        blamed = [statement for statement in (refusal.earlier, refusal.statement) if statement]
-        places = [
-            next(place for place, top in enumerate(run.statements) if any(s.number == number for s in walk([top])))
-            for number in [statement.number for statement in blamed]
-        ]
+        places = [_place_of(blamed, run.statements) for blamed in (refusal.earlier, refusal.statement) if blamed]
         place, statements = min(places), run.statements
         is_between = max(places) > place or refusal.statement is None
         if is_between and any(map(_has_work, statements[place + 1 :])):

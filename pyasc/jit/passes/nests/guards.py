@@ -120,10 +120,20 @@ def throughout(term: Expr, axis: Axis) -> Scalar:
     return ops.all_of(*conditions, *ends(term))
 
 
-def has_rows(axis: Axis) -> Scalar:
-    return ops.within(axis.length, 1, MAX_AXIS_LENGTH)
+def has_rows(axis: Axis, or_none: bool = False) -> Scalar:
+    return ops.within(axis.length, -MAX_AXIS_LENGTH if or_none else 1, MAX_AXIS_LENGTH)
 
 
 def conjunction(conditions: Sequence[Scalar]) -> Scalar:
-    """Those that are the same in every iteration come first, so that their conjunction is hoisted."""
-    return ops.all_of(*sorted(conditions, key=lambda term: isinstance(term, Expr) and term.varies))
+    """Of the constant limits on one value, only the tightest is kept. What is the same in every iteration comes first,
+    so that its conjunction is hoisted."""
+    terms = {term: None for condition in conditions for term in conjuncts(condition)}
+    limits: dict[tuple[Expr, int], list[Expr]] = {}
+    for term in terms:
+        if isinstance(term, Expr) and term.op == "le" and term.args[0].dtype is int64:
+            for side in (side for side in (0, 1) if term.args[side].op == "const"):
+                limits.setdefault((term.args[1 - side], side), []).append(term)
+    for (_, side), alike in limits.items():
+        for looser in sorted(alike, key=lambda term: term.args[side].attr, reverse=side == 0)[1:]:
+            del terms[looser]
+    return ops.all_of(*sorted(terms, key=lambda term: isinstance(term, Expr) and term.varies))

@@ -64,14 +64,11 @@ class Overlaps:
         self._places = {step: place for place, step in enumerate(steps)}
         self._writers = [step for step in steps if step.dst]
 
-    def stand_in(self, probe: Step, step: Step) -> None:
-        self._places[probe] = self._places[step]
-
     def writer_of(
         self, read: Footprint, reader: Step | None, source: int, binding: Binding, stored: Step
     ) -> Source | None:
         """None if it was written before the nest. Without a reader, the read is of what `stored` leaves behind."""
-        end, found = self._places[reader] if reader else len(self._places), None
+        end, found = self._places[reader.reads_before or reader] if reader else len(self._places), None
         for writer in reversed(self._writers):
             if self._places[writer] >= end or cannot_meet(read, writer.written):
                 continue

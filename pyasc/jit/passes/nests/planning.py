@@ -12,6 +12,7 @@ from ....ir.memory import GM
 from ....ir.nests import SPILLS, Unchecked
 from ....ir.statements import Assign, Body
 from ..analysis.polynomials import depends_on, variables
+from .folds import unfolded
 from .footprints import Footprint, Geometry
 from .forwarding import Forwarder
 from .guards import Guard, Refusal, for_all
@@ -36,10 +37,12 @@ def plan_nest(
     run: Raised, stored: Sequence[Step], results: Sequence[Step], geometry: Geometry, starts: Container[bytes]
 ) -> NestPlan:
     """The nest must leave behind what the `stored` steps write, and set the variables of the `results`."""
-    steps, guard = run.steps, Guard(geometry.guesses)
-    definitions: dict[Expr, Step] = {step.result: step for step in steps if step.result is not None}
+    written, guard = run.steps, Guard(geometry.guesses)
+    definitions: dict[Expr, Step] = {step.result: step for step in written if step.result is not None}
     geometry.data = set(definitions)
-    _require_known_shapes(steps, definitions)
+    _require_known_shapes(written, definitions)
+    run = unfolded(run, geometry)
+    steps = run.steps
     forwarder = Forwarder(steps, geometry, guard, starts)
     guard.rely_on(
         *[term.condition for term in run.terms if term.for_dataflow and not depends_on(term.condition, definitions)]
@@ -51,7 +54,7 @@ def plan_nest(
         forwarder.store(step)
     assigned = [(step.statement.result, forwarder.result(step)) for step in results]
     stores = [task for task in forwarder.tasks if task.dst]
-    for term in (*run.terms, *_bounds(steps, stored, geometry)):
+    for term in (*run.terms, *_bounds(written, stored, geometry)):
         if (condition := forwarder.condition(term)) is False:
             raise Refusal("it is certain to fault", term.statement)
         guard.require(condition, for_dataflow=term.for_dataflow)
@@ -92,6 +95,7 @@ def _bounds(steps: Sequence[Step], stored: Collection[Step], geometry: Geometry)
                 conditions.append(step.count >= 1)
             else:
                 conditions = [ops.or_(step.count < 1, ops.all_of(*conditions))]
+            conditions = [ops.or_(step.fold.length < 1, ops.all_of(*conditions))] if step.fold else conditions
             terms += [Term(condition, step.axes, step.statement) for condition in conditions]
     return terms
 
@@ -105,23 +109,27 @@ def _keep_stores_out_of_the_way(schedule: Schedule, geometry: Geometry, guard: G
         in_gm = a.access.span.space is GM
         if not (first[3] or second[3]) or cannot_meet(a, b) or (is_written and (not in_gm or task.step is store.step)):
             continue
-        common = min(len(a.axes), len(b.axes))
-        first_row = {axis.index: 0 for axis in a.axes[:common]}
-        x, y = (f._replace(access=f.access.at(ops.substitute(f.access.span.address, first_row))) for f in (a, b))
-        x, y = x.inside(common), y.inside(common)
-        in_turn = not is_written and place < store_place
-        if not in_turn:
-            in_turn = ops.or_(
-                geometry.are_apart(x, y), not is_written and place == store_place and geometry.coincide(x, y)
-            )
-        rows = [geometry.keep_own_rows(a.inside(level), b.inside(level)) for level in range(common)]
-        is_plausible = not (in_gm and rows) or a.access.dtype.bits == b.access.dtype.bits
-        condition = ops.all_of(is_plausible, in_turn, *rows)
+        order = None if is_written else store_place - place
+        condition = _is_harmless(a, b, order, geometry)
         if in_gm or not geometry.guesses.when_aligned(condition):
-            condition = ops.any_of(condition, bool(rows) and geometry.are_apart(a, b))
-            condition = ops.any_of(
-                condition, *[f.count <= 0 for f in (a, b) if not geometry.guesses.always(f.count > 0)]
-            )
+            has_no_lanes = [each.count <= 0 for each in (a, b) if not geometry.guesses.always(each.count > 0)]
+            condition = ops.any_of(condition, geometry.are_apart(a, b), *has_no_lanes)
         if condition is False or not (in_gm or geometry.guesses.sample(condition).any()):
             raise Refusal("it overwrites what is still to be read", store.step.statement, task.step.statement)
         guard.require(condition)
+
+
+def _is_harmless(load: Footprint, store: Footprint, stages_later: int | None, geometry: Geometry) -> Scalar:
+    """A way for the two to share memory: each row has its own, and in a row no lane is stored before it is loaded."""
+    conditions = []
+    while load.axes and store.axes:
+        rows = geometry.own_rows(load, store)
+        if rows is None or not geometry.guesses.may_be_zero(rows[0]):
+            return False
+        conditions.append(geometry.keep_own_rows(load, store))
+        load, store = load.first_row(), store.first_row()
+    if stages_later is None or stages_later <= 0:
+        conditions.append(
+            ops.or_(geometry.are_apart(load, store), stages_later == 0 and geometry.coincide(load, store))
+        )
+    return ops.all_of(*conditions)

@@ -18,7 +18,6 @@ from .guards import Refusal, has_rows, stays_small
 from .steps import Raised, Step, Term
 
 _MAX_AXES, _MAX_TAPS = 3, 9
-_SHORT_REDUCTION = 16  # lanes. Staged code reduces many such rows at once
 _SCALAR_CODE = "it is scalar code"
 TILE_LOOP = "each of its iterations is a tile of its own"
 
@@ -132,8 +131,6 @@ class _Raiser:
         elif isinstance(primitive, Reduce):
             if primitive.where is not True:
                 raise self._refusal("it reduces under a mask that may have gaps")
-            if primitive.dst and ops.lift(primitive.shape[-1]).high <= _SHORT_REDUCTION:
-                raise self._refusal("its rows are so short that they are better reduced many at a time")
             self._step(primitive.shape, primitive.value, primitive.sources, primitive.dst, primitive.op)
         elif primitive.where is True:
             self._step(primitive.shape, primitive.value, primitive.sources, primitive.dst, tables=primitive.tables)
@@ -189,7 +186,7 @@ class _Raiser:
         step.dst, step.tables = accesses[-1] if dst else None, tuple(self._access(table, (), ()) for table in tables)
         if (result := self._statement.result) is not None:
             step.result = self._names[result] = Var(result.attr, result.dtype, varies=True) if self._names else result
-        self._require(*map(has_rows, own))
+        self._require(*[has_rows(axis, axis is step.fold) for axis in own])
         self._require_rectangular(step)
         self.raised.steps.append(step)
 
@@ -222,6 +219,11 @@ class _Raiser:
         axis = self._geometry.axis(self._size(trips), "i")
         try:
             raised = self._inner(loop.body, (*self._axes, axis), {loop.index: axis.index}, self._active)
+            if not ops.is_plain(trips) and len(raised.steps) == 1 and raised.steps[0].fold is axis:
+                terms = [term._replace(condition=ops.or_(axis.length < 1, term.condition)) for term in raised.terms]
+                self._take(Raised(raised.steps, terms))
+                self._require(has_rows(axis, True), has_trips is True or ops.eq(has_trips, axis.length >= 1))
+                return
             raised.terms += [Term(condition, self._axes, loop) for condition in (has_trips, has_rows(axis))]
             self._take(as_columns(raised, axis, len(self._axes), self._geometry) or self._as_rows(loop, raised, axis))
         except Refusal:

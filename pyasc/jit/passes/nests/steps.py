@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ....ir.expr import Expr, Scalar, Var
+from ....ir.expr import Expr, Scalar, Var, same
 from ....ir.memory import Access
 from ....ir.statements import Copy, Statement
-from .footprints import Axes, Footprint
+from ..analysis.polynomials import depends_on
+from .footprints import Axes, Axis, Footprint
 
 
 @dataclass(eq=False)
@@ -25,6 +26,19 @@ class Step:
     reduction: str | None = None
     result: Var | None = None
     tables: tuple[Access, ...] = ()
+    reads_before: Step | None = None  # the step at whose place it reads, if not at its own
+
+    @property
+    def fold(self) -> Axis | None:
+        """An axis along which it combines into the same lanes again and again. That one may have no rows."""
+        address = self.dst.span.address if self.dst and len(self.sources) == 2 and not self.reduction else None
+        if address is None or not any(same(source.span.address, address) for source in self.sources):
+            return None
+        return next((axis for axis in reversed(self.axes) if not depends_on(address, {axis.index})), None)
+
+    @property
+    def rows(self) -> Axes:
+        return tuple(axis for axis in self.axes if axis is not self.fold)
 
     @property
     def written(self) -> Footprint:
