@@ -75,12 +75,16 @@ class _Writer:
                 "shape": node.array.shape,
                 **self.blob(node.array.reshape(-1).view(np.uint8)),
             }
-        arguments = zip(node.op._prototype.parameters, (*node.inputs, *node.attrs))
+        arguments = dict(zip(node.op._prototype.parameters, (*node.inputs, *node.attrs)))
+        if is_built_in(node.op):  # an older pyasc may lack an attribute, and our defaults never change
+            for attr in node.op.attrs:
+                if arguments[attr.name] == attr.default:
+                    del arguments[attr.name]
         return {
             "kind": "operator",
             "op": node.op.name,
             "built_in": is_built_in(node.op),
-            "arguments": {name: self.term(term) for name, term in arguments},
+            "arguments": {name: self.term(term) for name, term in arguments.items()},
             "results": len(list(flatten(node.outputs))),
         }
 

@@ -10,10 +10,12 @@ from .specs import is_integer
 
 TYPES = {
     "AddV2": "Add",
+    "ArgMaxD": "ArgMax",
     "BatchMatMul": "MatMul",
     "BatchMatMulV2": "MatMul",
     "BroadcastToD": "BroadcastTo",
     "Conv3D": "Conv3d",
+    "GatherV2D": "Embedding",
     "MatMulV2": "MatMul",
     "ReduceSumD": "ReduceSum",
     "SoftmaxV2": "Softmax",
@@ -61,6 +63,13 @@ def _last_axis(value: Any, rank: int) -> dict[str, Any]:
     return {}
 
 
+def _one_axis(value: Any, rank: int) -> dict[str, Any]:
+    axes = _items(value)
+    if len(axes) != 1:
+        raise ValueError("one axis")
+    return {} if axes[0] in (-1, rank - 1) else {"axis": axes[0]}
+
+
 def _dtype(value: Any, rank: int) -> dict[str, Any]:
     if is_integer(value) and value not in _DTYPE_NUMBERS:
         raise ValueError(f"one of {_DTYPE_NUMBERS}")
@@ -85,6 +94,7 @@ def _pads(value: Any, rank: int) -> dict[str, Any]:
 
 
 _ATTRS: dict[str, dict[str, _Rule]] = {
+    "ArgMax": {"dimension": _renamed("axis")},
     "Cast": {"dst_type": _dtype, "truncate": _only(False)},
     "Conv3d": {
         "strides": _spatial("stride"),
@@ -94,6 +104,7 @@ _ATTRS: dict[str, dict[str, _Rule]] = {
         "data_format": _only("NCDHW"),
         "offset_x": _only(0),
     },
+    "Embedding": {"axis": _only(0)},
     "LayerNorm": {"epsilon": _renamed("eps"), "begin_norm_axis": _last_axis, "begin_params_axis": _last_axis},
     "MatMul": {
         "transpose_x1": _renamed("transpose_a"),
@@ -104,7 +115,8 @@ _ATTRS: dict[str, dict[str, _Rule]] = {
     },
     "ReduceSum": {"axes": lambda value, rank: {"axis": _items(value) or None}, "keep_dims": _renamed("keepdims")},
     "RmsNorm": {"epsilon": _renamed("eps")},
-    "Softmax": {"axes": _last_axis, "half_to_float": _only(False)},
+    "ScatterUpdate": {"use_locking": _only(False)},
+    "Softmax": {"axes": _one_axis, "half_to_float": _only(False)},
 }
 
 

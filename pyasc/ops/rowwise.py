@@ -1,4 +1,4 @@
-"""Operators that normalize each row of the last axis. A row may be longer than UB: it is then read tile by tile."""
+"""Operators that normalize along one axis. A row may be longer than UB: it is then read tile by tile."""
 
 from __future__ import annotations
 
@@ -6,26 +6,13 @@ import math
 from typing import Any
 
 import pyasc
-from pyasc import Attr, GlobalAddress, Input, LocalTensor, Operator, Output, TensorSpec, TPipe
+from pyasc import Attr, GlobalAddress, Input, LocalTensor, Operator, Output, TensorSpec
 from pyasc.templates.stages import DEPTH, SCRATCH_BYTES
 from pyasc.tiling import RowTiling
 
-from .tiles import FLOATS, STREAM_DTYPE, Reader, Writer, even_share, scratch
+from .tiles import FLOATS, STREAM_DTYPE, Folder, Reader, Writer, around, even_share, row_pitch, scratch
 
-
-class Folder:
-    """Folds a float32 tile into a scalar."""
-
-    def __init__(self, pipe: TPipe, tile: int) -> None:
-        self.work, self.result = scratch(pipe, pyasc.float32, tile), scratch(pipe, pyasc.float32, 1)
-
-    def sum(self, values: LocalTensor, count: int) -> float:
-        pyasc.ReduceSum(self.result, values, self.work, count)
-        return self.result.GetValue(0)
-
-    def max(self, values: LocalTensor, count: int) -> float:
-        pyasc.ReduceMax(self.result, values, self.work, count)
-        return self.result.GetValue(0)
+_STRIP = 512  # columns that a core takes at a time
 
 
 @pyasc.kernel
@@ -73,6 +60,38 @@ def long_softmax_kernel(x: GlobalAddress, y: GlobalAddress, rows: int, cols: int
             exponentiate(offset, count, peak)
             result = out.alloc()
             pyasc.Muls(result, powers, 1.0 / total, count)
+            out.store(result, offset, count)
+
+
+@pyasc.kernel
+def column_softmax_kernel(x: GlobalAddress, y: GlobalAddress, matrices: int, rows: int, cols: int, tile: int) -> None:
+    """For any axis but the last. Goes down a strip of columns three times, with a maximum and a sum for each column."""
+    pipe, strips = pyasc.TPipe(), pyasc.ceildiv(cols, tile)
+    scores, out = Reader(pipe, x, tile), Writer(pipe, y, tile)
+    peaks, totals, powers = [scratch(pipe, pyasc.float32, tile) for _ in range(3)]
+
+    def exponentiate(offset: int, count: int) -> None:
+        values = scores.load(offset, count)
+        pyasc.Sub(powers, values, peaks, count)
+        scores.free(values)
+        pyasc.Exp(powers, powers, count)
+
+    for strip in range(pyasc.GetBlockIdx(), matrices * strips, pyasc.GetBlockNum()):
+        matrix, col = strip // strips, strip % strips * tile
+        start, stop, count = matrix * rows * cols + col, (matrix + 1) * rows * cols, min(tile, cols - col)
+        pyasc.Duplicate(peaks, -math.inf, count)
+        pyasc.Duplicate(totals, 0, count)
+        for offset in range(start, stop, cols):
+            values = scores.load(offset, count)
+            pyasc.Max(peaks, peaks, values, count)
+            scores.free(values)
+        for offset in range(start, stop, cols):
+            exponentiate(offset, count)
+            pyasc.Add(totals, totals, powers, count)
+        for offset in range(start, stop, cols):
+            exponentiate(offset, count)
+            result = out.alloc()
+            pyasc.Div(result, powers, totals, count)
             out.store(result, offset, count)
 
 
@@ -164,22 +183,33 @@ def long_norm_kernel(
             out.store(result, row * cols + col, count)
 
 
-def _split(x: TensorSpec, streams: int) -> tuple[int, int, RowTiling]:
-    """The rows, the columns and their tiling. One more stream's worth of UB holds the kernel's scratch tiles."""
-    rows, cols = math.prod(x.shape[:-1]), math.prod(x.shape[-1:])
-    return rows, cols, pyasc.tiling.rows(rows, cols, STREAM_DTYPE, streams + 1, DEPTH, reserved=SCRATCH_BYTES + 256)
+def _split(rows: int, cols: int, streams: int) -> RowTiling:
+    """One more stream's worth of UB holds the kernel's scratch tiles."""
+    return pyasc.tiling.rows(rows, cols, STREAM_DTYPE, streams + 1, DEPTH, reserved=SCRATCH_BYTES + 256)
 
 
-def _tile_softmax(plan: Any, x: TensorSpec, y: TensorSpec) -> None:
-    rows, cols, tiling = _split(x, streams=2)
-    kernel = softmax_kernel if cols <= tiling.tile_cols else long_softmax_kernel
-    plan.launch(kernel, tiling.num_blocks, x, y, rows, cols, tiling)
+def _infer_softmax(x: TensorSpec, axis: int) -> tuple[int, ...]:
+    around(x.shape, axis)
+    return x.shape
+
+
+def _tile_softmax(plan: Any, x: TensorSpec, y: TensorSpec, axis: int) -> None:
+    before, length, after = around(x.shape, axis)
+    if after == 1:
+        tiling = _split(before, length, streams=2)
+        kernel = softmax_kernel if length <= tiling.tile_cols else long_softmax_kernel
+        plan.launch(kernel, tiling.num_blocks, x, y, before, length, tiling)
+    else:
+        tile = min(row_pitch(after), _STRIP)
+        blocks = min(before * pyasc.ceildiv(after, tile), plan.platform.aiv_cores)
+        plan.launch(column_softmax_kernel, blocks, x, y, before, length, after, tile)
 
 
 def _tile_norm(
     plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec | None, y: TensorSpec, eps: float
 ) -> None:
-    rows, cols, tiling = _split(x, streams=3 if bias is None else 4)
+    rows, cols, _ = around(x.shape, -1)
+    tiling = _split(rows, cols, streams=3 if bias is None else 4)
     kernel = norm_kernel if cols <= tiling.tile_cols else long_norm_kernel
     plan.launch(kernel, tiling.num_blocks, x, weight, bias, y, rows, cols, tiling, eps)
 
@@ -198,7 +228,13 @@ def _infer_norm(x: TensorSpec, *parameters: Any) -> tuple[int, ...]:
 _X, _WEIGHT, _BIAS = (Input(name, set(FLOATS)) for name in ("x", "weight", "bias"))
 
 softmax = Operator(
-    "Softmax", inputs=[_X], outputs=[Output("y")], tiling=_tile_softmax, doc="The softmax over the last axis."
+    "Softmax",
+    inputs=[_X],
+    outputs=[Output("y")],
+    attrs=[Attr("axis", int, -1)],
+    infer=_infer_softmax,
+    tiling=_tile_softmax,
+    doc="The softmax along an axis.",
 )
 
 rms_norm = Operator(

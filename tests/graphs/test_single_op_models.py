@@ -137,6 +137,9 @@ HUAWEIS = [
     ("MatMul", [B, B], {"transpose_x1": False, "transpose_x2": True}, B @ B.T),
     ("MatMulV2", [B, B], {"transpose_x1": True, "offset_x": 0}, B.T @ B),
     ("SoftmaxV2", [B], {"axes": [1]}, np.exp(B) / np.exp(B).sum(1, keepdims=True)),
+    ("SoftmaxV2", [B], {"axes": [0]}, np.exp(B) / np.exp(B).sum(0)),
+    ("ArgMaxD", [B], {"dimension": 0}, B.argmax(0)),
+    ("GatherV2D", [B, np.array([1, 0], np.int32)], {"axis": 0}, B[[1, 0]]),
     ("RmsNorm", [B, ROW], {"epsilon": 0.5}, B / np.sqrt((B * B).mean(1, keepdims=True) + 0.5)),
     ("RmsNorm", [B, ROW], {"epsilon": float("nan")}, B * np.nan),
     ("Cast", [B], {"dst_type": 1}, B.astype(np.float16)),
@@ -148,7 +151,10 @@ def entry(op, inputs, attrs, result):
     kinds = {bool: "bool", int: "int", float: "float", list: "list_int"}
     return {
         "op": op,
-        "input_desc": [fixed(format="RESERVED", type="UNDEFINED") if x is None else fixed(*x.shape) for x in inputs],
+        "input_desc": [
+            fixed(format="RESERVED", type="UNDEFINED") if x is None else fixed(*x.shape, type=x.dtype.name)
+            for x in inputs
+        ],
         "output_desc": [fixed(*result.shape, type=result.dtype.name)],
         "attr": [{"name": name, "type": kinds[type(value)], "value": value} for name, value in attrs.items()],
     }
@@ -163,5 +169,5 @@ def test_huaweis_names_reach_the_built_in_operators(tmp_path, op, inputs, attrs,
 
 
 def test_an_attribute_that_we_cannot_honour_is_refused(tmp_path):
-    with pytest.raises(pyasc.FileFormatError, match=r"axes=\(0,\) is not supported: Softmax takes only the last axis"):
-        SingleOpModels.from_json(write(tmp_path, [entry("SoftmaxV2", [B], {"axes": [0]}, B)]))
+    with pytest.raises(pyasc.FileFormatError, match=r"axes=\(0, 1\) is not supported: Softmax takes only one axis"):
+        SingleOpModels.from_json(write(tmp_path, [entry("SoftmaxV2", [B], {"axes": [0, 1]}, B)]))
