@@ -106,6 +106,16 @@ def is_packed(array: Any) -> bool:
     return array.is_contiguous() and not array.is_neg()
 
 
+def untransposed(value: Any, flag: Any) -> tuple[Any, Any]:
+    """An argument and the flag that transposes it, with a transposed view turned back into what it is a view of."""
+    if isinstance(value, np.ndarray):
+        is_view = not value.flags.c_contiguous and value.strides[-2:-1] == (value.itemsize,)
+    else:
+        is_dense = is_tensor(value) and value.layout is sys.modules["torch"].strided and not value.is_nested
+        is_view = is_dense and not value.is_contiguous() and value.stride()[-2:-1] == (1,)
+    return (value.swapaxes(-1, -2), not flag) if is_view and type(flag) is bool else (value, flag)
+
+
 def require_writable(array: Any, name: str) -> None:
     if isinstance(array, np.ndarray) and not array.flags.writeable:
         raise ValueError(f"{name} is read-only, but it is an output: pass a writable array")

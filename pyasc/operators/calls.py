@@ -155,7 +155,7 @@ class Call:
 # Python has no cheaper way to bind arguments and build a key than a function written for the one signature. Only
 # names that `Prototype` has checked go into it, and none of those starts with an underscore.
 _ENTRY = """\
-def entry({parameters}*, out=None, stream=None):
+def entry({parameters}*, out=None, stream=None):{views}
     try:
         _key = {key}, _platforms.current.name
         _shortcut = _shortcuts[_key]
@@ -167,6 +167,7 @@ def entry({parameters}*, out=None, stream=None):
         return _shortcut(({inputs}), out, stream)
     return _first_call(_key, ({inputs}), ({attrs}), out, stream)
 """
+_VIEW = "\n    {0}, {1} = _untransposed({0}, {1})"
 # The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart. In a sequence, the text does both.
 _ATTR_KEY = "_type({0}), (*{0}, _repr({0})) if _isinstance({0}, _sequences) else {0} or _repr({0})"
 
@@ -197,6 +198,7 @@ def entry_point(prototype: Prototype, scheduler: Scheduler) -> Callable[..., Any
         "_first_call": first_call,
         "_platforms": platforms,
         "_fingerprints": fingerprints,
+        "_untransposed": arrays.untransposed,
         "_type": type,
         "_isinstance": isinstance,
         "_sequences": (list, tuple),
@@ -206,6 +208,7 @@ def entry_point(prototype: Prototype, scheduler: Scheduler) -> Callable[..., Any
     }
     source = _ENTRY.format(
         parameters="".join(f"{name}, " for name in prototype.parameters),
+        views="".join(_VIEW.format(port.name, port.transposed_by) for port in prototype.inputs if port.transposed_by),
         key=", ".join(keys),
         inputs=inputs,
         attrs="".join(f"{attr.name}, " for attr in prototype.attrs),

@@ -64,11 +64,13 @@ class Input(_Port):
     `dtypes` is a list, whose n-th entry goes with the n-th entry of every other list (Ascend C's columns); a set or one
     dtype, which goes with any column; or None for any dtype. An `optional` input may be None, a `dynamic` one is a list
     of tensors, and a `scalar` one is a one-element tensor or a number, which becomes such a tensor.
+    `transposed_by` names a bool attribute that swaps its last two axes: a transposed view then flips that, uncopied.
     """
 
     _: dataclasses.KW_ONLY
     optional: bool = False
     scalar: bool = False
+    transposed_by: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,6 +140,12 @@ class Prototype:
         for attr in self.attrs:
             if any(attr.name == port.name for port in (*self.inputs, *self.outputs)):
                 raise ValueError(f"{self.name}: {attr.name} names both a tensor and an attribute")
+        flags = [attr.name for attr in self.attrs if attr.type is bool]
+        for given in self.inputs:
+            if given.transposed_by not in (None, *flags):
+                raise ValueError(f"{self.name}: {given.name} is transposed by {given.transposed_by!r}, not a bool Attr")
+            if given.transposed_by and any(given.name == port.name for port in self.outputs):
+                raise ValueError(f"{self.name}: {given.name} is updated in place, so it cannot have transposed_by")
         for port in self.outputs:
             if port.like is not None and port.like not in self.positions:
                 raise ValueError(f"{self.name}: output {port.name} is like {port.like!r}, which is not an input")

@@ -24,7 +24,8 @@ from .casting import cast
 from .tiles import FLOATS
 
 _LARGEST_PART, _SMALLEST_PART = 256, 32  # rows or columns of C that a core takes at a time
-_ENOUGH_PARTS, _WORTH_SHARING = 8, 2**21  # the latter in multiply-adds
+_FEW_ROWS, _WIDEST_PART = 8, 1024  # so few rows take as long as reading B does, which is quicker in long runs
+_ENOUGH_PARTS, _WORTH_SHARING = 8, 2**20  # the latter in multiply-adds
 
 
 class BatchAxis(NamedTuple):
@@ -33,6 +34,10 @@ class BatchAxis(NamedTuple):
     length: int
     step_a: int
     step_b: int
+
+
+def _sum_dtype(dtype: Any) -> Any:
+    return pyasc.int32 if dtype == pyasc.int8 else pyasc.float32
 
 
 @pyasc.kernel(cube_only=True)
@@ -48,10 +53,8 @@ def matmul_kernel(
     transpose_b: Annotated[bool, pyasc.ConstExpr] = False,
 ) -> None:
     """The batch axes come innermost first."""
-    a_type, b_type, c_type = (
-        MatmulType(TPosition.GM, CubeFormat.ND, a.dtype, flag) for flag in (transpose_a, transpose_b, False)
-    )
-    mm = pyasc.Matmul(a_type, b_type, c_type, MatmulType(TPosition.GM, CubeFormat.ND, pyasc.float32))
+    kinds = (a.dtype, transpose_a), (b.dtype, transpose_b), (c.dtype, False), (_sum_dtype(a.dtype), False)
+    mm = pyasc.Matmul(*[MatmulType(TPosition.GM, CubeFormat.ND, dtype, flag) for dtype, flag in kinds])
     pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
     m, n, k, height, width = tiling.m, tiling.n, tiling.k_a, tiling.single_core_m, tiling.single_core_n
     across, down = pyasc.ceildiv(n, width), pyasc.ceildiv(m, height)
@@ -94,7 +97,23 @@ def _infer(
     columns = b.shape[-1:] if b.ndim > 1 else ()
     if bias is not None and bias.shape != (columns or (1,)):
         raise ValueError(f"bias must have one value per column of b, shape {columns or (1,)}, not {bias.shape}")
+    if bias is not None and (bias.dtype is pyasc.int32) != (a.dtype is pyasc.int8):
+        raise ValueError(
+            f"bias must be int32 for int8 matrices, and a float for others: not {bias.dtype} for {a.dtype}"
+        )
     return (*[in_b if in_a == 1 else in_a for in_a, in_b in reversed(_batches(a, b))], *a.shape[-2:-1], *columns)
+
+
+def _split(matrices: int, m: int, n: int, k: int) -> tuple[int, int, int]:
+    """The height and width of the parts of C, and their number. They are nearly equal."""
+    down, across = pyasc.ceildiv(m, _LARGEST_PART), pyasc.ceildiv(n, _LARGEST_PART if m > _FEW_ROWS else _WIDEST_PART)
+    while True:
+        height, width = min(m, pyasc.align_up(pyasc.ceildiv(m, down), 16)), pyasc.align_up(pyasc.ceildiv(n, across), 32)
+        parts = matrices * pyasc.ceildiv(m, height) * pyasc.ceildiv(n, width)
+        is_small = max(height, width) <= _SMALLEST_PART or max(height, _FEW_ROWS) * width * k <= _WORTH_SHARING
+        if parts >= _ENOUGH_PARTS or is_small:
+            return height, min(n, width), parts
+        down, across = (2 * down, across) if height > width else (down, 2 * across)
 
 
 def _tile(
@@ -114,13 +133,8 @@ def _tile(
         count_a, count_b = count_a * in_a, count_b * in_b
     if count_b == 1 and not transpose_a:  # one tall matrix
         m, axes = m * count_a, []
-    height, width = min(m, _LARGEST_PART), min(n, _LARGEST_PART)
-    while (parts := c.size // (m * n) * pyasc.ceildiv(m, height) * pyasc.ceildiv(n, width)) < _ENOUGH_PARTS and (
-        max(height, width) > _SMALLEST_PART and height * width * k > _WORTH_SHARING
-    ):
-        half = pyasc.align_up(max(height, width) // 2, 16)
-        height, width = (half, width) if height > width else (height, half)
-    if bias is not None and bias.dtype is not pyasc.float32:
+    height, width, parts = _split(c.size // (m * n), m, n, k)
+    if bias is not None and bias.dtype is not _sum_dtype(a.dtype):
         narrow, bias = bias, plan.workspace(bias.shape, pyasc.float32)
         plan.call(cast, narrow, pyasc.float32, out=bias)
     blocks = min(parts, plan.platform.aic_cores)
@@ -130,11 +144,16 @@ def _tile(
 
 matmul = Operator(
     "MatMul",
-    inputs=[Input("a", FLOATS), Input("b", FLOATS), Input("bias", set(FLOATS), optional=True)],
-    outputs=[Output("c")],
+    inputs=[
+        Input("a", [*FLOATS, pyasc.int8], transposed_by="transpose_a"),
+        Input("b", [*FLOATS, pyasc.int8], transposed_by="transpose_b"),
+        Input("bias", {*FLOATS, pyasc.int32}, optional=True),
+    ],
+    outputs=[Output("c", [*FLOATS, pyasc.int32])],
     attrs=[Attr("transpose_a", bool, False), Attr("transpose_b", bool, False)],
     infer=_infer,
     tiling=_tile,
     doc="a @ b + bias, with NumPy's rules for vectors and batches. The bias has one value per column. "
-    "transpose_a and transpose_b swap the last two axes of an operand first, without a copy.",
+    "int8 gives int32. transpose_a and transpose_b swap the last two axes of an operand first. Neither they nor a "
+    "transposed view make a copy.",
 )

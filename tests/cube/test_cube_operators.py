@@ -37,6 +37,25 @@ def test_matmul_rounds_once_after_the_bias(dtype):
     assert result.dtype == dtype and (result == (product(a, b) + bias).astype(dtype)).all()
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+def test_transposed_views_are_not_copied(monkeypatch, wrap):
+    monkeypatch.setattr("pyasc.operators.arrays.copy", None)
+    x, w = whole((2, 40, 40), np.float32, 1), whole((40, 40), np.float32, 2)
+    for _ in range(2):  # a repeated call takes a short cut
+        np.testing.assert_array_equal(ops.matmul(wrap(x), wrap(w)), x @ w)
+        np.testing.assert_array_equal(ops.matmul(wrap(x), wrap(w).T), x @ w.T)
+        np.testing.assert_array_equal(ops.matmul(wrap(x), wrap(w).T, transpose_b=True), x @ w)
+    with pyasc.simulate():
+        np.testing.assert_array_equal(ops.matmul(wrap(x).swapaxes(1, 2), wrap(w)), x.swapaxes(1, 2) @ w)
+
+
+def test_int8_gives_int32(engine):
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-128, 128, shape, np.int8) for shape in ((3, 131), (70, 131)))
+    bias = rng.integers(-(2**30), 2**30, 70, np.int32)
+    check(ops.matmul(x, w.T, bias, out=guarded((3, 70), np.int32)), product(x, w.T) + bias)
+
+
 def convolved(x, weight, bias, **options):
     wide = [None if array is None else torch.from_numpy(array.astype(np.float64)) for array in (x, weight, bias)]
     return torch.nn.functional.conv3d(*wide, **options).numpy()
@@ -92,6 +111,7 @@ def zeros(*shape):
         (lambda: ops.matmul(zeros(2, 2, 3), zeros(3, 3, 5)), "broadcast"),
         (lambda: ops.matmul(zeros(2, 3), zeros(3, 5), zeros(2)), "per column"),
         (lambda: ops.matmul(zeros(2, 3), np.zeros((3, 5), np.float16)), "float16"),
+        (lambda: ops.matmul(zeros(2, 3), zeros(3, 5), np.zeros(5, np.int32)), "not int32 for float32"),
         (lambda: ops.conv3d(zeros(1, 2, 4, 4, 4), zeros(1, 3, 1, 1, 1)), "must have the shape"),
         (lambda: ops.conv3d(zeros(1, 1, 4, 4, 4), zeros(1, 1, 1, 3, 1), dilation=2), "height is 5"),
         (lambda: ops.conv3d(zeros(1, 1, 4, 4, 4), zeros(1, 1, 1, 1, 1), stride=0), "stride must be"),

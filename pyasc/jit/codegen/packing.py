@@ -1,87 +1,79 @@
-"""Brings a block of a matrix into the float32 layout that the product's inner loop wants."""
+"""Brings a block of a matrix into the layout that the product's inner loop wants."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from ...ir import ops
-from ...ir.dtypes import float32, int4
-from ...ir.expr import postorder
-from ...ir.memory import GM, Access
-from ..llvm.builder import I8, Function, Value, vector
-from . import instructions
+from ...ir.memory import GM, MAX_STRIDE
+from ...ir.statements import Operand
+from ..llvm.builder import I64, PTR, Value, Variable
 from .context import Context
-from .copies import read_row
-from .legalize import legalize
+from .words import Words
 
-LANES = 8
 Place = Callable[[Value, Value], Value]
 
 
-class Packer:
-    """Works on LANES elements at a time, so it reads and stores up to that many past a block's edges. Nothing is made
-    of those, and none is read from outside its argument."""
+class Source:
+    """A factor in memory. Its bytes from `_begin` to `_end` may be read: those that are its own, and in its array."""
 
-    def __init__(self, context: Context, matrix: Access, transposed: bool) -> None:
-        self._context, self._matrix, self._transposed = context, matrix, transposed
-        self._nbytes = matrix.nbytes(LANES)
-        self._spare = context.fn.alloca(vector(I8, self._nbytes))
+    def __init__(self, context: Context, operand: Operand, words: Words) -> None:
+        matrix, shape, _ = operand
+        span, extent = matrix.span, matrix.extent(shape)
+        begin, end = (0, extent)
+        if span.space is GM:
+            begin, end = ops.maximum(-span.address, 0), ops.minimum(span.upper - span.address, extent)
+        self._context, self.words, self.start = context, words, context.pointer(span)
+        self._begin, self._end = self.start + context.scalar(begin), self.start + context.scalar(end)
+        self.is_whole = context.scalar(ops.and_(ops.eq(begin, 0), ops.eq(end, extent)))
+        self.pitch, self.group_stride = (
+            context.scalar(ops.clamp(stride, 0, MAX_STRIDE)) for stride in (matrix.strides[0], matrix.group_stride)
+        )
 
-    def pack(self, top: Value, left: Value, rows: Value, columns: Value, place: Place) -> None:
-        """`place(row, column)` is where LANES elements go, counting from the block's corner."""
-        context, fn, matrix = self._context, self._context.fn, self._matrix
-        self._start, pitch = context.pointer(matrix.span), context.scalar(matrix.strides[0])
-        self._address, self._group_stride = context.scalar(matrix.span.address), context.scalar(matrix.group_stride)
-        self._starts = context.scalar(ops.maximum(matrix.span.upper - self._nbytes + 1, 0))
-        if not self._transposed:
-            with fn.range(0, rows) as row:
-                offset = (top + row) * pitch
-                with fn.range(0, columns, LANES) as column:
-                    fn.store(self._load(offset + self._along(left + column)), place(row, column))
-            return
-        with fn.range(0, columns, LANES) as column:
-            offsets = [(left + fn.minimum(column + lane, columns - 1)) * pitch for lane in range(LANES)]
-            with fn.range(0, rows, LANES) as row:
-                along = self._along(top + row)
-                for lane, values in enumerate(_transposed(fn, [self._load(offset + along) for offset in offsets])):
-                    fn.store(values, place(row + lane, column))
+    def at(self, line: Value, front: Value) -> Value:
+        """Where an element is, given its row of A or column of B, and its place along K."""
+        row, column = (line, front) if self.words.rows_run_along_k else (front, line)
+        return self.start + (row * self.pitch + self.words.offset(column, self.group_stride))
 
-    def _along(self, index: Value) -> Value:
-        """The byte offset of an element within a stored row."""
-        group = self._matrix.group
-        lane = index & group - 1 if group else index
-        within = lane >> 1 if self._matrix.dtype is int4 else lane * self._matrix.dtype.itemsize
-        return (index >> group.bit_length() - 1) * self._group_stride + within if group else within
+    def pack(self, first: Value, lines: Value, front: Value, depth: Value, place: Place) -> None:
+        """Packs some rows of A or columns of B. `place(line, step)` is where a vector of words goes, counting from
+        the block's corner. Whole patches are stored, and nothing is made of what lies past the block's edges."""
+        fn, words = self._context.fn, self.words
+        (height, width), shift = words.patch, words.dot.terms.bit_length() - 1
+        rows, columns = (lines, depth) if words.rows_run_along_k else (depth, lines)
+        top, left = (first, front) if words.rows_run_along_k else (front, first)
+        with fn.range(0, rows, height) as row:
+            starts = [self.start + (top + fn.minimum(row + index, rows - 1)) * self.pitch for index in range(height)]
+            with fn.range(0, columns, width) as column:
+                offset = words.offset(left + column, self.group_stride)
+                line, step = (row, column >> shift) if words.rows_run_along_k else (column, row >> shift)
+                for index, vector in enumerate(
+                    words.read([at + offset for at in starts], self.group_stride, self._load)
+                ):
+                    fn.store(vector, place(line, step + index) if words.is_b else place(line + index, step))
 
-    def _load(self, offset: Value) -> Value:
-        context, fn, matrix = self._context, self._context.fn, self._matrix
-        pointer = fn.variable(self._start + offset)
-        if matrix.span.space is GM:
-            with context.if_(~(self._address + offset).below(self._starts), likely=False):
-                read_row(context, self._spare, matrix, offset, fn.value(self._nbytes))
-                pointer.set(self._spare)
-        stored = ops.operand(0, matrix.dtype)
-        if matrix.dtype is int4:
-            pairs = fn.shuffle(fn.load(vector(I8, self._nbytes), pointer.get()), None, [i // 2 for i in range(LANES)])
-            values = {stored: pairs << fn.constants(I8, [4, 0] * (LANES // 2)) >> 4}
-        else:
-            values = {stored: fn.load(instructions.type_of(matrix.dtype, LANES), pointer.get())}
-        (widened,) = legalize([ops.cast(stored, float32)], context.unit.target, lanes=True)
-        for expr in postorder([widened], values):
-            values[expr] = (
-                instructions.constant(fn, expr, LANES)
-                if expr.op == "const"
-                else instructions.lower(fn, expr, [values[arg] for arg in expr.args])
-            )
-        return values[widened]
+    def _load(self, type_: str, pointers: list[Value]) -> list[Value]:
+        context, fn = self._context, self._context.fn
+        size = fn.cast("ptrtoint", fn.op(PTR, f"getelementptr {type_}, ptr null, i64 1"), I64)
+        values, spare = [Variable(fn, type_) for _ in pointers], fn.alloca(type_)
+        clipped = context.unit.shared("clipped", "clipped", [PTR] * 4 + [I64], _copy_clipped)
+        with fn.if_else((pointers[0] >= self._begin) & (pointers[-1] + size <= self._end), likely=True) as otherwise:
+            for value, pointer in zip(values, pointers, strict=True):
+                value.set(fn.load(type_, pointer))
+            otherwise()
+            for value, pointer in zip(values, pointers, strict=True):
+                context.call(clipped, spare, pointer, self._begin, self._end, size)
+                value.set(fn.load(type_, spare))
+        return [value.get() for value in values]
 
 
-def _transposed(fn: Function, rows: list[Value]) -> list[Value]:
-    """Swaps the off-diagonal quarters of every 2 x 2 square, then of every 4 x 4 one, and so on."""
-    for size in (1, 2, 4):
-        low = [LANES + lane - size if lane & size else lane for lane in range(LANES)]
-        rows = [
-            fn.shuffle(rows[index & ~size], rows[index | size], [lane + (index & size) for lane in low])
-            for index in range(LANES)
-        ]
-    return rows
+def _copy_clipped(context: Context) -> None:
+    """Copies bytes, with zeros for those outside a range."""
+    fn = context.fn
+    dst, src, *limits, size = fn.arguments[1:]
+    begin, end = (
+        fn.minimum(fn.maximum(fn.cast("ptrtoint", limit, I64) - fn.cast("ptrtoint", src, I64), 0), size)
+        for limit in limits
+    )
+    fn.fill(dst, 0, size)
+    fn.move(dst + begin, src + begin, fn.maximum(end - begin, 0))

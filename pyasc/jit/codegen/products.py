@@ -1,136 +1,136 @@
-"""Matrix products: blocks of A and B are packed to stay in cache, and a small tile of sums stays in registers.
-
-Integers take the same path. Over one block's depth their sums stay below 2**24, so float32 holds them exactly.
-"""
+"""Matrix products: blocks of A and B are packed to stay in cache, and a small tile of sums stays in registers."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from ...ir.product import PANELS, Multiply
-from ..llvm.builder import F32, I32, I64, PTR, Value, vector
+from ..llvm.builder import I32, I64, PTR, Value
 from ..llvm.target import Target
+from . import thin_products
 from .context import Context
-from .packing import Packer
+from .dots import WORD, Dot, Sums, dot_for
+from .packing import Source
 from .staged import generates
+from .words import Words
 
-_HEIGHT, _WIDTH, _DEPTH = 48, 256, 256  # of the packed blocks
-_SIZE = 4
-_A_PITCH = _SIZE * _DEPTH + 64  # no power of two, so that rows fall in different cache sets
+_HEIGHT, _WIDTH, _STEPS = 48, 256, 256  # of the packed blocks, in words
+_A_PITCH = WORD * _STEPS + 64  # no power of two, so that rows fall in different cache sets
 _PANEL_SKEW = 64  # likewise for the panels of B
 _A_START = PANELS.nbytes - _HEIGHT * _A_PITCH
 _UNROLL = 4
 
 
 class _Registers(NamedTuple):
-    """The tile of sums: as many as leave room for a row of B and an element of A."""
+    """The tile of sums: as many as leave room for a row of B and a word of A."""
 
     rows: int
     vectors: int
-    lanes: int
-
-    @property
-    def columns(self) -> int:
-        return self.vectors * self.lanes
 
 
 def _registers(target: Target) -> _Registers:
-    lanes = target.vector_bytes // _SIZE
     if target.is_arm:
-        return _Registers(6, 4, lanes)
-    return _Registers(4 if not target.has_fma else 12 if lanes == 16 else 6, 2, lanes)
+        return _Registers(6, 4)
+    return _Registers(4 if not target.has_fma else 12 if target.vector_bytes == 64 else 6, 2)
 
 
 @generates(Multiply)
 def _multiply(context: Context, product: Multiply, code: Value) -> None:
-    fn, columns = context.fn, _registers(context.unit.target).columns
-    m, n, k = map(context.scalar, product.shape)
-    total, pitch = context.pointer(product.total.span), context.scalar(product.total.strides[0])
-    panels = context.pointer(product.panels)
-    strip = panels + _A_START
-    a, b = Packer(context, product.a, product.a_transposed), Packer(context, product.b, product.b_transposed)
-    is_integer = product.total.dtype.kind != "f"
-    multiply_block = context.unit.shared(
-        ("block product", is_integer),
-        "block_product",
-        [PTR] * 3 + [I64] * 4,
-        lambda inner: _block_product(inner, is_integer),
-    )
+    _Product(context, product).write()
 
-    def in_panel(row: Value, column: Value) -> Value:
-        return _panel(panels, column, columns) + (row * columns + (column & columns - 1)) * _SIZE
 
-    with fn.range(0, n, _WIDTH) as left, fn.range(0, k, _DEPTH) as front:
-        width, depth = fn.minimum(n - left, _WIDTH), fn.minimum(k - front, _DEPTH)
-        b.pack(front, left, depth, width, in_panel)
-        with fn.range(0, m, _HEIGHT) as top:
-            height = fn.minimum(m - top, _HEIGHT)
-            a.pack(top, front, height, depth, lambda row, column: strip + (row * _A_PITCH + column * _SIZE))
-            corner = total + (top * pitch + left * _SIZE)
-            context.call(multiply_block, corner, strip, panels, pitch, height, width, depth)
+class _Product:
+    def __init__(self, context: Context, product: Multiply) -> None:
+        target = context.unit.target
+        self._context, self._fn, self._dot = context, context.fn, dot_for(target, product.a.dtype)
+        self._m, self._n, self._k = map(context.scalar, product.shape)
+        self._total, self._pitch = context.pointer(product.total.span), context.scalar(product.total.strides[0])
+        self._panels = context.pointer(product.panels)
+        self._a, self._b = (
+            Source(context, side, Words(target, self._dot, side.access.dtype, side.access.group, is_b, transposed))
+            for side, is_b, transposed in zip(
+                product.operands(), (False, True), (product.a_transposed, product.b_transposed), strict=False
+            )
+        )
+
+    def write(self) -> None:
+        """With a few rows, only B's ragged edges are packed: first what is left of K, and then of N."""
+        fn, n, k = self._fn, self._n, self._k
+        is_thin = (self._m <= thin_products.ROWS) & self._b.is_whole & (k >= thin_products.DEPTH_UNIT)
+        width = fn.select(is_thin, n & -thin_products.VECTORS * self._dot.lanes, 0)
+        depth = k & -thin_products.DEPTH_UNIT
+        with fn.if_(width > 0):
+            self._thin(width, depth)
+        with fn.range(0, 2) as edge:
+            is_first = edge.eq(0)
+            self._packed(fn.select(is_first, 0, width), fn.select(is_first, width, n), fn.select(is_first, depth, 0))
+
+    def _thin(self, width: Value, k: Value) -> None:
+        fn, b, zero = self._fn, self._b, self._fn.value(0)
+        multiply = thin_products.thin_product(self._context, b.words)
+        with fn.range(0, k, thin_products.DEPTH) as front:
+            depth = fn.minimum(k - front, thin_products.DEPTH)
+            self._pack_a(self._panels, thin_products.A_PITCH, zero, self._m, front, depth, self._total, width)
+            strides = self._pitch, b.pitch, b.group_stride
+            self._context.call(multiply, self._total, self._panels, b.at(zero, front), *strides, self._m, width, depth)
+
+    def _packed(self, start: Value, stop: Value, first: Value) -> None:
+        """Adds the products from `first` on to some columns."""
+        context, fn, dot, panels = self._context, self._fn, self._dot, self._panels
+        columns, strip = _registers(context.unit.target).vectors * dot.lanes, panels + _A_START
+        multiply = context.unit.shared(dot, "block_product", [PTR] * 3 + [I64] * 4, lambda inner: _block(inner, dot))
+
+        def in_panel(column: Value, step: Value) -> Value:
+            return _panel(panels, column, columns) + (step * columns + (column & columns - 1)) * WORD
+
+        with fn.range(start, stop, _WIDTH) as left, fn.range(first, self._k, _STEPS * dot.terms) as front:
+            width, depth = fn.minimum(stop - left, _WIDTH), fn.minimum(self._k - front, _STEPS * dot.terms)
+            self._b.pack(left, width, front, depth, in_panel)
+            with fn.range(0, self._m, _HEIGHT) as top:
+                height, corner = fn.minimum(self._m - top, _HEIGHT), self._total + (top * self._pitch + left * WORD)
+                steps = self._pack_a(strip, _A_PITCH, top, height, front, depth, corner, width)
+                context.call(multiply, corner, strip, panels, self._pitch, height, width, steps)
+
+    def _pack_a(
+        self, strip: Value, pitch: int, top: Value, rows: Value, front: Value, depth: Value, total: Value, width: Value
+    ) -> Value:
+        """Readies some rows of A, and their sums, for a product. Gives its number of steps."""
+        fn, dot = self._fn, self._dot
+        self._a.pack(top, rows, front, depth, lambda row, step: strip + (row * pitch + step * WORD))
+        steps = (depth + (dot.terms - 1)) // dot.terms
+        if dot.terms > 1:
+            with fn.range(0, rows) as row:
+                fn.store(fn.value(0, I32), strip + (row * pitch + depth * dot.element.itemsize))  # ends the last word
+                if dot.offset:
+                    dot.remove_offset(total + row * self._pitch, width, strip + row * pitch, steps)
+        return steps
 
 
 def _panel(panels: Value, column: Value, columns: int) -> Value:
     """B is packed as panels of so many columns, each one contiguous."""
-    return panels + (column >> columns.bit_length() - 1) * (_DEPTH * columns * _SIZE + _PANEL_SKEW)
+    return panels + (column >> columns.bit_length() - 1) * (_STEPS * columns * WORD + _PANEL_SKEW)
 
 
-def _block_product(context: Context, is_integer: bool) -> None:
-    fn, tile = context.fn, _registers(context.unit.target)
-    total, strip, panels, pitch, height, width, depth = fn.arguments[1:]
-    top = fn.variable(0)
-    for rows in (tile.rows, *[rows for rows in (4, 2, 1) if rows < tile.rows]):
+def _block(context: Context, dot: Dot) -> None:
+    fn, (tallest, vectors) = context.fn, _registers(context.unit.target)
+    total, strip, panels, pitch, height, width, steps = fn.arguments[1:]
+    top, columns, size = fn.variable(0), vectors * dot.lanes, dot.lanes * WORD
+    for rows in (tallest, *[rows for rows in (4, 2, 1) if rows < tallest]):
         with fn.range(top.get(), height - (rows - 1), rows) as row:
-            with fn.range(0, width, tile.columns) as column:
-                _tile_product(
-                    context,
-                    tile._replace(rows=rows),
-                    total + (row * pitch + column * _SIZE),
-                    pitch,
-                    strip + row * _A_PITCH,
-                    _panel(panels, column, tile.columns),
-                    depth,
-                    is_integer,
-                    (_UNROLL, 1) if rows == tile.rows else (1,),
-                )
+            with fn.range(0, width, columns) as column:
+                corner, panel = total + (row * pitch + column * WORD), _panel(panels, column, columns)
+                sums, done = Sums(fn, dot, [corner + pitch * index for index in range(rows)], vectors), fn.variable(0)
+                for unroll in (_UNROLL, 1) if rows == tallest else (1,):
+                    with fn.range(done.get(), steps - (unroll - 1), unroll) as step:
+                        a, b = strip + (row * _A_PITCH + step * WORD), panel + step * (vectors * size)
+                        for ahead in range(unroll):
+                            sums.add(
+                                [a + (index * _A_PITCH + ahead * WORD) for index in range(rows)],
+                                [
+                                    fn.load(dot.type, b + (ahead * vectors + part) * size, size)
+                                    for part in range(vectors)
+                                ],
+                            )
+                        done.set(step + unroll)
+                sums.store()
             top.set(row + rows)
-
-
-def _tile_product(
-    context: Context,
-    tile: _Registers,
-    total: Value,
-    pitch: Value,
-    a: Value,
-    b: Value,
-    depth: Value,
-    is_integer: bool,
-    unrolls: tuple[int, ...],
-) -> None:
-    fn, floats, integers = context.fn, vector(F32, tile.lanes), vector(I32, tile.lanes)
-    step = tile.lanes * _SIZE
-    places = {
-        (row, part): total + (pitch * row + step * part) for row in range(tile.rows) for part in range(tile.vectors)
-    }
-    sums = {key: fn.variable(0.0 if is_integer else fn.load(floats, place), floats) for key, place in places.items()}
-    done = fn.variable(0)
-    for unroll in unrolls:
-        with fn.range(done.get(), depth - (unroll - 1), unroll) as k:
-            a_column, b_row = a + k * _SIZE, b + k * (tile.vectors * step)
-            for ahead in range(unroll):
-                factors = [
-                    fn.load(floats, b_row + (ahead * tile.vectors + part) * step, step) for part in range(tile.vectors)
-                ]
-                for row in range(tile.rows):
-                    element = fn.splat(fn.load(F32, a_column + (row * _A_PITCH + ahead * _SIZE)), tile.lanes)
-                    for part, factor in enumerate(factors):
-                        old = sums[row, part].get()
-                        sums[row, part].set(
-                            fn.intrinsic("fma", element, factor, old)
-                            if context.unit.target.has_fma
-                            else fn.binary("fadd", fn.binary("fmul", element, factor), old)
-                        )
-            done.set(k + unroll)
-    for key, place in places.items():
-        value = sums[key].get()
-        fn.store(fn.load(integers, place) + fn.cast("fptosi", value, integers) if is_integer else value, place)
