@@ -21,7 +21,8 @@ def exports(module: str, place: str) -> dict[str, tuple[str, str]]:
     another stub, or for the public names that a plain module assigns."""
     if not os.path.isdir(place):
         targets = [target for node in _statements(f"{place}.py") for target in getattr(node, "targets", ())]
-        return {target.id: (module, target.id) for target in targets if not target.id.startswith("_")}
+        names = [name.id for target in targets for name in getattr(target, "elts", [target])]
+        return {name: (module, name) for name in names if not name.startswith("_")}
     found: dict[str, tuple[str, str]] = {}
     for node in _statements(os.path.join(place, "__init__.pyi")):
         if isinstance(node, ast.ImportFrom) and node.level:

@@ -250,7 +250,7 @@ class Primitive(Statement):
 
 @dataclass(eq=False)
 class Copy(Primitive):
-    """Moves rows in order, each read before it is written. With `atomic` ("add", "max" or "min"), elements are
+    """Moves rows in order, each read before it is written. With `atomic` (one of `ATOMICS`), elements are
     combined with those in GM. This is the only primitive that reaches GM."""
 
     shape: Shape
@@ -308,6 +308,14 @@ def saturate(value: Expr) -> Scalar:
     return ops.select(value == value, ops.clamp(value, -largest, largest), 0)
 
 
+ATOMICS: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
+    "add": ops.add,
+    "max": ops.maximum,
+    "min": ops.minimum,
+    "saturating_add": lambda a, b: saturate(a + b),
+    "saturating_max": lambda a, b: saturate(ops.maximum(a, b)),
+    "saturating_min": lambda a, b: saturate(ops.minimum(a, b)),
+}
 REDUCTIONS = {
     "sum": Reduction(ops.add, lambda dtype: 0, True),
     "saturating_sum": Reduction(lambda a, b: saturate(a + b), lambda dtype: 0, True),

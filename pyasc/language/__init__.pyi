@@ -120,3 +120,5 @@ from .unsupported import (
     Where as Where,
 )
 from .vector import *
+from .scalars import (AlignUp as AlignUp, DivCeil as DivCeil, CeilAlign as CeilAlign, CeilDiv as CeilDiv, )
+from .constants import *

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
 from ..errors import CompileError, Frame
 from ..ir import ops
@@ -159,12 +160,45 @@ class Struct(Mutable):
     """A parameter struct: subclass it as a `dataclass(eq=False)`. Misspelt fields are refused."""
 
     by_value = True
+    _arrays: ClassVar[tuple[str, ...]] = ()  # the fields that are lists, so that their items can be assigned
 
     def __setattr__(self, name: str, value: Any) -> None:
         fields = getattr(self, "__dataclass_fields__", ())
         if name not in fields and not hasattr(type(self), name):
             raise CompileError(f"{type(self).__name__} has no field '{name}': its fields are {', '.join(fields)}")
+        if isinstance(value, tuple) and name in self._arrays:
+            value = list(value)
+            if builder := _current.get():
+                builder.created(value)
         super().__setattr__(name, value)
+
+
+def synonyms(**fields: str) -> Callable[[type[R]], type[R]]:
+    """Goes above `@dataclass`. Each keyword becomes another name of a field, as an attribute and as a keyword."""
+
+    def decorate(cls: Any) -> Any:
+        initialize = cls.__init__
+
+        @functools.wraps(initialize)
+        def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+            initialize(self, *args, **_renamed(kwargs, fields))
+
+        def synonym(field: str) -> property:
+            return property(lambda self: getattr(self, field), lambda self, value: setattr(self, field, value))
+
+        cls.__init__ = __init__
+        for name, field in fields.items():
+            setattr(cls, name, synonym(field))
+        return cls
+
+    return decorate
+
+
+def _renamed(kwargs: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    for name in kwargs:
+        if names.get(name) in kwargs:
+            raise CompileError(f"{name} and {names[name]} are the same argument: give one of them")
+    return {names.get(name, name): value for name, value in kwargs.items()}
 
 
 class _Unset:
@@ -198,14 +232,26 @@ class Register:
         self.set(getattr(Registers, self._name))
 
 
+_REPEATS = frozenset({"repeat", "repeat_time", "repeat_times"})
+
+
+@functools.cache
+def _repeat_names(function: Callable[..., Any]) -> dict[str, str]:
+    """Ascend C spells the repeat count in several ways. Each stands for the one that this function has."""
+    own = _REPEATS & inspect.signature(function).parameters.keys()
+    return {other: name for name in own for other in _REPEATS - own}
+
+
 def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Defines an instruction that runs on `pipe`. With the function's signature and docstring, `dtypes` documents it.
     Instructions that it calls become part of it."""
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
-        def issue(*args: P.args, **kwargs: P.kwargs) -> R:
+        def issue(*args: Any, **kwargs: Any) -> R:
             builder = current()
+            if kwargs and not _REPEATS.isdisjoint(kwargs):
+                kwargs = _renamed(kwargs, _repeat_names(function))
             if builder.site is not None:
                 return function(*args, **kwargs)
             builder.site = Site(builder.frames(), function.__name__, pipe)

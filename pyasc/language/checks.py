@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from ..errors import CompileError
 from ..ir import dtypes, ops
 from ..ir.dtypes import DType
 from ..ir.expr import Expr, NotConstant, Scalar
-from .builder import current, instruction_name, require
+from .builder import Struct, current, instruction_name, require
 
 T = TypeVar("T")
 E = TypeVar("E", bound=enum.Enum)
@@ -22,8 +22,22 @@ def describe(value: object) -> str:
     return repr(value) if value is None or isinstance(value, int | float | str | DType) else f"a {type(value).__name__}"
 
 
+def is_braces(value: object) -> TypeGuard[Sequence[Any]]:
+    """Whether this stands for a struct, as a braced list does in C++."""
+    return isinstance(value, tuple | list)
+
+
 def expect(value: object, kind: type[T], name: str) -> T:
+    """The value, or the struct whose leading fields it lists."""
     if not isinstance(value, kind):
+        if is_braces(value) and issubclass(kind, Struct):
+            fields = list(getattr(kind, "__dataclass_fields__", ()))
+            if len(value) <= len(fields):
+                return kind(*value)
+            raise CompileError(
+                f"{instruction_name()}: {name} has {len(value)} values, but a {kind.__name__} has {len(fields)} "
+                f"fields: {', '.join(fields)}"
+            )
         raise CompileError(f"{instruction_name()}: {name} must be a {kind.__name__}, not {describe(value)}")
     return value
 

@@ -54,6 +54,19 @@ def align_up(value: Scalar, alignment: Scalar) -> Scalar:
     return ceildiv(value, alignment) * alignment
 
 
+def AlignUp(a: Scalar, b: Scalar) -> Scalar:
+    """Ascend C's name for `align_up`."""
+    return align_up(a, b)
+
+
+def DivCeil(a: Scalar, b: Scalar) -> Scalar:
+    """Ascend C's name for `ceildiv`."""
+    return ceildiv(a, b)
+
+
+CeilAlign, CeilDiv = AlignUp, DivCeil
+
+
 class static_range:
     """A `range` of compile-time constants whose loop is unrolled, so that its index is a constant too."""
 

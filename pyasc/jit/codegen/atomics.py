@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from ...ir import ops
 from ...ir.memory import Access
+from ...ir.statements import ATOMICS
 from .. import locks
 from ..llvm.builder import I32, I64, VOID, Value
 from .context import Context
 from .cursors import Cursor
 from .loops import LaneLoop
 
-_COMBINE = {"add": ops.add, "max": ops.maximum, "min": ops.minimum}
 _SPINS = 1000  # then the holder has probably lost its CPU
 
 
@@ -33,7 +33,7 @@ def combine_row(
     fn, dtype = context.fn, dst.dtype
     fn.module.define(locks.SYMBOL, "external global i8")
     loop = LaneLoop(
-        context, [dst, src], [(dst, _COMBINE[op](ops.operand(0, dtype), ops.operand(1, dtype)))], max_unroll=4
+        context, [dst, src], [(dst, ATOMICS[op](ops.operand(0, dtype), ops.operand(1, dtype)))], max_unroll=4
     )
     done = fn.variable(0)
     with fn.loop() as (_, end), context.scope():

@@ -63,7 +63,7 @@ def _either_form(leading: Sequence[str], *options: str) -> Form:
     """For a name that is also a basic instruction, whose mask form has a `UnaryRepeatParams`."""
 
     def form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[str]:
-        if "repeat_params" in kwargs or any(isinstance(arg, UnaryRepeatParams) for arg in args):
+        if "repeat_params" in kwargs or any(isinstance(arg, UnaryRepeatParams | tuple | list) for arg in args):
             return *leading, "count", "repeat_times", "repeat_params", "is_set_mask"
         return with_temp(args, (*leading, "count", *options, TEMP, "is_reuse_source"), len(leading))
 

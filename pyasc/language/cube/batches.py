@@ -11,6 +11,7 @@ from ...ir.expr import Scalar, same
 from ...ir.statements import Copy
 from .. import checks
 from ..builder import emit, instruction, instruction_name, require
+from ..dialects import cpp_order
 from ..scalars import ceildiv, for_each
 from ..tensors import GlobalTensor, LocalTensor, Tensor
 from .accumulator import ADD, STORE
@@ -130,6 +131,7 @@ class Batches(Tiles):
         )
 
     @instruction("M", DTYPES[:-1])
+    @cpp_order(sync="en_partial_sum")
     def IterateNBatch(
         self,
         batch_loop: Scalar,

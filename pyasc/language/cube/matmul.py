@@ -10,6 +10,7 @@ from ...ir import ops
 from ...ir.expr import Scalar
 from .. import checks
 from ..builder import instruction
+from ..dialects import cpp_order
 from ..scalars import for_each
 from ..tensors import GlobalTensor, LocalTensor, Tensor
 from .accumulator import STORE
@@ -109,6 +110,7 @@ class Matmul(Batches):
         self.GetTensorC(c, en_sequential_write=True)
 
     @instruction("M", DTYPES)
+    @cpp_order(sync="en_sequential_write")
     def IterateAll(
         self,
         tensor: Tensor,

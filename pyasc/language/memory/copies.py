@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any
 
 from ...chip.table import BLOCK_BYTES
 from ...errors import CompileError
+from ...ir import ops
 from ...ir.expr import Scalar
 from ...ir.memory import Access
 from .. import checks
-from ..builder import Struct, current, instruction, instruction_name, require
+from ..builder import Struct, current, instruction, instruction_name, require, synonyms
 from .layouts import Nd2NzParams, Nz2NdParamsFull, copy_slices, nd_to_nz, nz_to_nd
 from .transfer import route, transfer
 
 MAX_BURSTS = 4095
 
 
+@synonyms(src_gap="src_stride", dst_gap="dst_stride")
 @dataclass(eq=False)
 class DataCopyParams(Struct):
     """`block_count` bursts of `block_len` 32-byte blocks. A stride is the gap between bursts, in blocks."""
@@ -57,6 +60,13 @@ class DataCopyEnhancedParams(Struct):
     is_relu: Scalar = False
     pad_mode: pad_t = pad_t.PAD_NONE
     pad_value: Scalar = 0
+    deq_tensor_addr: Scalar = 0
+
+
+def _braced(values: Sequence[Any]) -> Any:
+    """As in C++, the number of values says which struct they are."""
+    kinds = {len(fields(kind)): kind for kind in (Nd2NzParams, Nz2NdParamsFull)}
+    return checks.expect(values, kinds.get(len(values), DataCopyParams), "the third argument")
 
 
 @instruction("MTE2, MTE3 or V", dtypes="all")
@@ -79,6 +89,8 @@ def DataCopy(
     if len(forms) != 1:
         raise CompileError("DataCopy takes one of: a count, a parameter struct, or two lists of SliceInfo")
     extent, sides = forms[0], route(dst, src)
+    if checks.is_braces(extent) and any(map(ops.is_scalar, extent)):
+        extent = _braced(extent)
     if isinstance(extent, list | tuple):
         copy_slices(
             *sides,

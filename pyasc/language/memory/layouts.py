@@ -78,8 +78,9 @@ def _element_size(form: str, dst: Access, src: Access, routes: dict[str, Any], s
 _LOAD, _STORE = {"GM to UB": (GM, UB)}, {"UB to GM": (UB, GM)}
 
 
-def _fields(params: Any) -> list[Scalar]:
-    return [checks.field(getattr(params, field.name), field.name, 65535) for field in fields(params)]
+def _fields(params: Any, **limits: int) -> list[Scalar]:
+    names = [field.name for field in fields(params)]
+    return [checks.field(getattr(params, name), name, limits.get(name, 65535)) for name in names]
 
 
 def _walk(access: Access, nbytes: Scalar, *strides: Scalar) -> Access:
@@ -117,7 +118,9 @@ def nd_to_nz(dst: Access, src: Access, params: Nd2NzParams) -> None:
 
 def nz_to_nd(dst: Access, src: Access, params: Nz2NdParamsFull) -> None:
     size = _element_size("Nz2NdParamsFull", dst, src, _STORE, (2, 4))
-    matrices, rows, columns, src_matrix, src_strip, dst_row, dst_matrix = _fields(params)
+    matrices, rows, columns, src_matrix, src_strip, dst_row, dst_matrix = _fields(
+        params, nd_num=4095, n_value=8192, d_value=8192, src_nd_matrix_stride=512, src_n_stride=4096
+    )
     require(
         columns % FRACTAL == 0,
         "copy-truncated",
@@ -148,8 +151,8 @@ def _axes(name: str, slices: Any, rank: int, size: int, shape: ShapeInfo) -> tup
         raise CompileError(f"DataCopy: {name} must be a list of {rank} SliceInfo, innermost axis first")
     axes: list[_Axis] = []
     pitch, run = 1, 1
-    for axis, info in enumerate(slices[:rank]):
-        checks.expect(info, SliceInfo, f"{name}[{axis}]")
+    for axis, given in enumerate(slices[:rank]):
+        info = checks.expect(given, SliceInfo, f"{name}[{axis}]")
         start, end, gap, extent = (
             checks.field(getattr(info, field), field, _MAX_INDEX)
             for field in ("start_index", "end_index", "stride", "shape_value")

@@ -38,7 +38,7 @@ def Copy(
     """Copies the masked lanes of each repeat. In counter mode the mask is the number of elements in each repeat."""
     sides = {"dst": in_ub(dst, "dst"), "src": in_ub(src, "src")}
     dtype = checks.supported(checks.same_dtype(dst=dst, src=src), _DTYPES)
-    checks.expect(repeat_params, CopyRepeatParams, "repeat_params")
+    repeat_params = checks.expect(repeat_params, CopyRepeatParams, "repeat_params")
     repeats = checks.field(repeat_time, "repeat_time", forms.MAX_REPEATS)
     lanes = forms.masked(mask, repeats, forms.lanes_per_repeat(dtype), is_set_mask)
     rows = forms.Selection(

@@ -69,6 +69,11 @@ def DataCopyPad(
     dst, src = route(dst, src)
     if GM not in (dst.span.space, src.span.space):
         raise CompileError("DataCopyPad goes between GM and UB: within UB, use DataCopy or Copy")
+    if checks.is_braces(data_copy_params):  # as in C++, four values are the narrow struct
+        kind = DataCopyParams if len(data_copy_params) == 4 else DataCopyExtParams
+        data_copy_params = checks.expect(data_copy_params, kind, "data_copy_params")
+        if checks.is_braces(pad_params) and kind is DataCopyParams:
+            pad_params = checks.expect(pad_params, DataCopyPadParams, "pad_params")
     narrow = isinstance(data_copy_params, DataCopyParams)
     params = data_copy_params if narrow else checks.expect(data_copy_params, DataCopyExtParams, "data_copy_params")
     bursts = checks.field(params.block_count, "block_count", MAX_BURSTS)
@@ -109,6 +114,13 @@ def _load(dst: Access, src: Access, bursts: Scalar, count: Scalar, gap: Scalar, 
     left, right = (
         checks.field(getattr(padding, name), name, BLOCK_BYTES // size) for name in ("left_padding", "right_padding")
     )
+    if size == 8:
+        require(
+            ops.or_(left + right == 0, _pad_bits(padding, dst.dtype) == 0),
+            "field-overflow",
+            f"DataCopyPad can pad {dst.dtype} only with 0: write other values with SetValue afterwards",
+            device_goes_on=True,
+        )
     after = right + _filler(left + count + right, size)
     pad = ops.splat(_pad_bits(padding, dst.dtype), bits := integer(8 * size))
     dst = dst._replace(strides=(size * (left + count + after) + BLOCK_BYTES * gap,))

@@ -7,13 +7,14 @@ from typing import Any
 from ...chip.table import ROUTES
 from ...errors import CompileError
 from ...ir import ops
-from ...ir.dtypes import DType
+from ...ir.dtypes import DType, float16
 from ...ir.expr import same
 from ...ir.memory import GM, UB, Access
 from ...ir.statements import Copy, Shape
 from .. import checks, state
 from ..builder import current, emit, instruction_name, require, use_pipe
 from ..tensors import GlobalAddress, GlobalTensor, in_gm, in_ub
+from ..vector import saturation
 
 
 def route(dst: Any, src: Any) -> tuple[Access, Access]:
@@ -51,11 +52,8 @@ def _store(op: str, dtype: DType, shape: Shape, dst: Access, src: Access) -> Non
         f"atomic mode is on for {dtype}, but this copy's {{}} bytes are not whole elements of that type",
         nbytes,
     )
-    emit(
-        Copy(
-            (*shape[:-1], ops.exact_div(nbytes, dtype.itemsize)),
-            dst._replace(dtype=dtype),
-            src._replace(dtype=dtype),
-            op,
-        )
-    )
+    count, saturates = ops.exact_div(nbytes, dtype.itemsize), dtype is float16 and saturation.FLOAT.get()
+    for kind, applies in ((f"saturating_{op}", saturates), (op, ops.not_(saturates))):
+        if applies is not False:
+            sides = dst._replace(dtype=dtype), src._replace(dtype=dtype)
+            emit(Copy((*shape[:-1], ops.select(applies, count, 0)), *sides, kind))

@@ -14,7 +14,8 @@ from ...ir.memory import MAX_LANES, Access
 from ...ir.reordering import Compress
 from ...ir.statements import Map, Shape
 from .. import checks
-from ..builder import Register, Struct, emit, inline, instruction
+from ..builder import Mutable, Register, Struct, emit, inline, instruction, synonyms
+from ..dialects import differs
 from ..tensors import LocalTensor, in_ub
 from .elementwise import operands
 from .enums import GatherMaskMode
@@ -23,17 +24,30 @@ from .forms import block_pitch, lanes_per_repeat, leave_raw_mask, strided
 from .reducing import reduce
 from .scratch import shifted
 
+
+class _Default(int):
+    """A value that the caller did not give."""
+
+
+_LEFT_OUT = _Default(0)
 _KEPT = Register("gather_mask_kept", 0)
 
 
+@synonyms(repeat_time="repeat_times")
 @dataclass(eq=False)
 class GatherMaskParams(Struct):
-    """The repeats, and the strides of the data and of the flags, in 32-byte blocks."""
+    """The repeats, and the strides of the data and of the flags, in 32-byte blocks. In C++ both repeat strides
+    start at 8."""
 
     src0_block_stride: Scalar = 1
     repeat_times: Scalar = 1
-    src0_repeat_stride: Scalar = 0
-    src1_repeat_stride: Scalar = 0
+    src0_repeat_stride: Scalar = _LEFT_OUT
+    src1_repeat_stride: Scalar = _LEFT_OUT
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.endswith("repeat_stride"):
+            Mutable.__setattr__(self, f"_has_{name}", value is not _LEFT_OUT)
+        super().__setattr__(name, 0 if value is _LEFT_OUT else value)
 
 
 def _by_pattern(dst: Access, src: Access, pattern: Scalar, repeats: Scalar, lanes: Scalar) -> Scalar:
@@ -87,13 +101,18 @@ def GatherMask(
     A repeat is 256 bytes, or with `reduce_mode` it is `mask` elements."""
     target, source = operands(MOVABLE, dst=dst, src0=src0)
     checks.member(gather_mask_mode, GatherMaskMode, "gather_mask_mode")
-    checks.expect(params, GatherMaskParams, "params")
+    params = checks.expect(params, GatherMaskParams, "params")
     block_stride, flag_stride = (
         checks.field(getattr(params, name), name, 255) for name in ("src0_block_stride", "src1_repeat_stride")
     )
     repeats, repeat_stride = (
         checks.field(getattr(params, name), name, 65535) for name in ("repeat_times", "src0_repeat_stride")
     )
+    strides = ("src0_repeat_stride", "src1_repeat_stride")[: 1 + isinstance(src1_pattern, LocalTensor)]
+    given = {name: getattr(params, f"_has_{name}", True) for name in strides}
+    left_out = [name for name in strides if given[name] is not True]
+    matters = ops.and_(repeats > 1, ops.not_(ops.all_of(*given.values())))
+    differs(matters, f"{' and '.join(left_out)} would be 0", "8", *left_out)
     source, mask = strided(source, block_stride, repeat_stride), checks.integer(mask, "mask")
     lanes = ops.select(checks.scalar(reduce_mode, "reduce_mode"), mask, lanes_per_repeat(dst.dtype))
     lanes = ops.clamp(checks.field(lanes, "mask", 2**32 - 1), 0, MAX_LANES)

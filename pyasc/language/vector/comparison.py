@@ -36,6 +36,10 @@ _RELATIONS: dict[CMPMODE, Callable[[Expr, Expr], Scalar]] = {
 }
 
 
+def _is_params(value: object) -> bool:
+    return isinstance(value, BinaryRepeatParams) or checks.is_braces(value)
+
+
 def _relation(cmp_mode: Any, source: Access) -> Callable[[Expr, Expr], Scalar]:
     mode = checks.member(cmp_mode, CMPMODE, "cmp_mode")
     if source.dtype is int32 and mode is not CMPMODE.EQ:
@@ -116,7 +120,7 @@ def Compare(
     """Sets bit i of dst (uint8 or int8) to whether `src0[i] cmp_mode src1[i]`; int32 has only EQ. It works on whole
     256-byte repeats and ignores the mask. Without dst, `Compare(src0, src1, cmp_mode, mask, repeat_params)` compares
     the masked lanes of one repeat into the compare register."""
-    if dst is None or not isinstance(src1, LocalTensor) and (count is None or isinstance(count, BinaryRepeatParams)):
+    if dst is None or not isinstance(src1, LocalTensor) and (count is None or _is_params(count)):
         given: tuple[Any, ...] = (dst, src0, src1, cmp_mode, mask, count, repeat_params, repeat_times, is_set_mask)
         _compare_to_register(*[argument for argument in given if argument is not None])
         return
@@ -214,7 +218,7 @@ def Select(
     VSEL_CMPMASK_SPR the first repeat's bits serve every repeat. Two forms use the current mask and the compare
     register: `Select(dst, src0, src1, repeat_times, repeat_params, sel_mode)`, where the register holds the bits or
     their address, and `Select(dst, sel_mask, src0, repeat_times, repeat_params)`, where it holds the scalar."""
-    if isinstance(sel_mode, BinaryRepeatParams):
+    if _is_params(sel_mode):
         repeat_params, sel_mode, count = sel_mode, count, None
     if count is not None or mask is not None or repeat_params is None:
         flags = _flags(sel_mask, "sel_mask", uint8, uint16, uint32, uint64)

@@ -12,7 +12,8 @@ from ...ir import ops
 from ...ir.dtypes import DType, float16, float32, float64, int8, int16, int32, int64, uint8, uint32, uint64
 from ...ir.expr import Expr, Scalar, same
 from .. import checks
-from ..builder import Register, Struct, instruction, instruction_name, require
+from ..builder import Register, Struct, instruction, instruction_name, require, synonyms
+from ..dialects import differs
 from ..tensors import LocalTensor, in_ub
 from . import saturation
 from .elementwise import describe_pairs, pair_of, renamed
@@ -29,13 +30,15 @@ _SCALE, _OFFSET = Register("deq_scale", 1.0), Register("deq_offset", 0)
 _SIGN_MODE, _TABLE = Register("deq_sign_mode", _NOT_GIVEN), Register("deq_table", _NOT_GIVEN)
 
 
+@synonyms(vdeq_scale="scale", vdeq_offset="offset", vdeq_sign_mode="sign_mode")
 @dataclass(eq=False)
 class VdeqInfo(Struct):
     """Sixteen parameter sets for `SetDeqScale`, one for each lane of a block."""
 
-    scale: Sequence[Scalar]
-    offset: Sequence[Scalar]
-    sign_mode: Sequence[Scalar]
+    _arrays = ("scale", "offset", "sign_mode")
+    scale: Sequence[Scalar] = (0.0,) * _SETS
+    offset: Sequence[Scalar] = (0,) * _SETS
+    sign_mode: Sequence[Scalar] = (False,) * _SETS
 
 
 def _parameter_set(scale: Any, offset: Any, sign_mode: Any) -> tuple[Scalar, Scalar, Scalar]:
@@ -48,7 +51,8 @@ def _parameter_set(scale: Any, offset: Any, sign_mode: Any) -> tuple[Scalar, Sca
 
 def _write_table(vdeq: LocalTensor, info: VdeqInfo) -> None:
     checks.supported(in_ub(vdeq, "vdeq").dtype, (uint64,))
-    columns = checks.expect(info, VdeqInfo, "vdeq_info").scale, info.offset, info.sign_mode
+    info = checks.expect(info, VdeqInfo, "vdeq_info")
+    columns = info.scale, info.offset, info.sign_mode
     if any(not hasattr(column, "__len__") or len(column) != _SETS for column in columns):
         raise CompileError(f"SetDeqScale: each field of a VdeqInfo must be a list of {_SETS} numbers")
     for lane, given in enumerate(zip(*columns, strict=True)):
@@ -120,14 +124,14 @@ def CastDeq(
     repeat_times: Scalar = None,
     repeat_params: UnaryRepeatParams | None = None,
     is_set_mask: bool = True,
-    is_vec_deq: bool = False,
-    half_block: bool = False,
+    is_vec_deq: bool | None = None,
+    half_block: bool | None = None,
     *,
     mask: Any = None,
 ) -> None:
     """Converts with the parameters of `SetDeqScale`: int32 gives `src * scale`, and int16 `src * scale + offset`,
     rounded and clamped. Each int16 block fills only the low half of a block of dst, or with `half_block` the high
-    half. With `is_vec_deq`, lane j uses set j % 16."""
+    half. With `is_vec_deq`, lane j uses set j % 16. Both flags are off unless given, but on in C++."""
     if isinstance(repeat_times, bool) and not isinstance(repeat_params, UnaryRepeatParams):  # flags after a count
         is_vec_deq, half_block = repeat_times, half_block if repeat_params is None else repeat_params
         repeat_times = repeat_params = None
@@ -136,6 +140,9 @@ def CastDeq(
     if source.dtype is int32:
         map_lanes(selection, scaled_to_half, target, source)
         return
+    left_out = [name for name, flag in (("is_vec_deq", is_vec_deq), ("half_block", half_block)) if flag is None]
+    differs(bool(left_out), f"{' and '.join(left_out)} would be False", "true", *left_out)
+    half_block = False if half_block is None else half_block
     block_stride, repeat_stride = (1, 8) if tail.is_counted else strides_of(repeat_params, 1)[0]
     target = shifted(target, ops.select(checks.scalar(half_block, "half_block"), _SETS, 0))._replace(
         strides=(BLOCK_BYTES * repeat_stride,), group=_SETS, group_stride=BLOCK_BYTES * block_stride

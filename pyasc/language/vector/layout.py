@@ -13,7 +13,7 @@ from ...ir.expr import Scalar
 from ...ir.memory import Access
 from ...ir.reordering import TILE, tile_columns
 from .. import checks
-from ..builder import UNSET, Struct, current, emit, instruction, require
+from ..builder import UNSET, Struct, current, emit, instruction, require, synonyms
 from ..tensors import ADDRESSED_DTYPE, LocalTensor, in_ub
 from .elementwise import operands
 from .enums import TransposeType
@@ -35,6 +35,7 @@ class TransposeParamsExt(Struct):
     transpose_type: TransposeType = TransposeType.TRANSPOSE_ND2ND_B16
 
 
+@synonyms(repeat_time="repeat_times")
 @dataclass(eq=False)
 class TransDataTo5HDParams(Struct):
     """Which half of each block 8-bit data uses, and the strides between repeats, in 32-byte blocks."""

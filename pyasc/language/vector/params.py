@@ -25,6 +25,7 @@ class UnaryRepeatParams(Struct):
     src_blk_stride: Scalar = 1
     dst_rep_stride: Scalar = 8
     src_rep_stride: Scalar = 8
+    half_block: Scalar = False  # as on the device, no instruction reads it
 
 
 @dataclass(eq=False)
@@ -46,7 +47,7 @@ def strides_of(params: Any, sources: int) -> Strides:
         if sources == 1
         else (BinaryRepeatParams, ("dst", "src0", "src1"), 255)
     )
-    checks.expect(params, kind, "repeat_params")
+    params = checks.expect(params, kind, "repeat_params")
     return [
         (
             checks.field(getattr(params, f"{name}_blk_stride"), f"{name}_blk_stride", limit),

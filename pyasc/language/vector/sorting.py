@@ -13,7 +13,7 @@ from ...ir.expr import Expr, Scalar
 from ...ir.memory import Access
 from ...ir.statements import Copy, Map
 from .. import checks
-from ..builder import Register, Struct, emit, inline, instruction, require
+from ..builder import Register, Struct, emit, inline, instruction, require, synonyms
 from ..scalars import array
 from ..tensors import LocalTensor, in_ub
 from .arithmetic import FLOATS
@@ -27,10 +27,12 @@ _GROUP, _LISTS, _MAX_LENGTH = 32, 4, 4095
 _TAKEN = Register("merged_counts", (0,) * _LISTS)
 
 
+@synonyms(repeat_time="repeat_times")
 @dataclass(eq=False)
 class MrgSort4Info(Struct):
     """The records in each of four lists, whether to stop when one runs out, and which are merged: 3, 7 or 15."""
 
+    _arrays = ("element_lengths",)
     element_lengths: Sequence[Scalar] = (0,) * _LISTS
     if_exhausted_suspension: Scalar = False
     valid_bit: Scalar = 15
@@ -180,7 +182,7 @@ def _merge_once(dst: Access, lists: Sequence[Access], counts: Sequence[Scalar], 
 
 def _lists(dst: Any, sort_list: Any, valid_bit: Scalar) -> tuple[list[Access], list[Scalar]]:
     """The lists that may take part, and whether each does."""
-    checks.expect(sort_list, MrgSortSrcList, "sort_list")
+    sort_list = checks.expect(sort_list, MrgSortSrcList, "sort_list")
     require(
         ops.any_of(*[valid_bit == bits for bits in (3, 7, 15)]),
         "field-overflow",
@@ -231,7 +233,9 @@ def MrgSort(
     `element_count_list, sorted_num, valid_bit, repeat_time`; a list or array `sorted_num` gets the records taken from
     each run. With suspension it stops when one run is used up. Several repeats need four equal runs, back to back."""
     target, info = operands(FLOATS, dst=dst)[0], params
-    if not isinstance(params, MrgSort4Info):
+    if checks.is_braces(params) and valid_bit is None:
+        info = checks.expect(params, MrgSort4Info, "params")
+    elif not isinstance(params, MrgSort4Info):
         info = MrgSort4Info(
             element_count_list if params is None else params, is_exhausted_suspension, valid_bit, repeat_time
         )

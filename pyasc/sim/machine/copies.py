@@ -7,13 +7,11 @@ import numpy as np
 from ...ir import ops
 from ...ir.evaluate import evaluate
 from ...ir.memory import GM
-from ...ir.statements import Copy
+from ...ir.statements import ATOMICS, Copy
 from .core import Core, execute
 from .lanes import disturbs, in_order
 from .region import Region, spread, unsigned
 from .unwritten import blame, tracks_unwritten
-
-_ATOMICS = {"add": ops.add, "max": ops.maximum, "min": ops.minimum}
 
 
 @execute.register
@@ -26,7 +24,7 @@ def _copy(statement: Copy, core: Core, src: Region, dst: Region) -> None:
         values, mask = src.read(key), src.unwritten(key) if culprit else None
         if statement.atomic:
             old, new = ops.operand(0, dst.dtype), ops.operand(1, dst.dtype)
-            values = evaluate(_ATOMICS[statement.atomic](old, new), {old: dst.read(key), new: values})
+            values = evaluate(ATOMICS[statement.atomic](old, new), {old: dst.read(key), new: values})
             mask = spread((mask | dst.unwritten(key)) != 0, dst.dtype.itemsize) if culprit else None
         if core.scalar_blame:
             mask = spread(True, dst.dtype.itemsize)
