@@ -14,7 +14,7 @@ from ..operators.specs import TensorSpec
 from ..runtime import precompile
 from ..runtime.shipped import ShippedCode
 from . import model_file
-from .definition import Apply, Const, GraphDefinition
+from .definition import GraphDefinition
 from .program import GraphProgram
 
 
@@ -40,7 +40,7 @@ class Graph(GraphDefinition):
         with self._refusing():
             given = [arrays.adopt(value, name) for name, value in self._bind(args, kwargs)]
             program = self._program(tuple(map(arrays.spec_of, given, self._inputs)))
-            results, outputs = program.checked_outputs(out, as_torch=bool(given) and arrays.is_tensor(given[0]))
+            results, outputs = program.checked_outputs(given, out)
         if self._shipped:
             self._shipped.run(program.run, given, outputs, stream)
         else:
@@ -123,11 +123,7 @@ class Graph(GraphDefinition):
             for node, spec in zip(self._inputs.values(), specs):
                 if spec not in node.accepts:
                     raise self._error(f"input {node.name} must be {node.accepts}, not {spec}")
-            program = GraphProgram(
-                {node.value: spec for node, spec in zip(self._inputs.values(), specs)},
-                {node.value: node.array for node in self._nodes if isinstance(node, Const)},
-                [node for node in self._nodes if isinstance(node, Apply)],
-                list(self._outputs),
-            )
+            with self._refusing():
+                program = GraphProgram(self, specs)
             calls.remember(self._programs, key, program, limit=16)  # each keeps its memory
         return program

@@ -22,9 +22,9 @@ from ..operators.fields import Field
 from ..operators.operator import Operator, is_built_in
 from ..operators.specs import TensorSpec, flatten
 from ..operators.status import FileFormatError
-from .definition import Apply, Const, Data, GraphDefinition, GraphValue
+from .definition import Apply, Const, Data, GraphDefinition, GraphValue, View
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"\x89PYASC\r\n"
 _PREFIX = struct.Struct("<8sQQQ32s")  # magic, version, the sizes of the header and of the data, and their SHA-256
 _ALIGNMENT = 64
@@ -59,7 +59,7 @@ class _Writer:
             return {"float": repr(term)}
         return [self.term(item) for item in term] if isinstance(term, (tuple, list)) else term
 
-    def node(self, node: Data | Const | Apply) -> dict[str, Any]:
+    def node(self, node: Data | Const | View | Apply) -> dict[str, Any]:
         if isinstance(node, Data):
             return {
                 "kind": "input",
@@ -67,7 +67,10 @@ class _Writer:
                 "dtype": node.accepts.dtype.name,
                 "shape": node.accepts.shape,
                 "ranges": node.accepts.ranges,
+                **({"mutable": True} if node.mutable else {}),
             }
+        if isinstance(node, View):
+            return {"kind": "reshape", "source": self.term(node.source), "shape": node.shape}
         if isinstance(node, Const):
             return {
                 "kind": "constant",
@@ -114,7 +117,8 @@ def save(graph: GraphDefinition, path: str | os.PathLike[str], native_code: Call
     digest = hashlib.sha256(header)
     for chunk in writer.chunks:
         digest.update(chunk)
-    prefix = _PREFIX.pack(_MAGIC, VERSION, len(header), writer.size, digest.digest())
+    version = 2 if graph._bases or graph._latest else 1  # the oldest that can hold it
+    prefix = _PREFIX.pack(_MAGIC, version, len(header), writer.size, digest.digest())
     _replace(os.path.realpath(path), [prefix, header, *writer.chunks])
 
 
@@ -186,8 +190,8 @@ class _Reader:
 
     def node(self, field: Field) -> None:
         kind = field.get("kind").expect(str)
-        if kind not in ("input", "constant", "operator"):
-            raise field.get("kind").mismatch("input, constant or operator")
+        if kind not in ("input", "constant", "reshape", "operator"):
+            raise field.get("kind").mismatch("input, constant, reshape or operator")
         with field.blamed():
             self._values += getattr(self, f"_{kind}")(field)
 
@@ -198,8 +202,12 @@ class _Reader:
                 field.get("shape").expect(list),
                 field.get("dtype").expect(str),
                 field.get("ranges").expect(list),
+                mutable=field.get("mutable", False).expect(bool),
             )
         ]
+
+    def _reshape(self, field: Field) -> list[GraphValue]:
+        return [self._graph.reshape(self.term(field.get("source")), field.get("shape").expect(list))]
 
     def _constant(self, field: Field) -> list[GraphValue]:
         spec, blob = TensorSpec(field.get("shape").expect(list), field.get("dtype").expect(str)), self.blob(field)

@@ -17,6 +17,8 @@ from ..runtime.streams import Stream
 from .specs import TensorSpec
 from .status import OperatorError
 
+_CACHE_LINE = 64
+
 
 def adopt(value: Any, name: str) -> Any:
     """`value` as a NumPy array or a torch CPU tensor that shares its memory. Raises `ValueError`."""
@@ -165,6 +167,12 @@ def allocator(spec: TensorSpec, torch_tensor: bool = False) -> Callable[[], Any]
     # `empty_like` has the least to parse, and its model needs no memory: a broadcast one gives a contiguous result.
     model = torch.empty((), dtype=dtype, device="cpu").expand(spec.shape)
     return functools.partial(torch.empty_like, model)
+
+
+def aligned_bytes(count: int) -> np.ndarray[Any, Any]:
+    """Uninitialised memory that starts on a cache line, so that vector loads do not straddle two."""
+    memory = np.empty(count + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:count]
 
 
 def carve(memory: np.ndarray[Any, Any], offset: int, spec: TensorSpec) -> np.ndarray[Any, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,7 +15,7 @@ from ..language.memory.lists import TensorList
 from ..runtime.binding.arrays import announce_write
 from . import arrays
 from .origins import Origins
-from .specs import TensorSpec, each, flatten
+from .specs import TensorSpec, each, flatten, reshaped
 
 ALIGNMENT = 512  # of each tensor within a workspace, as the device's allocator gives
 Step = Callable[[tuple[Any, ...], Any], object]  # takes a call's tensors and its stream
@@ -38,11 +37,7 @@ class Slot(TensorSpec):
     def reshape(self, *shape: Any) -> Slot:
         """The same tensor with another shape, in which one extent may be -1."""
         extents = tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], Iterable) else shape
-        rest = self.size // (-math.prod(extents) or 1)
-        spec = TensorSpec([rest if extent == -1 else extent for extent in extents], self.dtype)
-        if spec.size != self.size:
-            raise ValueError(f"cannot reshape {self} to {extents}")
-        return Slot(spec, self._index)
+        return Slot(reshaped(self, extents), self._index)
 
 
 class _Listed(tuple[Slot, ...]):

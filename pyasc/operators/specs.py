@@ -62,6 +62,15 @@ class TensorSpec:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
 
 
+def reshaped(spec: TensorSpec, extents: tuple[int, ...]) -> TensorSpec:
+    """The same elements in another shape, in which one extent may be -1. Raises `ValueError`."""
+    rest = spec.size // (-math.prod(extents) or 1)
+    shape = [rest if extent == -1 else extent for extent in extents]
+    if extents.count(-1) > 1 or math.prod(shape) != spec.size:
+        raise ValueError(f"cannot reshape {spec} to {extents}")
+    return TensorSpec(shape, spec.dtype)
+
+
 class ShapeRange:
     """The specs that an input accepts. Each extent of -1 has a (least, most) in `ranges`; a most of -1 is no limit."""
 

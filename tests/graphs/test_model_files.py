@@ -64,6 +64,24 @@ def test_the_first_format_version_still_opens():
     assert_array_equal(sevens, np.full((3, 8), 7, np.float16), strict=True)
 
 
+def test_the_second_format_version_still_opens():
+    cache = np.zeros((3, 8), np.float32)
+    doubled = pyasc.Graph.load(HERE / "version2.pyasc")(cache, X[0], np.array([1]))
+    assert_array_equal(cache, [0 * X[0], X[0], 0 * X[0]])
+    assert_array_equal(doubled, 2 * cache.reshape(-1))
+
+
+@pytest.mark.parametrize("mutable, view, version", [(False, False, 1), (True, False, 2), (False, True, 2)])
+def test_a_file_has_the_oldest_version_that_can_hold_it(tmp_path, mutable, view, version):
+    graph = pyasc.Graph()
+    x = graph.input("x", (-1, 8), X.dtype, mutable=mutable)
+    graph.output(graph.node(pyasc.ops.softmax, graph.reshape(x, (2, -1)) if view else x))
+    graph.save(tmp_path / "model.pyasc", native_code=False)
+    data = (tmp_path / "model.pyasc").read_bytes()
+    assert data[8] == version and list(split(data)[0]["nodes"][-1]["arguments"]) == ["x"]
+    assert str(pyasc.Graph.load(tmp_path / "model.pyasc")) == str(graph)
+
+
 RUN = """
 import sys, numpy as np, pyasc, sample_operators as samples
 graph = pyasc.Graph.load(sys.argv[1], **({"native_code": True} if sys.argv[2] == "trusted" else {}))
@@ -191,7 +209,7 @@ def test_a_failed_save_keeps_the_old_file(path):
         (lambda data: data[:-1], "truncated"),
         (lambda data: data + b"!", "damaged"),
         (lambda data: data[:-1] + b"!", "damaged"),
-        (lambda data: join(*split(data), version=2), "version 2.*upgrade"),
+        (lambda data: join(*split(data), version=3), "version 3.*upgrade"),
     ],
 )
 def test_bad_files(path, change, message):
