@@ -6,7 +6,9 @@ import pytest
 
 from support import ROOT, run_python
 
-each_example = pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+# llama.py needs a model, which tests/graphs/test_llama.py makes.
+EXAMPLES = sorted(path for path in ROOT.glob("examples/*.py") if path.stem != "llama")
+each_example = pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 # These would take the simulator too long, so it gets the same kernels with less work.
 SHORTER = {"swiglu_operator": "train(torch.ops.example.swiglu, steps=1)", "templates": "main(image_shape=(37, 43))"}
 
