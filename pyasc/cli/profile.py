@@ -1,7 +1,7 @@
 """Estimate a program's time on the device, per core and pipe.
 
 It runs the program under the simulator, prints a summary and writes into DIR:
-  summary.txt   the bounding pipe, load balance, hottest lines and UB map of each kernel
+  summary.txt   the bounding pipe, load balance, hottest lines and UB map of each kernel, and advice
   trace.json    every operation, for https://ui.perfetto.dev
   timeline.png  a picture of the pipes (needs matplotlib)
 

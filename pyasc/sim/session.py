@@ -130,12 +130,19 @@ class Simulation:
                         raise difference.error from difference.__cause__
                 launch.journal.undo()
             if self._keeps_timeline:
-                self._recordings.append(launch.checks.recording)
+                self._recordings.append(_recording(launch))
         finally:
             with self._lock:
                 self.launches, self._timeline = self.launches + 1, None
                 self._found.merge(launch.checks.found)
             launch.show()
+
+
+def _recording(launch: Launch) -> Recording:
+    recording, per_block = launch.checks.recording, launch.instances // launch.blocks
+    recording.teams = [tuple(range(first, first + per_block)) for first in range(0, launch.instances, per_block)]
+    recording.array_bytes = {word: argument.data.size for word, argument in launch.arguments.items()}
+    return recording
 
 
 def _run_blocks(

@@ -10,12 +10,27 @@ from pieces import N, buffers, ramp
 from ub_kernels import load
 
 import pyasc
-from benchmarks.simulator import CASES, estimate, tiled_add
+from benchmarks.timeline import CASES, read_tiles, tiled_add
+
+QUICK = [case for case in CASES if not any(word in case.name for word in ("4 times", "256 x 64", "24 cores"))]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_the_published_add_times(case):
-    assert estimate(case, tiles=2) == pytest.approx(case.microseconds, rel=0.25)
+@pytest.mark.parametrize("case", QUICK, ids=lambda case: case.name)
+def test_the_published_times(case):
+    assert case.estimate() == pytest.approx(case.published, rel=0.1)
+
+
+@pytest.mark.parametrize("blocks", [None, [0, -1]])
+def test_l2_serves_what_was_read_lately(monkeypatch, blocks):
+    """The published case of a matrix that is read four times, with the matrix and L2 a hundredth of their sizes."""
+    monkeypatch.setattr("pyasc.sim.timeline.costs.L2_BYTES", 2 << 20)
+    x, times = np.zeros(48 * 4 * 8192, np.float16), []
+    for parts in 1, 4:
+        starts = np.tile(np.arange(0, x.size, 8192).reshape(48, parts, -1), 4)
+        with pyasc.simulate(blocks=blocks) as sim:
+            read_tiles[48](x, starts, 16, 1024, 8, 1024)
+        times.append(sim.timeline.microseconds - 2.5)
+    assert times[0] / times[1] == pytest.approx(828.1 / 365.7, rel=0.1)
 
 
 def timeline(blocks=1, tiles=8, tile=4096, depth=1, interpret=False):
@@ -85,6 +100,21 @@ def test_pictures(tmp_path):
     estimated.save(tmp_path / "t.svg")
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
     assert ElementTree.parse(tmp_path / "t.svg").getroot().tag.endswith("svg")
+
+
+def test_the_picture_names_each_kernel(tmp_path):
+    pytest.importorskip("matplotlib")
+    names = "first", "_second", "third", "cost_in_$_and_$", "fifth"
+    with pyasc.simulate() as sim:
+        for name in names:
+
+            def idle():
+                pass
+
+            idle.__name__ = name
+            pyasc.kernel(idle)[1]()
+    sim.timeline.save(tmp_path / "t.svg")
+    assert all(f"<!-- {name} -->" in (tmp_path / "t.svg").read_text() for name in names)
 
 
 def test_nothing_launched_and_nothing_done(tmp_path):

@@ -1,29 +1,40 @@
-"""What each block asked of its pipes, and what each request had to wait for."""
+"""What each block asked of its pipes, and what each request had to wait for. Nothing is priced yet."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from ...chip import platforms
-from ...ir.statements import Site, Statement
+from ...ir.hints import CubeSteps, L2Use
+from ...ir.memory import Access
+from ...ir.statements import Map, Primitive, Site, Statement
 from ..checks.buffers import BufferMap
-from ..checks.clocks import MTE2, MTE3, PIPES, Clock, Clocks, M, S, V
+from ..checks.clocks import PIPES, Clock, Clocks, S, V
 from ..machine.region import Region
-from . import costs
 
-_START = {V: costs.VECTOR_START, MTE2: costs.COPY_START, MTE3: costs.COPY_START, M: costs.VECTOR_START}
+Place = tuple[Access, tuple[int, ...], bool]  # an operand, its shape, and whether it is written
+Work = tuple[type[Statement], tuple[int, ...], Any, tuple[Place, ...]]  # a primitive's class, shape, detail and places
+
+
+class Hints(NamedTuple):
+    bypassing: frozenset[tuple[Any, bool]] = frozenset()  # each an argument's word, and whether for its writes
+    steps: CubeSteps = CubeSteps()
 
 
 @dataclass(slots=True)
 class Operation:
     """It starts once each pipe of its block has finished as many operations as `after` says, and other blocks have
-    come as far as `others` says. It takes `time`, and then moves `nbytes` of GM."""
+    come as far as `others` says. That of the scalar unit has `calls` and `accesses` in place of `work`."""
 
     site: Site
     after: Clock
-    time: float = 0.0
-    nbytes: int = 0
+    hints: Hints
+    work: tuple[Work, ...] = ()
+    calls: int = 0
+    accesses: int = 0
     others: dict[int, Clock] | None = None
 
 
@@ -33,50 +44,75 @@ class BlockRecording:
     def __init__(self, clocks: Clocks, buffers: BufferMap) -> None:
         self.buffers = buffers
         self.pipes: list[list[Operation]] = [[] for _ in PIPES]
-        self.scalar_time: dict[Site, float] = {}
+        self.calls: defaultdict[Site, int] = defaultdict(int)
+        self.accesses: defaultdict[Site, int] = defaultdict(int)
         self.signals: dict[int, int] = {}  # by a signal's scalar clock, how many stretches come before it
-        self._clocks = clocks
+        self._clocks, self._hints = clocks, Hints()
         self._stretch: Operation | None = None
+        self._seen: dict[Work, Work] = {}  # a loop repeats its vector work, which is kept once
 
-    def _scalar(self, site: Site, time: float) -> Operation:
+    def _scalar(self, site: Site) -> Operation:
         after = (0, *self._clocks.done[S][1:])
         if self._stretch is None or self._stretch.after != after:
-            self._stretch = Operation(site, after)
+            self._stretch = Operation(site, after, self._hints)
             self.pipes[S].append(self._stretch)
-        self._stretch.time += time
-        self.scalar_time[site] = self.scalar_time.get(site, 0.0) + time
         return self._stretch
 
     def issue(self, site: Site) -> None:
         if site.instruction:
-            self._scalar(site, costs.ISSUE)
+            self._scalar(site).calls += 1
+            self.calls[site] += 1
 
     def scalar_access(self, site: Site) -> None:
-        self._scalar(site, costs.SCALAR_ACCESS)
+        self._scalar(site).accesses += 1
+        self.accesses[site] += 1
 
     def work(self, pipe: int, is_new: bool, site: Site, statement: Statement, regions: Sequence[Region]) -> None:
         if pipe == S:
             self.scalar_access(site)
             return
         if is_new:
-            self._scalar(site, 0.0)
+            self._scalar(site)
             self._stretch = None
-            self.pipes[pipe].append(Operation(site, (len(self.pipes[S]), *self._clocks.done[pipe][1:]), _START[pipe]))
-        operation = self.pipes[pipe][-1]
-        operation.nbytes += 0 if pipe == M else costs.gm_bytes(regions)
-        if pipe in (V, M):
-            operation.time += (costs.vector_time if pipe == V else costs.cube_time)(statement, regions)
+            self.pipes[pipe].append(Operation(site, (len(self.pipes[S]), *self._clocks.done[pipe][1:]), self._hints))
+        if isinstance(statement, Primitive):
+            places = tuple([(region.access, region.shape, region.written) for region in regions])
+            detail = statement.value if isinstance(statement, Map) else _transposed(statement)
+            work: Any = type(statement), statement.shape, detail, places
+            operation = self.pipes[pipe][-1]
+            operation.work += (self._seen.setdefault(work, work) if pipe == V else work,)
+            operation.hints = self._hints
+
+    def hint(self, hint: L2Use | CubeSteps) -> None:
+        if isinstance(hint, CubeSteps):
+            self._hints = self._hints._replace(steps=hint)
+        else:
+            change = frozenset.union if hint.bypasses else frozenset.difference
+            self._hints = self._hints._replace(bypassing=change(self._hints.bypassing, [hint[:2]]))
 
     def signalled(self, number: int) -> None:
         self.signals[number], self._stretch = len(self.pipes[S]), None
 
     def waited(self, granted: dict[int, Clock], site: Site) -> None:
         self._stretch = None
-        self._scalar(site, 0.0).others = dict(granted)
+        self._scalar(site).others = dict(granted)
+
+
+def _transposed(statement: Statement) -> tuple[bool, bool]:
+    return getattr(statement, "a_transposed", False), getattr(statement, "b_transposed", False)
 
 
 class Recording:
+    """`blocks` has an entry for each instance of the kernel. One that was not simulated shares another's."""
+
     def __init__(self, kernel: str, cores_per_cube: int) -> None:
-        self.kernel, self.cores_per_cube = kernel, cores_per_cube
+        self.kernel = kernel
         self.cores = platforms.get_platform().aic_cores * cores_per_cube
         self.blocks: dict[int, BlockRecording] = {}
+        self.teams: list[tuple[int, ...]] = []  # the instances of each block of the launch
+        self.array_bytes: dict[int, int] = {}  # by an argument's word
+
+    @property
+    def slots(self) -> int:
+        """How many blocks of the launch run at a time."""
+        return self.cores // len(self.teams[0])
