@@ -24,7 +24,7 @@ from .casting import cast
 from .tiles import FLOATS
 
 _LARGEST_PART, _SMALLEST_PART = 256, 32  # rows or columns of C that a core takes at a time
-_FEW_ROWS, _WIDEST_PART = 8, 1024  # so few rows take as long as reading B does, which is quicker in long runs
+_FEW_ROWS, _WIDEST_PART = 8, 4096  # so few rows take as long as reading B does, which is quicker in long runs
 _ENOUGH_PARTS, _WORTH_SHARING = 8, 2**20  # the latter in multiply-adds
 
 
@@ -106,7 +106,8 @@ def _infer(
 
 def _split(matrices: int, m: int, n: int, k: int) -> tuple[int, int, int]:
     """The height and width of the parts of C, and their number. They are nearly equal."""
-    down, across = pyasc.ceildiv(m, _LARGEST_PART), pyasc.ceildiv(n, _LARGEST_PART if m > _FEW_ROWS else _WIDEST_PART)
+    widest = _LARGEST_PART if m > _FEW_ROWS else _WIDEST_PART
+    down, across = pyasc.ceildiv(m, _LARGEST_PART), pyasc.ceildiv(n, widest)
     while True:
         height, width = min(m, pyasc.align_up(pyasc.ceildiv(m, down), 16)), pyasc.align_up(pyasc.ceildiv(n, across), 32)
         parts = matrices * pyasc.ceildiv(m, height) * pyasc.ceildiv(n, width)
@@ -131,8 +132,10 @@ def _tile(
     for in_a, in_b in _batches(a, b):
         axes.append(BatchAxis(max(in_a, in_b), count_a * (in_a > 1), count_b * (in_b > 1)))
         count_a, count_b = count_a * in_a, count_b * in_b
-    if count_b == 1 and not transpose_a:  # one tall matrix
+    if count_b == 1 and (count_a == 1 or not transpose_a):  # one tall matrix
         m, axes = m * count_a, []
+    if n == 1 and not axes and bias is None:  # a row times a matrix is quicker, and has the same bits
+        a, b, m, n, transpose_a, transpose_b = b, a, 1, m, False, not transpose_a
     height, width, parts = _split(c.size // (m * n), m, n, k)
     if bias is not None and bias.dtype is not _sum_dtype(a.dtype):
         narrow, bias = bias, plan.workspace(bias.shape, pyasc.float32)

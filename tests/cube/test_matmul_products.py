@@ -1,5 +1,6 @@
 """Whole products: dtypes, transposes, formats, bias, quantisation and the order of rounding."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -52,7 +53,7 @@ def multiply(
     ],
 )
 def test_dtypes_on_awkward_shapes(engine, dtype, bias_dtype, out):
-    for m, n, k in [(1, 1, 1), (7, 17, 9), (59, 259, 261), (515, 3, 5), (3, 5, 0), (2, 3, 16390)]:
+    for m, n, k in [(1, 1, 1), (7, 17, 9), (59, 259, 261), (515, 3, 5), (3, 5, 0), (1, 131, 70), (2, 3, 16390)]:
         a, b, bias = whole((m, k), dtype, 1), whole((k, n), dtype, 2), whole(n, bias_dtype, 3)
         c = guarded((m, n), out)
         multiply[1](a, b, c, tiling_for(m, n, k), bias)
@@ -81,6 +82,21 @@ def test_transposes_chosen_at_run_time(engine, dtype, format):
         with any_tiling(engine):
             multiply[1](*operands, tiling_for(m, n, k), None, trans_a, trans_b, (format, format, 0))
         check(c, product(a, b))
+
+
+@pytest.mark.parametrize(("dtype", "format"), [(np.float32, "NZ"), (bfloat16, "ND"), (np.int8, "ND")])
+def test_a_few_rows_have_the_bits_of_many(dtype, format):
+    rng, format = np.random.default_rng(0), CubeFormat[format]
+    for n, k in [(64, 32), (301, 109), (70, 8300)]:
+        a, b = (rng.uniform(-128, 128, shape).astype(dtype) for shape in ((20, k), (k, n)))
+        many = guarded((20, n), np.int32 if dtype is np.int8 else np.float32)
+        for m, trans_b in itertools.product((20, 1, 2, 4, 5, 8, 9), (False, True)):
+            stored, c = np.ascontiguousarray(b.T if trans_b else b), guarded((m, n), many.dtype)
+            stored = to_nz(stored, 8) if format else stored
+            multiply[1](a, stored, c, tiling_for(m, n, k), trans_b=trans_b, formats=(0, format, 0))
+            many = c if m == 20 and not trans_b else many
+            check(c, many[:m])
+        np.testing.assert_allclose(many, product(a, b), rtol=0, atol=0 if dtype is np.int8 else k / 1000)
 
 
 def test_int4(engine):

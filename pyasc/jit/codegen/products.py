@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...ir.product import PANELS, Multiply
+from ...ir.product import Multiply
 from ..llvm.builder import I32, I64, PTR, Value
 from ..llvm.target import Target
 from . import thin_products
@@ -12,12 +12,11 @@ from .context import Context
 from .dots import WORD, Dot, Sums, dot_for
 from .packing import Source
 from .staged import generates
-from .words import Words
+from .words import CACHE_LINE, Words
 
-_HEIGHT, _WIDTH, _STEPS = 48, 256, 256  # of the packed blocks, in words
-_A_PITCH = WORD * _STEPS + 64  # no power of two, so that rows fall in different cache sets
-_PANEL_SKEW = 64  # likewise for the panels of B
-_A_START = PANELS.nbytes - _HEIGHT * _A_PITCH
+_HEIGHT, _STEPS = 144, 256  # of a packed block of A, in words
+_A_PITCH = WORD * _STEPS + CACHE_LINE  # no power of two, so that rows fall in different cache sets
+_B_START = _HEIGHT * _A_PITCH
 _UNROLL = 4
 
 
@@ -76,27 +75,32 @@ class _Product:
 
     def _packed(self, start: Value, stop: Value, first: Value) -> None:
         """Adds the products from `first` on to some columns."""
-        context, fn, dot, panels = self._context, self._fn, self._dot, self._panels
-        columns, strip = _registers(context.unit.target).vectors * dot.lanes, panels + _A_START
-        multiply = context.unit.shared(dot, "block_product", [PTR] * 3 + [I64] * 4, lambda inner: _block(inner, dot))
-
-        def in_panel(column: Value, step: Value) -> Value:
-            return _panel(panels, column, columns) + (step * columns + (column & columns - 1)) * WORD
-
-        with fn.range(start, stop, _WIDTH) as left, fn.range(first, self._k, _STEPS * dot.terms) as front:
-            width, depth = fn.minimum(stop - left, _WIDTH), fn.minimum(self._k - front, _STEPS * dot.terms)
-            self._b.pack(left, width, front, depth, in_panel)
-            with fn.range(0, self._m, _HEIGHT) as top:
-                height, corner = fn.minimum(self._m - top, _HEIGHT), self._total + (top * self._pitch + left * WORD)
-                steps = self._pack_a(strip, _A_PITCH, top, height, front, depth, corner, width)
-                context.call(multiply, corner, strip, panels, self._pitch, height, width, steps)
+        context, fn, dot, b = self._context, self._fn, self._dot, self._b
+        columns, deepest = _registers(context.unit.target).vectors * dot.lanes, _STEPS * dot.terms
+        strip, panel = self._panels, self._panels + _B_START
+        multiply = context.unit.shared(dot, "panel_product", [PTR] * 4 + [I64] * 6, lambda inner: _panel(inner, dot))
+        with (
+            fn.range(0, fn.select(start < stop, self._m, 0), _HEIGHT) as top,
+            fn.range(first, self._k, deepest) as front,
+        ):
+            height, depth = fn.minimum(self._m - top, _HEIGHT), fn.minimum(self._k - front, deepest)
+            total = self._total + top * self._pitch
+            steps = self._pack_a(strip, _A_PITCH, top, height, front, depth, total + start * WORD, stop - start)
+            with fn.range(start, stop, columns) as left:
+                b.pack(left, fn.minimum(stop - left, columns), front, depth, panel, columns * WORD)
+                is_last = left + columns >= stop
+                ahead = b.at(fn.select(is_last, start, left + columns), fn.select(is_last, front + depth, front))
+                rows, length = b.words.stored(fn.value(columns), depth)
+                rows = fn.select(is_last & (front + depth >= self._k), 0, rows) if b.is_far else fn.value(0)
+                fetch = b.pitch, rows, length * b.words.dtype.bits >> 3
+                context.call(multiply, total + left * WORD, strip, panel, ahead, self._pitch, height, steps, *fetch)
 
     def _pack_a(
         self, strip: Value, pitch: int, top: Value, rows: Value, front: Value, depth: Value, total: Value, width: Value
     ) -> Value:
         """Readies some rows of A, and their sums, for a product. Gives its number of steps."""
         fn, dot = self._fn, self._dot
-        self._a.pack(top, rows, front, depth, lambda row, step: strip + (row * pitch + step * WORD))
+        self._a.pack(top, rows, front, depth, strip, pitch)
         steps = (depth + (dot.terms - 1)) // dot.terms
         if dot.terms > 1:
             with fn.range(0, rows) as row:
@@ -106,31 +110,31 @@ class _Product:
         return steps
 
 
-def _panel(panels: Value, column: Value, columns: int) -> Value:
-    """B is packed as panels of so many columns, each one contiguous."""
-    return panels + (column >> columns.bit_length() - 1) * (_STEPS * columns * WORD + _PANEL_SKEW)
-
-
-def _block(context: Context, dot: Dot) -> None:
+def _panel(context: Context, dot: Dot) -> None:
+    """Multiplies a block of A by a panel of B. Between tiles it prefetches a share of the next panel's stored rows."""
     fn, (tallest, vectors) = context.fn, _registers(context.unit.target)
-    total, strip, panels, pitch, height, width, steps = fn.arguments[1:]
-    top, columns, size = fn.variable(0), vectors * dot.lanes, dot.lanes * WORD
+    total, strip, panel, ahead, pitch, height, steps, ahead_pitch, ahead_rows, ahead_bytes = fn.arguments[1:]
+    top, fetched, size = fn.variable(0), fn.variable(0), dot.lanes * WORD
+    share = ahead_rows // fn.maximum(height // tallest, 1) + 1
     for rows in (tallest, *[rows for rows in (4, 2, 1) if rows < tallest]):
         with fn.range(top.get(), height - (rows - 1), rows) as row:
-            with fn.range(0, width, columns) as column:
-                corner, panel = total + (row * pitch + column * WORD), _panel(panels, column, columns)
-                sums, done = Sums(fn, dot, [corner + pitch * index for index in range(rows)], vectors), fn.variable(0)
-                for unroll in (_UNROLL, 1) if rows == tallest else (1,):
-                    with fn.range(done.get(), steps - (unroll - 1), unroll) as step:
-                        a, b = strip + (row * _A_PITCH + step * WORD), panel + step * (vectors * size)
-                        for ahead in range(unroll):
-                            sums.add(
-                                [a + (index * _A_PITCH + ahead * WORD) for index in range(rows)],
-                                [
-                                    fn.load(dot.type, b + (ahead * vectors + part) * size, size)
-                                    for part in range(vectors)
-                                ],
-                            )
-                        done.set(step + unroll)
-                sums.store()
+            sums, done = (
+                Sums(fn, dot, [total + (row + index) * pitch for index in range(rows)], vectors),
+                fn.variable(0),
+            )
+            if rows == tallest:
+                with fn.range(fetched.get(), fn.minimum(fetched.get() + share, ahead_rows)) as index:
+                    with fn.range(0, ahead_bytes, CACHE_LINE) as line:
+                        fn.prefetch(ahead + (index * ahead_pitch + line), soon=False)
+                    fetched.set(index + 1)
+            for unroll in (_UNROLL, 1) if rows == tallest else (1,):
+                with fn.range(done.get(), steps - (unroll - 1), unroll) as step:
+                    a, b = strip + (row * _A_PITCH + step * WORD), panel + step * (vectors * size)
+                    for later in range(unroll):
+                        sums.add(
+                            [a + (index * _A_PITCH + later * WORD) for index in range(rows)],
+                            [fn.load(dot.type, b + (later * vectors + part) * size, size) for part in range(vectors)],
+                        )
+                    done.set(step + unroll)
+            sums.store()
             top.set(row + rows)

@@ -2,79 +2,97 @@
 
 from __future__ import annotations
 
-from ..llvm.builder import I64, PTR, Function, Value
+from collections.abc import Iterator
+
+from ..llvm.builder import I32, I64, PTR, Function, Value, vector
 from .context import Context
 from .dots import WORD, Sums
-from .words import Words
+from .words import CACHE_LINE, Words
 
-ROWS = 8  # the most
+ROWS, DEPTH = 8, 8192  # the most
 VECTORS, DEPTH_UNIT = 4, 32  # B's columns must fill a multiple of so many vectors, and its depth be one of the other
-DEPTH = 8192
-A_PITCH = DEPTH * WORD + 64
-_LINE = 64  # bytes of cache
+A_PITCH = DEPTH * WORD + CACHE_LINE
 _STEPS = 8  # of a pass across a B that is not turned
 
 
 def thin_product(context: Context, words: Words) -> Function:
     """A function of the sums, packed A and B, then the pitches of the sums and B, B's group stride, and the shape."""
-
-    def write(inner: Context) -> None:
-        fn, done = inner.fn, inner.fn.label()
-        tiles = [(1, 2 if words.dtype.bits == 32 else 4), (4, 1), (ROWS, 1)] if words.turned else [(1, 4), (4, 2)]
-        for rows, vectors in tiles:
-            with fn.if_(fn.arguments[-3] <= (ROWS if rows == tiles[-1][0] else rows)):
-                (_along_k if words.turned else _along_n)(_Thin(fn, words, rows, vectors))
-                fn.jump(done)
-        fn.place(done)
-
-    return context.unit.shared(words, "thin_product", [PTR] * 3 + [I64] * 6, write)
+    return context.unit.shared(
+        words, "thin_product", [PTR] * 3 + [I64] * 6, lambda inner: _Thin(inner.fn, words).write()
+    )
 
 
 class _Thin:
-    def __init__(self, fn: Function, words: Words, rows: int, vectors: int) -> None:
-        self.fn, self.words, self.rows, self.vectors = fn, words, rows, vectors
-        self.total, self.a, self.b, self.total_pitch, self.pitch, self.group_stride, *shape = fn.arguments[1:]
-        self.m, self.n, self.k = shape
-        self.columns = vectors * words.dot.lanes
+    def __init__(self, fn: Function, words: Words) -> None:
+        self._fn, self._words = fn, words
+        self._total, self._a, self._b, self._total_pitch, self._pitch, self._group_stride = fn.arguments[1:-3]
+        self._m, self._n, self._k = fn.arguments[-3:]
 
-    def tile(self, top: Value, column: Value) -> tuple[Sums, list[Value]]:
-        """The sums, and their rows of A. A row past the last one repeats that, and stores the same results."""
-        rows = [self.fn.minimum(top + row, self.m - 1) if row else top for row in range(self.rows)]
-        places = [self.total + (row * self.total_pitch + column * WORD) for row in rows]
-        return Sums(self.fn, self.words.dot, places, self.vectors), [self.a + row * A_PITCH for row in rows]
+    def write(self) -> None:
+        fn, done, turned = self._fn, self._fn.label(), self._words.turned
+        tiles = [(1, 2), (4, 1), (ROWS, 1)] if turned else [(1, VECTORS), (4, 2)]
+        for rows, vectors in tiles:
+            with fn.if_(self._m <= (ROWS if rows == tiles[-1][0] else rows)):
+                (self._along_k if turned else self._along_n)(rows, vectors)
+                fn.jump(done)
+        fn.place(done)
 
+    def _along_n(self, height: int, vectors: int) -> None:
+        """Adds a few rows of B at a time to all the sums."""
+        fn, words, (terms, lanes) = self._fn, self._words, self._words.patch
+        depth, columns = _STEPS * terms, vectors * lanes
+        with fn.range(0, self._k, depth) as front, fn.range(0, self._n, columns) as column:
+            offsets = [words.offset(column + part * lanes, self._group_stride) for part in range(vectors)]
+            with fn.range(0, self._m if height > 1 else 1, height) as top:
+                # A row past the last one repeats that, and stores the same results.
+                rows = [top, *[fn.minimum(top + row, self._m - 1) for row in range(1, height)]]
+                places = [self._total + (row * self._total_pitch + column * WORD) for row in rows]
+                sums, a = Sums(fn, words.dot, places, vectors), [self._a + row * A_PITCH for row in rows]
+                with fn.range(front, front + depth, terms) as k:
+                    b = [self._b + (k + term) * self._pitch for term in range(terms)]
+                    factors = [next(words.read([row + offset for row in b], self._group_stride)) for offset in offsets]
+                    sums.add([row + k * words.dot.element.itemsize for row in a], factors)
+                sums.store()
 
-def _along_k(thin: _Thin) -> None:
-    """Finishes a few columns at a time, and meanwhile fetches the next ones."""
-    fn, words, (lanes, depth) = thin.fn, thin.words, thin.words.patch
-    used = thin.columns * words.nbytes(depth)
-    with fn.range(0, thin.n, thin.columns) as column:
-        (sums, a), ahead = thin.tile(fn.value(0), column), fn.variable(thin.b + (column + thin.columns) * thin.pitch)
-        with fn.range(0, thin.k, depth) as front:
-            for line in range(0, used, _LINE):
-                fn.prefetch(ahead.get() + line, soon=False)
-            ahead.set(ahead.get() + used)
-            corner = thin.b + (column * thin.pitch + words.offset(front, thin.group_stride))
-            for part in range(thin.vectors):
-                rows = [corner + thin.pitch * (part * lanes + lane) for lane in range(lanes)]
-                for step, factor in enumerate(words.read(rows, thin.group_stride)):
-                    sums.add([row + (front * words.dot.element.itemsize + step * WORD) for row in a], [factor], part)
-        sums.store()
+    def _along_k(self, height: int, vectors: int) -> None:
+        """Finishes a few columns at a time. They are far apart, so that each lane reads one long run of memory, which
+        comes nearly twice as fast as many short ones. An odd distance keeps the runs in different cache sets."""
+        fn, dot = self._fn, self._words.dot
+        columns, left = vectors * dot.lanes, fn.variable(0)
+        tile = fn.alloca(vector(I32, height * columns))
+        fn.fill(tile, 0, height * columns * WORD)
 
+        def exchange(column: Value, spread: Value, is_done: bool) -> None:
+            with fn.range(0, self._m) as row:
+                corner = self._total + (row * self._total_pitch + column * WORD)
+                for lane in range(columns):
+                    near, far = tile + (row * columns + lane) * WORD, corner + spread * (lane * WORD)
+                    fn.store(fn.load(I32, near if is_done else far), far if is_done else near)
 
-def _along_n(thin: _Thin) -> None:
-    """Adds a few rows of B at a time to all the sums, and meanwhile fetches the next ones."""
-    fn, words, (terms, lanes) = thin.fn, thin.words, thin.words.patch
-    depth = _STEPS * terms
-    with fn.range(0, thin.k, depth) as front, fn.range(0, thin.n, thin.columns) as column:
-        offsets = [words.offset(column + part * lanes, thin.group_stride) for part in range(thin.vectors)]
-        with fn.range(0, thin.m if thin.rows > 1 else 1, thin.rows) as top:
-            sums, a = thin.tile(top, column)
-            with fn.range(front, front + depth, terms) as k:
-                rows = [thin.b + (k + term) * thin.pitch for term in range(terms)]
-                for row in rows:
-                    for line in range(0, words.nbytes(thin.columns), _LINE):
-                        fn.prefetch(row + (depth * thin.pitch + offsets[0] + line))
-                factors = [next(words.read([row + offset for row in rows], thin.group_stride)) for offset in offsets]
-                sums.add([row + k * words.dot.element.itemsize for row in a], factors)
-            sums.store()
+        with fn.loop() as (_, end):
+            fn.jump_if(left.get() >= self._n, end)
+            spread = (self._n - left.get()) // columns - 1 | 1
+            with fn.range(left.get(), left.get() + spread) as column:
+                exchange(column, spread, False)
+                sums = Sums(fn, dot, [tile + row * columns * WORD for row in range(height)], vectors)
+                self._add_columns(sums, height, vectors, self._b + column * self._pitch, spread * self._pitch)
+                sums.store()
+                exchange(column, spread, True)
+            left.set(left.get() + spread * columns)
+
+    def _add_columns(self, sums: Sums, height: int, vectors: int, b: Value, pitch: Value) -> None:
+        """A second vector hides the first one's latency. It stays a cache line behind, so as not to evict its lines."""
+        fn, words, (lanes, depth) = self._fn, self._words, self._words.patch
+        lag = min(CACHE_LINE * 8 // words.dtype.bits, DEPTH_UNIT)
+        phases = [(0, lag, [0]), (lag, self._k, [0, 1]), (self._k, self._k + lag, [1])]
+
+        def steps(part: int, front: Value) -> Iterator[None]:
+            corner = b + (part * lanes * pitch + words.offset(front, self._group_stride))
+            a = self._a + front * words.dot.element.itemsize
+            for step, factor in enumerate(words.read([corner + pitch * i for i in range(lanes)], self._group_stride)):
+                yield sums.add([a + (row * A_PITCH + step * WORD) for row in range(height)], [factor], part)
+
+        for start, stop, parts in phases if vectors == 2 else [(0, self._k, [0])]:
+            with fn.range(start, stop, depth) as front:
+                for _ in zip(*[steps(part, front - part * lag) for part in parts], strict=True):
+                    pass

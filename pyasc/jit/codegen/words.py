@@ -15,6 +15,7 @@ from .dots import Dot
 from .legalize import legalize
 
 Load = Callable[[str, list[Value]], list[Value]]  # takes a type, and pointers in rising order
+CACHE_LINE = 64  # bytes
 _SQUARE = 4  # words: CPUs shuffle quickly only within 128 bits
 
 
@@ -47,6 +48,10 @@ class Words(NamedTuple):
         """The stored rows and columns that `read` takes."""
         rows, columns = (self.dot.lanes, _SQUARE << self._widens_last) if self.turned else (1, self.dot.lanes)
         return (rows, columns * self.dot.terms) if self.rows_run_along_k else (rows * self.dot.terms, columns)
+
+    def stored(self, line: Value, along: Value) -> tuple[Value, Value]:
+        """The stored row and column, from a row of A or column of B and a place along K. It is its own inverse."""
+        return (line, along) if self.rows_run_along_k else (along, line)
 
     def nbytes(self, count: int) -> int:
         return count * self.dtype.bits // 8

@@ -17,9 +17,9 @@ from ..vector.dequantize import word_fields
 from .matrices import Matrix
 
 MAX_OBJECTS = 4
-TILE_ROWS, TILE_COLUMNS = 512, 256  # where the tiling does not dictate the tile, this suits a CPU's caches
+_TILE_ROWS, _TILE_COLUMNS = 512, 256
 STORE, ADD = 0, 1
-_CAPACITY, _MAX_COLUMNS = TILE_ROWS * TILE_COLUMNS, 8192
+_CAPACITY, _MAX_COLUMNS = _TILE_ROWS * _TILE_COLUMNS, 8192
 _MAX_DEPTH = 16384  # of one primitive, which Ctrl-C cannot interrupt
 _ATOMICS = {1: ("add", ops.add), 2: ("max", ops.maximum), 3: ("min", ops.minimum)}
 _SUMS = Space("cube accumulators", MAX_OBJECTS * _CAPACITY * 4)
@@ -27,6 +27,11 @@ _ROUNDED = Space("cube output", _CAPACITY * 2)
 _ROW = Space("cube row", _MAX_COLUMNS * uint64.itemsize)  # a bias, or the words of a quantisation
 _FIELDS = [Space(f"cube {name}", _MAX_COLUMNS * 4) for name in ("scales", "offsets", "signs")]
 _REPEATED = Space("cube scalar", 32)
+
+
+def best_tile(rows: Scalar) -> tuple[Scalar, Scalar]:
+    """What suits a CPU's caches, where the tiling does not dictate it. A few rows want long runs of B."""
+    return _TILE_ROWS, _TILE_COLUMNS * ops.select(rows <= 2, 16, ops.select(rows <= 8, 4, 1))
 
 
 class Factor(NamedTuple):

@@ -13,7 +13,7 @@ from .. import checks
 from ..builder import current, inline, instruction_name, require
 from ..scalars import ceildiv, for_each
 from ..tensors import GlobalTensor, Tensor
-from .accumulator import MAX_OBJECTS, TILE_COLUMNS, TILE_ROWS, Factor, Tile, repeated
+from .accumulator import MAX_OBJECTS, Factor, Tile, best_tile, repeated
 from .matrices import INTERLEAVED, Matrix, locate, size_of, stored
 from .operands import Operands, demand
 
@@ -193,7 +193,7 @@ class Tiles(Operands):
         self, matrix: Matrix, atomic: Scalar, product: Product | None = None, partial: Scalar = False
     ) -> None:
         """No result depends on the base shape here, so the tiles are as large as they can be."""
-        base = TILE_ROWS, TILE_COLUMNS
+        base = best_tile(self._single[0])
         rows, columns = self._grid(base)
         demand(ops.or_(ops.not_(partial), rows * columns <= 1), "en_partial_sum needs the single shape to be one tile")
 
