@@ -25,6 +25,7 @@ class Prefetch(NamedTuple):
     access: Access
     is_soon: bool  # into the nearest cache
     always: bool  # or else only in a launch whose arrays exceed the cache
+    pace: int = 1  # the lanes that it fetches for each that is computed
 
 
 @dataclass(eq=False)

@@ -78,7 +78,9 @@ def _difference(expected: Outcome, found: Outcome, faults_only: bool) -> str:
         return f"the fault is {found.fault}, not {expected.fault}\n{details}"
     for name, a in {} if faults_only else expected.arrays.items():
         b, bits = found.arrays[name], f"u{a.itemsize}"
-        places = np.flatnonzero((a.view(bits) != b.view(bits)) & ((a == a) | (b == b)))  # a NaN's payload may differ
+        differs = (a.view(bits) != b.view(bits)) & ((a == a) | (b == b))  # a NaN's payload may differ
+        # A fault comes before the finding that unwritten bytes, which are all ones in the simulator, were stored.
+        places = np.flatnonzero(differs & (~a.view(bits) != 0) if expected.error else differs)
         if places.size:
             return f"{name} differs in {places.size} places: {places[:5]} hold {b[places[:5]]}, not {a[places[:5]]}"
     return ""

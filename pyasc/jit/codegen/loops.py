@@ -202,7 +202,7 @@ class LaneLoop:
             if hints := [(cursor, hint) for cursor, hint in self._prefetches if hint.always is always]:
                 with self.fn.if_(self.fn.value(1, I1) if always else self._is_large):
                     for cursor, hint in hints:
-                        cursor.prefetch(first, self._step, hint.is_soon)
+                        cursor.prefetch(first * hint.pace, self._step * hint.pace, hint.is_soon)
 
     def _partial(self, start: Value, stop: Value) -> None:
         fn = self.fn

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...ir import ops
-from ...ir.expr import Expr, Scalar, same
+from ...ir.expr import Expr, Scalar, Var, same
 from ...ir.memory import GM, Access
 from ...ir.nests import Nest, Prefetch, Stage, Unchecked
-from ...ir.statements import Body, Copy, Loop, Primitive, Statement, altered, defined_in, rewrite
+from ...ir.statements import Body, Copy, Load, Loop, Primitive, Statement, altered, defined_in, rewrite, substituted
 from .analysis.guesses import Guesses
 from .analysis.polynomials import depends_on, expand
 from .nests.schedule import cost
 
 _AHEAD_BYTES = 1024
 _SUM_AHEAD_BYTES = 4096  # into the next page, where the CPU would not look by itself
+_ROWS_AHEAD = 6
 _LEAST_COST = 16  # a lighter loop runs far enough ahead by itself, and prefetching only gets in its way
 
 
@@ -121,7 +123,47 @@ class _Planner:
 def plan_prefetches(body: Body, guesses: Guesses) -> Body:
     planner = _Planner(guesses)
     planner.plan(body, False)
-    return planner.applied(body)
+    return _with_indexed_rows(planner.applied(body), in_nest=False)
+
+
+def _with_indexed_rows(body: Body, in_nest: bool) -> Body:
+    def visit(statement: Statement) -> Statement:
+        statement = rewrite(
+            statement, lambda inner: _with_indexed_rows(inner, in_nest or isinstance(statement, Unchecked))
+        )
+        return _indexed_rows(statement) if in_nest and isinstance(statement, Loop) else statement
+
+    return list(map(visit, body))
+
+
+def _indexed_rows(loop: Loop) -> Loop:
+    """Where rows are found through indices, a later row's are loaded too, and that row is fetched."""
+    loads = list(itertools.takewhile(lambda statement: isinstance(statement, Load), loop.body))
+    later: dict[Expr, Scalar] = {
+        load.result: Var("later", load.result.dtype, varies=True) for load in loads if load.result is not None
+    }
+    others = defined_in(loop.body) - later.keys()
+
+    def is_indexed(access: Access) -> bool:
+        address = access.span.address
+        return (
+            access.span.space is GM
+            and not access.group
+            and depends_on(address, later)
+            and not depends_on(address, others)
+        )
+
+    moved = {**later, loop.index: ops.minimum(loop.index + _ROWS_AHEAD, loop.trips - 1)}  # type: ignore[operator]
+    body = list(loop.body)
+    for place, stage in enumerate(loop.body):
+        if isinstance(stage, Stage) and (rows := [access for access, *_ in stage.operands() if is_indexed(access)]):
+            hints = [Prefetch(row.at(ops.substitute(row.span.address, moved)), True, True) for row in rows]
+            body[place] = altered(stage, prefetches=tuple(hints))
+    if body == loop.body:
+        return loop
+    return altered(
+        loop, body=[*[altered(load, result=later[load.result]) for load in substituted(loads, moved)], *body]
+    )  # type: ignore[index]
 
 
 def _ahead(stage: Stage) -> Stage:

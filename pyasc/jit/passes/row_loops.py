@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from ...ir import ops
 from ...ir.expr import Expr, Scalar, postorder
-from ...ir.nests import Stage, Unchecked
+from ...ir.memory import GM
+from ...ir.nests import Prefetch, Stage, Unchecked
 from ...ir.statements import Body, Loop, Statement, altered, parts, rewrite, substituted
 from .analysis.guesses import Guesses
 from .analysis.polynomials import depends_on, step_of
@@ -78,6 +79,10 @@ def interleave_scans(body: Body) -> Body:
             name: tuple(item for copy in copies for item in getattr(copy, name))
             for name in ("sources", "dsts", "values")
         }
+        # The CPU would not follow so many streams by itself.
+        (following,) = substituted([stage], {loop.index: _SCANNED_ROWS * (loop.index + 1)})
+        in_gm = [access for access, *_ in following.operands() if access.span.space is GM]  # type: ignore[attr-defined]
+        joined["prefetches"] = tuple(Prefetch(access, True, True, _SCANNED_ROWS) for access in in_gm)
         return altered(loop, trips=-(-loop.trips // _SCANNED_ROWS), body=[altered(stage, **joined)])  # type: ignore[operator]
 
     return _each_row_loop(body, interleaved)

@@ -63,11 +63,13 @@ class Overlaps:
         self._geometry, self._guesses, self._guard, self._starts = geometry, geometry.guesses, guard, starts
         self._places = {step: place for place, step in enumerate(steps)}
         self._writers = [step for step in steps if step.dst]
+        self._reaches_gm = False  # whether the read that is being traced does
 
     def writer_of(
         self, read: Footprint, reader: Step | None, source: int, binding: Binding, stored: Step
     ) -> Source | None:
         """None if it was written before the nest. Without a reader, the read is of what `stored` leaves behind."""
+        self._reaches_gm = stored.dst is not None and stored.dst.span.space is GM
         end, found = self._places[reader.reads_before or reader] if reader else len(self._places), None
         for writer in reversed(self._writers):
             if self._places[writer] >= end or cannot_meet(read, writer.written):
@@ -236,7 +238,9 @@ class Overlaps:
             raise refuse("it is not clear which lanes it reads")
         for axis in writer.axes:
             along = self._geometry.axes.get(binding[axis.index])
-            signs = guesses.signs(excess := expand((along.length if along else 1) - axis.length))
+            # Rows that reach GM were surely written, if need be because the tiling rounds their number.
+            excess = expand((along.length if along else 1) - axis.length)
+            signs = guesses.signs(excess, aligned=self._reaches_gm)
             if 1 in signs and -1 not in signs:
                 raise refuse("it reads more rows than were written")
             self._guard.rely_on(at_most(excess, 0) or excess <= 0)
