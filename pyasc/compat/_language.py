@@ -67,7 +67,7 @@ __getattr__ = _names.namespace(
         **{_names.snake_case(name): _unless_silenced(name) for name in ("printf", "DumpTensor", "DumpAccChkPoint")},
     },
     lambda module, name: (
-        name in ("Exp", "Ln", "Axpy", "ReduceSum", "ReduceMax", "ReduceMin")
+        name in ("Exp", "Ln", "Axpy", "ReduceSum", "ReduceMax", "ReduceMin", "Select", "Transpose")
         or module.endswith(".cube.enums")
         or module.split(".")[2] not in ("advanced", "cube")
     ),

@@ -13,6 +13,7 @@ from .bits import (
     ToBfloat16 as ToBfloat16,
     ToFloat as ToFloat,
 )
+from .constants import *
 from .cores import *
 from .cube import *
 from .enums import (
@@ -48,7 +49,25 @@ from .printing import (
     ascendc_assert as ascendc_assert,
     printf as printf,
 )
-from .scalars import align_up as align_up, array as array, ceildiv as ceildiv, static_range as static_range
+from .scalars import (
+    align_up as align_up,
+    array as array,
+    ceildiv as ceildiv,
+    static_range as static_range,
+    AlignUp as AlignUp,
+    DivCeil as DivCeil,
+    CeilAlign as CeilAlign,
+    CeilDiv as CeilDiv,
+    GetUBSizeInBytes as GetUBSizeInBytes,
+)
+from .tasks import (
+    SetNextTaskStart as SetNextTaskStart,
+    WaitPreTaskEnd as WaitPreTaskEnd,
+    NotifyEvent as NotifyEvent,
+    WaitEvent as WaitEvent,
+    ReadGmByPassDCache as ReadGmByPassDCache,
+    WriteGmByPassDCache as WriteGmByPassDCache,
+)
 from .tensors import (
     GetShapeSize as GetShapeSize,
     GlobalAddress as GlobalAddress,
@@ -118,7 +137,11 @@ from .unsupported import (
     Truncate as Truncate,
     VectorPadding as VectorPadding,
     Where as Where,
+    SoftmaxFlash as SoftmaxFlash,
+    GroupBarrier as GroupBarrier,
+    Quantize as Quantize,
+    Dequantize as Dequantize,
+    AntiQuantize as AntiQuantize,
+    PhiloxRandom as PhiloxRandom,
 )
 from .vector import *
-from .scalars import (AlignUp as AlignUp, DivCeil as DivCeil, CeilAlign as CeilAlign, CeilDiv as CeilDiv, )
-from .constants import *

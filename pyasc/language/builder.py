@@ -51,6 +51,7 @@ class Builder(ABC):
     block_index: Scalar  # among all the instances of the launch
     block_count: Scalar
     declared = Declared()
+    emitted: list[Statement] | None = None  # by the high-level instruction in progress
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -232,14 +233,20 @@ class Register:
         self.set(getattr(Registers, self._name))
 
 
-_REPEATS = frozenset({"repeat", "repeat_time", "repeat_times"})
+_SPELLINGS = (
+    {"repeat", "repeat_time", "repeat_times"},
+    {"reuse_source", "is_reuse_source", "is_reuse_src"},
+    {"basic_block", "is_basic_block"},
+    {"data_format_nz", "is_data_format_nz"},
+)
+_RESPELLED = frozenset().union(*_SPELLINGS)
 
 
 @functools.cache
-def _repeat_names(function: Callable[..., Any]) -> dict[str, str]:
-    """Ascend C spells the repeat count in several ways. Each stands for the one that this function has."""
-    own = _REPEATS & inspect.signature(function).parameters.keys()
-    return {other: name for name in own for other in _REPEATS - own}
+def _own_spellings(function: Callable[..., Any]) -> dict[str, str]:
+    """Ascend C spells some keywords in several ways. Each stands for the one that this function has."""
+    own = inspect.signature(function).parameters.keys()
+    return {other: name for names in _SPELLINGS for name in names & own for other in names - own}
 
 
 def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -250,8 +257,8 @@ def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable
         @functools.wraps(function)
         def issue(*args: Any, **kwargs: Any) -> R:
             builder = current()
-            if kwargs and not _REPEATS.isdisjoint(kwargs):
-                kwargs = _renamed(kwargs, _repeat_names(function))
+            if kwargs and not _RESPELLED.isdisjoint(kwargs):
+                kwargs = _renamed(kwargs, _own_spellings(function))
             if builder.site is not None:
                 return function(*args, **kwargs)
             builder.site = Site(builder.frames(), function.__name__, pipe)
@@ -291,7 +298,10 @@ def use_pipe(pipe: str) -> None:
 
 
 def emit(statement: Statement, result: DType | None = None) -> Scalar:
-    return current().emit(statement, result)
+    builder = current()
+    if builder.emitted is not None:
+        builder.emitted.append(statement)
+    return builder.emit(statement, result)
 
 
 def note(event: Event) -> None:

@@ -22,7 +22,7 @@ class MaskMode(IntEnum):
 class DataFormat(IntEnum):
     """The layout that a `ShapeInfo` describes."""
 
-    ND, NZ, NCHW, NC1HWC0, NHWC = range(5)
+    ND, NZ, NCHW, NC1HWC0, NHWC, NCDHW, NDC1HWC0, FRACTAL_Z_3D = range(8)
 
 
 class CacheMode(IntEnum):

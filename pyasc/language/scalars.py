@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ..chip.table import UB_BYTES
 from ..errors import CompileError
 from ..ir import ops
 from ..ir.dtypes import as_dtype, uint8
@@ -118,3 +119,8 @@ class array:
 
     def __repr__(self) -> str:
         return f"array({self.dtype}, {self._length})"
+
+
+def GetUBSizeInBytes() -> int:
+    """The size of UB. Also for host code."""
+    return UB_BYTES

@@ -53,6 +53,8 @@ DataCopyCO12DstParams = _refused("DataCopyCO12DstParams")
 LoadImageToLocal = _refused("LoadImageToLocal", _IMAGES)
 CheckLocalMemoryIA = _refused("CheckLocalMemoryIA", _WATCH)
 CheckLocalMemoryIAParam = _refused("CheckLocalMemoryIAParam", _WATCH)
+SoftmaxFlash = _refused("SoftmaxFlash", "it is deprecated; use SoftmaxFlashV2, and divide by exp_sum at the end")
+GroupBarrier = _refused("GroupBarrier", "it serves cube resource groups; use SyncAll with workspaces, or IBSet")
 
 # Vector instructions of other chips
 Neg = _absent("Neg", "use Muls with -1")
@@ -77,6 +79,10 @@ MrgSort4 = _absent("MrgSort4", "use MrgSort")
 
 # High-level instructions of other chips
 Clamp = _absent("Clamp", "use ClampMin and ClampMax, or Max and Min for bounds that are tensors")
+Quantize = _absent("Quantize", "use AscendQuant")
+Dequantize = _absent("Dequantize", "use AscendDequant")
+AntiQuantize = _absent("AntiQuantize", "use AscendAntiQuant")
+PhiloxRandom = _absent("PhiloxRandom", "draw the numbers on the host, and pass them in")
 Hypot = _absent("Hypot", "use Mul, Add and Sqrt")
 Fma = _absent("Fma", "use MulAddDst or FusedMulAdd")
 Rint = _absent("Rint", "use Round, which takes ties to even")

@@ -7,6 +7,8 @@ import numpy as np
 import pyasc
 from pyasc.ir.dtypes import as_dtype
 
+_TEMP_BYTES = 72 * 1024 + 32
+
 
 class Out(NamedTuple):
     """A tensor that starts unwritten, so that the simulator objects if the instruction leaves a hole in it."""
@@ -39,9 +41,8 @@ def run(body, *operands, scalars=(), strict=True):
         body(*tensors, *arguments[len(layout) :])
         pyasc.PipeBarrier(pyasc.PIPE_ALL)
         for tensor, address, (_, _, nbytes, _) in zip(tensors, arguments, layout):
-            pyasc.DataCopyPad(
-                _bytes(address), tensor.ReinterpretCast(pyasc.uint8), pyasc.DataCopyExtParams(1, nbytes, 0, 0, 0)
-            )
+            if nbytes != _TEMP_BYTES:
+                pyasc.DataCopyPad(_bytes(address), tensor.ReinterpretCast(pyasc.uint8), (1, nbytes, 0, 0, 0))
 
     harness[1](*arrays, *scalars)
     return arrays
@@ -60,7 +61,8 @@ def _bytes(address):
 
 
 def temp():
-    return np.zeros(32, np.uint8)
+    """A temporary buffer, which is not copied in or out."""
+    return Out(_TEMP_BYTES, np.uint8)
 
 
 def close(actual, expected, ulps=4, atol=0.0):

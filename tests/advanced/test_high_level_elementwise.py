@@ -121,19 +121,21 @@ def test_activations(engine, dtype):
 
 
 def test_other_dtypes(engine):
-    def body(base, exponent, powers, of_two, a, b, gate):
+    def body(base, exponent, powers, of_two, xor, gated, a, b, gate):
         pyasc.Power(powers, base, exponent)
         pyasc.Power(of_two, 2, exponent)
-        pyasc.Xor(a, a, b)
-        pyasc.ReGlu(gate, gate, gate, 3)
+        pyasc.Xor(xor, a, b)
+        pyasc.ReGlu(gated, gate, gate, 3)
 
     base, exponent = [3, -3, 7, 0, 0, 2, -1, 1, -1, 3], [4, 5, 23, 0, -1, -1, -3, -9, -2, 2**31 - 1]
     a, b = random(N, np.uint16, 0), random(N, np.uint16, 1)
-    _, _, powers, of_two, xor, _, gate = run(
+    _, _, powers, of_two, xor, gate, *_ = run(
         body,
         np.int32(base),
         np.int32(exponent),
         *[Out(10, np.int32)] * 2,
+        Out(N, np.uint16),
+        Out(3, ml_dtypes.bfloat16),
         a,
         b,
         np.array([1.5, -2, 3], ml_dtypes.bfloat16),

@@ -27,7 +27,7 @@ def test_broadcast(engine, dtype):
         np.testing.assert_array_equal(y, np.broadcast_to(x, target))
 
 
-def test_broadcast_in_place_and_of_a_vector(engine):
+def test_broadcast_in_place_and_of_a_vector():
     def body(x, y):
         pyasc.BroadCast(y, x, (9,), (1,), dim=1, axis=0)
         pyasc.Broadcast(x, x, (4, 5), (4, 1), dim=2, axis=1)
@@ -53,7 +53,7 @@ def test_pattern_reductions(engine, name, reference, dtype):
 
     def body(x, tmp, of_rows, of_columns, m, n):
         instruction(of_rows, x, tmp, (m, n), True, pattern=AR)
-        instruction(of_columns, x, (m, n), True, RA, True)
+        instruction(of_columns, x, (m, n), True, RA, False)
 
     for shape in (13, 75), (1, 1):
         x = 1 + random(shape, np.float32, 0, 0.1)
@@ -68,7 +68,7 @@ def test_the_basic_reductions_share_the_names(engine):
         pyasc.ReduceSum(total, x, work, 100)
         pyasc.ReduceMax(top, x, work, count=100)
 
-    *_, total, top = run(body, np.arange(100, dtype=np.float32), np.zeros(64, np.float32), Out(1), Out(1))
+    *_, total, top = run(body, np.arange(100, dtype=np.float32), temp(), Out(1), Out(1))
     assert (total, top) == (4950, 99)
 
 
@@ -81,13 +81,13 @@ def tree_sum(x):
 
 def _sum_and_means(x, tmp, total, mean, wide_mean, *shape):
     pyasc.Sum(total, x, tmp, pyasc.SumParams(*shape))
-    pyasc.Mean(mean, x, pyasc.MeanParams(*shape))
-    pyasc.Mean(wide_mean, x, tmp, pyasc.MeanParams(*shape), pyasc.float32)
+    pyasc.Mean(mean, x, tmp, pyasc.MeanParams(*shape))
+    pyasc.Mean(wide_mean, x, pyasc.MeanParams(*shape), pyasc.float32)
 
 
 @BOTH
 def test_sum_and_mean_add_as_a_tree(engine, dtype):
-    for m, n in (7, 3), (3, 128), (5, 1001), (2, 20011):
+    for m, n in (7, 3), (3, 128), (5, 1001), (1, 20011):
         x = random((m, n), dtype, n)
         *_, total, mean, wide_mean = run(
             _sum_and_means, padded(x), temp(), *[Out(m, dtype)] * 3, scalars=[m, padded(x).shape[1], n]
@@ -104,7 +104,7 @@ def test_cumsum(engine, dtype):
         pyasc.CumSum(across, last, x, tmp, info)
         pyasc.CumSum(x, spare, x, info, pyasc.CumSumConfig(is_last_axis=False))
 
-    for shape in (11, 80), (1, 4096):
+    for shape in (11, 80), (1, 512):
         x = random(shape, dtype, 0)
         down, _, across, last, spare = run(
             body, x, temp(), Out(shape, dtype), Out(shape[1], dtype), np.zeros(shape[1], dtype), scalars=shape

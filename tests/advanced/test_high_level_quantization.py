@@ -90,9 +90,10 @@ def test_anti_quant(engine, dtype, bits):
     offset, scale = random(64, dtype, 1), random(64, dtype, 2)
     outputs = run(body, stored, offset, scale, temp(), *[Out(x.size, dtype)] * 4, scalars=[64])[4:]
     x, offset, scale = (values.astype(np.float32) for values in (x, offset, scale))
+    sums = np.float16 if dtype is np.float16 else np.float32
     expected = [
-        scale.reshape(2, 1, 32) * (x.reshape(2, 32, 32) + offset.reshape(2, 1, 32)),
-        scale.repeat(32) * (x + offset.repeat(32)),
+        scale.reshape(2, 1, 32) * sums(x.reshape(2, 32, 32) + offset.reshape(2, 1, 32)),
+        scale.repeat(32) * sums(x + offset.repeat(32)),
         0.25 * (x + 3),
         scale.repeat(32) * x,
     ]

@@ -49,7 +49,12 @@ def test_the_manual_states_the_tested_bounds():
     assert {name: stated.get(name) for name in FUNCTIONS} == {name: f.bound for name, f in FUNCTIONS.items()}
 
 
-@pytest.mark.parametrize("name, reference, bound", [("Power", np.power, 0.501), ("Fmod", np.fmod, 0)])
+def four_steps(x, y):
+    x, y = np.float32(x), np.float32(y)
+    return np.float64(x - np.trunc(x / y) * y)
+
+
+@pytest.mark.parametrize("name, reference, bound", [("Power", np.power, 0.501), ("Fmod", four_steps, 0)])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_two_argument_functions(engine, name, reference, bound, dtype):
     rng, instruction = np.random.default_rng(1), getattr(pyasc, name)
@@ -64,8 +69,9 @@ def test_two_argument_functions(engine, name, reference, bound, dtype):
 
 def test_exact_results_are_exact(engine):
     def body(tens, twos, cubes, zero, x):
-        pyasc.Log10(tens, tens)
-        pyasc.Log2(twos, twos)
+        for function, values in (pyasc.Log10, tens), (pyasc.Log2, twos):
+            function(cubes, values)
+            pyasc.Adds(values, cubes, 0, 11)
         pyasc.Power(cubes, x, 3)
         pyasc.Exp(zero, zero, 1)
 

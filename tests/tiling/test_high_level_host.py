@@ -12,7 +12,50 @@ def test_documented_sizes():
     assert pyasc.GetRoundMaxMinTmpSize([1024], 4, False) == (0, 0)
     assert pyasc.GetRoundMaxMinTmpSize([1024], 2, False) == (2048, 256)
     assert pyasc.GetAscendQuantMaxMinTmpSize([1001], 4) == (2016, 512)
-    assert (pyasc.GetSoftMaxMinTmpSize((8, 64), 4, False), pyasc.GetSoftMaxMaxTmpSize((8, 64), 4, False)) == (256, 2048)
+    assert (pyasc.GetSoftMaxMinTmpSize((8, 64), 4, False), pyasc.GetSoftMaxMaxTmpSize((8, 64), 4, False)) == (544, 4352)
+
+
+@pytest.mark.parametrize(
+    "name, arguments, expected",
+    [
+        ("Exp", ([100], 2, False), (1600, 1024)),
+        ("Round", (None, [1024], 2, False), (2048, 256)),
+        ("Power", ([1], [128], False, 4, False), (2816, 1536)),
+        ("CumSum", ([20, 8], 2, True, False), (1536, 768)),
+        ("Mean", (100, 2, 4, False), (480, 480)),
+        ("TopK", (None, 32, 2, False, True, pyasc.TOPK_NSMALL, False, 4), (832, 832)),
+        ("BroadCast", (None, [3, 1], [3, 10], 4, False), (448, 768)),
+        ("ReduceSum", ([1, 128], pyasc.TensorDataType.DT_FLOAT, pyasc.ReducePattern.AR, True, False), (512, 512)),
+        ("ReduceMax", ([8, 20], pyasc.TensorDataType.DT_FLOAT16, pyasc.ReducePattern.RA, True, False), (256, 256)),
+        ("LayerNorm", ([2, 3, 16, 13], 4, True), (832, 192)),
+        ("LayerNorm", ([3, 13], 2, False, True, False), (1184, 288)),
+        ("GroupNorm", ([2, 6, 3, 5], 4, False, 2), (2368, 640)),
+    ],
+)
+def test_sizes_worked_by_hand(name, arguments, expected):
+    assert getattr(pyasc, f"Get{name}MaxMinTmpSize")(*arguments) == expected
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Round",
+        "Power",
+        "CumSum",
+        "Arange",
+        "Sum",
+        "Mean",
+        "TopK",
+        "Broadcast",
+        "AscendAntiQuant",
+        "ReduceAny",
+        "RmsNorm",
+        "SoftmaxFlashV2",
+    ],
+)
+def test_queries_with_lists_of_their_own_take_the_short_one_too(name):
+    query = getattr(pyasc, f"Get{name}MaxMinTmpSize")
+    assert query([8, 64], 4) == query(src_shape=[8, 64], type_size=4, is_reuse_source=False) == query([8, 64], 4, False)
 
 
 def test_every_query_has_both_spellings():

@@ -136,6 +136,7 @@ def test_sort(dtype, groups, engine):
         pyasc.Concat(concat, x, work, 2 * groups)
         pyasc.Sort(whole, concat, index, work, groups, is_full_sort=True)
         pyasc.Extract(x, index, whole, groups)
+        pyasc.Duplicate(work, 0, work.GetSize())  # it holds garbage, and is copied out
 
     count, x, index = 32 * groups, scores(2240, dtype), np.arange(2240, dtype=np.uint32)[::-1]
     out = np.zeros(pyasc.GetSortLen(2240, dtype), dtype)

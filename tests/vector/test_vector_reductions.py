@@ -40,6 +40,7 @@ def test_count_form(dtype, count, engine):
         pyasc.ReduceSum(total, x, work, count)
         pyasc.ReduceMax(greatest, x, work, count, True)
         pyasc.ReduceMin(least, x, work, count)
+        pyasc.Duplicate(work, 0, 5003)  # it holds garbage, and is copied out
         registers.SetValue(0, pyasc.GetAccVal(dtype=x.dtype))
         registers.SetValue(1, pyasc.GetReduceMaxMinCount(dtype=x.dtype)[0])
 
@@ -60,10 +61,11 @@ def test_mask_form(dtype, repeats, stride, engine):
     def body(x, total, least, work, word, repeats, stride):
         pyasc.ReduceSum(total, x, work, [word, 0], repeats, stride)
         pyasc.ReduceMin(least, x, work, [word, 0], repeats, stride, cal_index=True)
+        pyasc.Duplicate(work, 0, 8704)
 
     lanes = [lane for lane in range(64) if GAPS >> lane & 1]
     x, out = random((repeats * stride + 8) * 32 // np.dtype(dtype).itemsize, dtype, 1), np.zeros(2, dtype)
-    _, total, least, _ = run(body, x, out, out, np.zeros(8448, dtype), numbers=[GAPS, repeats, stride])
+    _, total, least, _ = run(body, x, out, out, np.zeros(8704, dtype), numbers=[GAPS, repeats, stride])
     index, rows = lane_indices(dtype, repeats, lanes, 1, stride), np.zeros((repeats, 64), dtype)
     rows[:, lanes] = x[index]
     assert_same(np.r_[total[0], least[0]], [tree(tree(rows)), x[index].min()])

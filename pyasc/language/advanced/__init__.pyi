@@ -10,6 +10,7 @@ from .activations import (
     Swish as Swish,
 )
 from .broadcasting import BroadCast as BroadCast, Broadcast as Broadcast
+from .defaults import *
 from .elementary import (
     Acos as Acos,
     Acosh as Acosh,
@@ -47,12 +48,30 @@ from .elementary import (
     Trunc as Trunc,
     Xor as Xor,
 )
+from .gradients import (
+    SoftmaxGrad as SoftmaxGrad,
+    SoftmaxGradFront as SoftmaxGradFront,
+    LayerNormGrad as LayerNormGrad,
+    LayerNormGradBeta as LayerNormGradBeta,
+    LayerNormGradShapeInfo as LayerNormGradShapeInfo,
+)
+from .masking import (
+    Select as Select,
+    SelectWithBytesMask as SelectWithBytesMask,
+    SelectWithBytesMaskShapeInfo as SelectWithBytesMaskShapeInfo,
+    DropOut as DropOut,
+    DropOutShapeInfo as DropOutShapeInfo,
+)
 from .normalization import (
     LayerNorm as LayerNorm,
     LayerNormConfig as LayerNormConfig,
     LayerNormPara as LayerNormPara,
     RmsNorm as RmsNorm,
+    Normalize as Normalize,
+    NormalizePara as NormalizePara,
+    NormalizeConfig as NormalizeConfig,
 )
+from .other_norms import BatchNorm as BatchNorm, GroupNorm as GroupNorm, DeepNorm as DeepNorm
 from .quantization import (
     AntiQuantShapeInfo as AntiQuantShapeInfo,
     AscendAntiQuant as AscendAntiQuant,
@@ -64,6 +83,17 @@ from .quantization import (
     DeQuantMode as DeQuantMode,
     DequantParams as DequantParams,
     QuantConfig as QuantConfig,
+)
+from .rearranging import (
+    Pad as Pad,
+    UnPad as UnPad,
+    PadParams as PadParams,
+    UnPadParams as UnPadParams,
+    Transpose as Transpose,
+    ConfusionTranspose as ConfusionTranspose,
+    TransData as TransData,
+    TransDataConfig as TransDataConfig,
+    TransDataParams as TransDataParams,
 )
 from .reductions import (
     CumSum as CumSum,
@@ -81,6 +111,9 @@ from .reductions import (
     ReduceSum as ReduceSum,
     Sum as Sum,
     SumParams as SumParams,
+    ReduceXorSum as ReduceXorSum,
+    CumSumAlgorithm as CumSumAlgorithm,
+    ReducePattern as ReducePattern,
 )
 from .softmax import (
     LogSoftMax as LogSoftMax,
@@ -93,12 +126,27 @@ from .softmax import (
     SoftmaxFlashV2 as SoftmaxFlashV2,
     SoftmaxMode as SoftmaxMode,
 )
+from .softmax_flash import (
+    SoftmaxFlashV3 as SoftmaxFlashV3,
+    SoftMaxParams as SoftMaxParams,
+    AdjustSoftMaxRes as AdjustSoftMaxRes,
+)
 from .tiling_data import (
     LayerNormTiling as LayerNormTiling,
     RmsNormTiling as RmsNormTiling,
     SoftMaxTiling as SoftMaxTiling,
     SoftmaxTiling as SoftmaxTiling,
     TopkTiling as TopkTiling,
+    LogSoftMaxTiling as LogSoftMaxTiling,
+    DeepNormTiling as DeepNormTiling,
+    LayerNormSeparateTiling as LayerNormSeparateTiling,
+    LayerNormGradTiling as LayerNormGradTiling,
+    LayerNormGradBetaTiling as LayerNormGradBetaTiling,
+    BatchNormTiling as BatchNormTiling,
+    GroupNormTiling as GroupNormTiling,
+    PadTiling as PadTiling,
+    UnPadTiling as UnPadTiling,
+    ConfusionTransposeTiling as ConfusionTransposeTiling,
 )
 from .topk import (
     TOPK_NORMAL as TOPK_NORMAL,
@@ -106,4 +154,13 @@ from .topk import (
     TopK as TopK,
     TopKInfo as TopKInfo,
     TopKMode as TopKMode,
+    SortConfig as SortConfig,
+    SortType as SortType,
+)
+from .welford import (
+    WelfordUpdate as WelfordUpdate,
+    WelfordFinalize as WelfordFinalize,
+    WelfordUpdateParam as WelfordUpdateParam,
+    WelfordUpdateConfig as WelfordUpdateConfig,
+    WelfordFinalizePara as WelfordFinalizePara,
 )

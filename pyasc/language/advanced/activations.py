@@ -34,7 +34,7 @@ def _faster_gelu_v2(x: Expr) -> Scalar:
 @high_level(FLOATS)
 def Sigmoid(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor | None = None, count: Scalar = None) -> None:
     """dst = 1 / (1 + exp(-src))."""
-    apply(sigmoid, count, dst, src=src)
+    apply(sigmoid, count, dst, temp=temp_buffer, src=src)
 
 
 @high_level(FLOATS)
@@ -59,7 +59,7 @@ def _gelu_like(name: str, function: Callable[[Expr], Scalar], doc: str) -> Instr
         high_precision: bool = False,
         high_performance: bool = False,
     ) -> None:
-        apply(function, count, dst, src=src)
+        apply(function, count, dst, temp=temp_buffer, src=src)
 
     return body
 
@@ -87,6 +87,7 @@ def SwiGLU(
         lambda a, b: a * _swish(b, scalar_lanes(scalar_value, "scalar_value", dst.dtype)),
         count,
         dst,
+        temp=temp_buffer,
         src0=src0,
         src1=src1,
     )
@@ -97,7 +98,7 @@ def GeGLU(
     dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, temp_buffer: LocalTensor | None = None, count: Scalar = None
 ) -> None:
     """dst = src0 * gelu(src1), with Gelu's approximation."""
-    apply(lambda a, b: a * _gelu(b), count, dst, src0=src0, src1=src1)
+    apply(lambda a, b: a * _gelu(b), count, dst, temp=temp_buffer, src0=src0, src1=src1)
 
 
 @high_level((*FLOATS, bfloat16), operands=3)
@@ -105,4 +106,4 @@ def ReGlu(
     dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, temp_buffer: LocalTensor | None = None, count: Scalar = None
 ) -> None:
     """dst = src0 * max(src1, 0)."""
-    apply(lambda a, b: a * relu(b), count, dst, (*FLOATS, bfloat16), src0=src0, src1=src1)
+    apply(lambda a, b: a * relu(b), count, dst, (*FLOATS, bfloat16), temp_buffer, src0=src0, src1=src1)

@@ -11,9 +11,11 @@ from ...ir.expr import same
 from ...ir.statements import Map
 from .. import checks
 from ..builder import emit, instruction_name, require
+from ..temporaries import on_device
 from ..tensors import LocalTensor
 from ..vector.arithmetic import FLOATS
 from ..vector.elementwise import operands
+from . import temp_sizes
 from .calls import Instruction, high_level
 from .matrices import column, lengths, per_block, rows, scratch
 
@@ -68,6 +70,8 @@ def _broadcast(name: str, doc: str) -> Instruction:
         for applies, access in ((src_width == 1, column(saved, pitch)), (src_width != 1, rows(saved, pitch))):
             if not same(count := ops.select(applies, height, 0), 0):
                 emit(Map((count, width), rows(out, width), element, (access,)))
+        sizes = temp_sizes.broadcast(src_height * src_width, height, width, x.dtype.itemsize, src_width != 1)
+        on_device(temp_buffer, sizes, apart=True)
 
     return body
 

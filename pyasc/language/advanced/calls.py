@@ -12,13 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ...errors import CompileError
-from ...ir.dtypes import DType, uint8
+from ...ir.dtypes import DType, float32, uint8
 from .. import checks, state
-from ..builder import instruction
+from ..builder import current, instruction
 from ..tensors import LocalTensor
 
 TEMP = "temp_buffer"
-Instruction: TypeAlias = Callable[..., None]
+_HINTS = ("is_reuse_source", "is_basic_block")  # C++ takes these nearly everywhere, and mostly ignores them
+Instruction: TypeAlias = Callable[..., Any]
 # Given a call's positional and keyword arguments, the names of the positional ones.
 Form: TypeAlias = Callable[[Sequence[Any], Mapping[str, Any]], Sequence[str]]
 
@@ -29,6 +30,16 @@ def is_tensor(value: object) -> bool:
 
 def is_bytes(value: object) -> bool:
     return isinstance(value, LocalTensor) and value.dtype is uint8
+
+
+def flag(value: Any, name: str) -> bool:
+    """A template argument."""
+    return bool(checks.constant(value, name))
+
+
+def reuses(is_reuse_source: Any, dtype: DType, *names: str) -> tuple[str, ...]:
+    """The sources that the device then works in, which it does only in float32."""
+    return names if is_reuse_source is True and dtype is float32 else ()
 
 
 def with_temp(
@@ -69,7 +80,7 @@ def high_level(
         own_names = functools.cache(lambda: positional_names(function))
 
         @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> None:
+        def call(*args: Any, **kwargs: Any) -> Any:
             names = form(args, kwargs) if form else own_names()
             if not form and TEMP in names:
                 names = with_temp(args, names, operands)
@@ -79,7 +90,15 @@ def high_level(
             if resets_mask:  # as the device's library leaves it
                 state.set_counter_mode(False)
                 state.set_mask()
-            function(**arguments)
+            for hint in _HINTS:
+                if hint in kwargs and hint not in inspect.signature(function).parameters:
+                    del arguments[hint]
+            builder = current()
+            builder.emitted = []
+            try:
+                return function(**arguments)
+            finally:
+                builder.emitted = None
 
         return instruction("V", dtypes)(call)
 

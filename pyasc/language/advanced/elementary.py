@@ -12,13 +12,17 @@ from ...ir.expr import Expr, Scalar
 from .. import checks
 from ..builder import instruction_name, require
 from ..functions import exponential, logarithmic, powers, special, trigonometric
+from ..overloads import overloaded
+from ..scalars import ceildiv
+from ..temporaries import Sizes
 from ..tensors import LocalTensor, Tensor
 from ..vector import composite, elementwise
 from ..vector.arithmetic import FLOATS, NUMBERS
 from ..vector.elementwise import operands
 from ..vector.params import UnaryRepeatParams
+from . import temp_sizes
 from .calls import TEMP, Form, Instruction, high_level, with_temp
-from .lanes import apply, map_count, scalar_lanes, unary
+from .lanes import apply, as_on_device, map_count, scalar_lanes, unary
 
 
 def _sign(x: Expr) -> Scalar:
@@ -50,7 +54,11 @@ Lgamma = unary("Lgamma", special.lgamma, "ln(|gamma(src)|).")
 Digamma = unary("Digamma", special.digamma, "The derivative of ln(gamma(src)).")
 
 Floor = unary("Floor", ops.floor, "Rounds down to a whole number, in the same dtype.")
-Ceil = unary("Ceil", ops.ceil, "Rounds up to a whole number, in the same dtype.")
+Ceil = overloaded(
+    unary("Ceil", ops.ceil, "Rounds up to a whole number, in the same dtype."),
+    ceildiv,
+    lambda args: len(args) == 2 and ops.is_scalar(args[0]),
+)
 Trunc = unary("Trunc", ops.trunc, "Rounds toward zero to a whole number, in the same dtype.")
 Round = unary("Round", ops.rint, "Rounds to the nearest whole number, ties to even, in the same dtype.")
 Frac = unary("Frac", lambda x: x - ops.trunc(x), "dst = src - trunc(src).")
@@ -92,7 +100,9 @@ def Exp(
     adds `taylor_expand_level` (0 to 255) or a temporary buffer, and gives the same values at every level."""
     if taylor_expand_level is not None:
         checks.field(taylor_expand_level, "taylor_expand_level", 255)
-    _basic_exp(dst, src, _count(count, mask, src), repeat_times, repeat_params, is_set_mask, mask=mask)
+    _basic_exp(dst, src, count := _count(count, mask, src), repeat_times, repeat_params, is_set_mask, mask=mask)
+    if repeat_params is None and (taylor_expand_level is not None or temp_buffer is not None):
+        as_on_device(count, dst.dtype, temp_buffer, is_reuse_source)
 
 
 @high_level(vars(composite.Axpy)["dtypes"], form=_either_form(("dst", "src", "scalar")), resets_mask=False)
@@ -111,7 +121,10 @@ def Axpy(
 ) -> None:
     """dst = src * scalar + dst. The scalar is rounded to src's type, and the product to dst's. The basic forms end in
     `count` or in `mask, repeat_times, repeat_params`, and the high-level one adds a temporary buffer."""
-    composite.Axpy(dst, src, scalar, _count(count, mask, src), repeat_times, repeat_params, is_set_mask, mask=mask)
+    count = _count(count, mask, src)
+    composite.Axpy(dst, src, scalar, count, repeat_times, repeat_params, is_set_mask, mask=mask)
+    if repeat_params is None and temp_buffer is not None:
+        as_on_device(count, src.dtype, temp_buffer, is_reuse_source)
 
 
 @high_level((*FLOATS, int32), operands=3)
@@ -135,7 +148,10 @@ def Power(
         pair = [lanes[name] if name in lanes else scalar_lanes(sources[name], name, dst.dtype) for name in sources]
         return (powers.integer_power if dst.dtype is int32 else powers.power)(*pair)
 
-    apply(power, count, dst, (*FLOATS, int32), **tensors)
+    def sizes(n: Scalar) -> Sizes:
+        return temp_sizes.power(n, dst.dtype.itemsize, dst.dtype is int32, len(tensors) == 1)
+
+    apply(power, count, dst, (*FLOATS, int32), temp_buffer, False, sizes, **tensors)
 
 
 @high_level((int16, uint16), operands=3)
@@ -148,15 +164,15 @@ def Xor(
     is_reuse_source: bool = False,
 ) -> None:
     """dst = src0 ^ src1."""
-    apply(ops.xor, count, dst, (int16, uint16), src0=src0, src1=src1)
+    apply(ops.xor, count, dst, (int16, uint16), temp_buffer, src0=src0, src1=src1)
 
 
 @high_level(FLOATS, operands=3)
 def Fmod(
     dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, temp_buffer: LocalTensor | None = None, count: Scalar = None
 ) -> None:
-    """dst = src0 - trunc(src0 / src1) * src1, exactly, with the sign of src0."""
-    apply(powers.fmod, count, dst, src0=src0, src1=src1)
+    """dst = src0 - trunc(src0 / src1) * src1, in four rounded float32 steps. Unlike C's fmod, 1 mod 0.1 is 0."""
+    apply(lambda a, b: a - ops.trunc(a / b) * b, count, dst, temp=temp_buffer, src0=src0, src1=src1)
 
 
 def _clamp(name: str, pick: Any, doc: str) -> Instruction:
@@ -168,7 +184,7 @@ def _clamp(name: str, pick: Any, doc: str) -> Instruction:
         scalar: Scalar = None,
         count: Scalar = None,
     ) -> None:
-        apply(lambda x: pick(x, scalar_lanes(scalar, "scalar", src.dtype)), count, dst, src=src)
+        apply(lambda x: pick(x, scalar_lanes(scalar, "scalar", src.dtype)), count, dst, temp=temp_buffer, src=src)
 
     return body
 

@@ -78,14 +78,15 @@ def part_of(value: Any, name: str, whole_length: Scalar, whole_name: str) -> Sca
     return part
 
 
-def rows(access: Access, pitch: Scalar) -> Access:
-    """A matrix whose rows start `pitch` elements apart. With 0, every row is the same one."""
-    return access._replace(strides=(access.nbytes(pitch),))
+def rows(access: Access, *pitches: Scalar) -> Access:
+    """A matrix whose rows start a pitch of elements apart. With 0, every row is the same one. Each further axis has a
+    pitch of its own, outermost first."""
+    return access._replace(strides=tuple(map(access.nbytes, pitches)))
 
 
-def column(access: Access, pitch: Scalar = 1) -> Access:
-    """One element for each row, the same in every lane."""
-    return broadcast(access, access.nbytes(pitch))
+def column(access: Access, *pitches: Scalar) -> Access:
+    """One element for each row, the same in every lane. By default they are dense."""
+    return broadcast(access, *map(access.nbytes, pitches or (1,)))
 
 
 def spaced(access: Access, pitch: Scalar) -> Access:
@@ -107,9 +108,24 @@ def store(shape: Shape, dst: Access, function: Callable[..., Scalar], *sources: 
 
 
 def reduce_rows(op: str, shape: Shape, dst: Access, function: Callable[..., Scalar], *sources: Access) -> None:
-    """Reduces `function` of the sources, in dst's type, to one dense element for each row."""
+    """Reduces `function` of the sources, in dst's type, to one dense element for each row, over two axes or three."""
     value = ops.cast(function(*map(widened, _lanes(sources))), dst.dtype)
-    emit(Reduce(op, shape, value, sources, rows(dst, 1)))
+    emit(Reduce(op, shape, value, sources, rows(dst, *shape[1:-1], 1)))
+
+
+def sum_columns(shape: Shape, dst: Access, function: Callable[..., Scalar], *sources: Access) -> None:
+    """Adds up `function` of the sources down each column, one row after another."""
+    fill(shape[1:], dst, 0)
+    store(shape, rows(dst, 0), lambda total, *values: total + function(*values), rows(dst, 0), *sources)
+
+
+def fill(shape: Shape, dst: Access, value: Scalar) -> None:
+    emit(Map(shape, dst, ops.splat(value, dst.dtype)))
+
+
+def move(shape: Shape, dst: Access, src: Access) -> None:
+    """Copies the bits."""
+    emit(Map(shape, dst, ops.operand(0, src.dtype), (src,)))
 
 
 def clear_padding(dst: Access, shape: Shape, real: Shape) -> None:

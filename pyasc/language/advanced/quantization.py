@@ -16,9 +16,12 @@ from ...ir.memory import Access
 from .. import checks
 from ..builder import Struct, current, instruction_name, require
 from ..functions.common import ROUNDER, at_least, at_most, bits
+from ..temporaries import on_device
 from ..tensors import LocalTensor, ShapeInfo
 from ..vector.arithmetic import FLOATS
 from ..vector.elementwise import operands
+from ..vector.scratch import shifted
+from . import temp_sizes
 from .calls import TEMP, high_level, is_bytes, is_tensor, with_temp
 from .lanes import map_count, scalar_lanes
 from .matrices import clear_padding, length, padded, part_of, per_block, row_pitch, rows, spaced, store
@@ -107,14 +110,21 @@ def AscendQuant(
     (out,), (x,) = operands((int8,), dst=dst), operands(FLOATS, src=src)
     config = AscendQuantConfig() if config is None else checks.expect(config, AscendQuantConfig, "config")
     count = _size(count, config.calc_count, src)
-    if not is_tensor(scale):
+    if is_tensor(scale):
+        _per_channel(out, src, scale, offset, count, _size(scale_count, config.scale_count, scale), offset_count)
+    else:
         pair = scalar_lanes(scale, "scale", half), scalar_lanes(offset, "offset", half)
         map_count(count, lambda x: _quantized(x, *pair), [out, x])
-        return
+    on_device(temp_buffer, temp_sizes.elementwise("AscendQuant", checks.integer(count, "count"), x.dtype.itemsize))
+
+
+def _per_channel(
+    out: Access, src: LocalTensor, scale: Any, offset: Any, count: Scalar, scale_count: Scalar, offset_count: Scalar
+) -> None:
     tensors = {"scale": scale, **({"offset": offset} if is_tensor(offset) else {})}
-    factors = [rows(access, 0) for access in operands(FLOATS, src=src, **tensors)[1:]]
+    x, *factors = operands(FLOATS, src=src, **tensors)
     shift = [] if is_tensor(offset) else [scalar_lanes(offset, "offset", half)]
-    channels = row_pitch(_size(scale_count, config.scale_count, scale), "scale_count", int8)
+    channels = row_pitch(scale_count, "scale_count", int8)
     if offset_count is not None:
         part_of(channels, "scale_count", checks.integer(offset_count, "offset_count"), "offset_count")
     height = _groups(length(count, "count"), "count", channels, "scale_count")
@@ -123,7 +133,7 @@ def AscendQuant(
         rows(out, channels),
         lambda *values: _quantized(*values, *shift),
         rows(x, channels),
-        *factors,
+        *[rows(factor, 0) for factor in factors],
     )
 
 
@@ -146,12 +156,39 @@ def AscendDequant(
     src: LocalTensor,
     deq_scale: Any,
     temp_buffer: LocalTensor | None = None,
-    params: DequantParams | None = None,
+    params: DequantParams | Scalar = None,
     mode: DeQuantMode = DEQUANT_WITH_SINGLE_ROW,
+    *,
+    count: Scalar = None,
 ) -> None:
     """dst[i, j] = src[i, j] * deq_scale[j], with dst's rows padded to 32 bytes. The scale is a float32 or bfloat16
-    tensor or a scalar, but for a half dst it is a uint64 tensor with a float32 in the low half of each word."""
+    tensor or a scalar, but for a half dst it is a uint64 tensor with a float32 in the low half of each word.
+
+    The older forms end in `count` or in the scale, a tensor of n elements: element i then uses scale i % n."""
     (out,), (x,) = operands((*FLOATS, bfloat16), dst=dst), operands((int32,), src=src)
+    if params is None or ops.is_scalar(params):
+        count = params if count is None else count
+        height, pitch = _dequant_some(out, x, deq_scale, src.GetSize() if count is None else count)
+    else:
+        height, pitch = _dequant_rows(out, x, deq_scale, params, mode)
+    on_device(temp_buffer, temp_sizes.dequant(height, pitch), apart=True)
+
+
+def _dequant_some(out: Access, x: Access, scale: Any, count: Any) -> tuple[Scalar, Scalar]:
+    n = row_pitch(checks.expect(scale, LocalTensor, "deq_scale").GetSize(), "the size of deq_scale", int32)
+    count, divisor, out_pitch = length(count, "count"), ops.maximum(n, 1), padded(n, out.dtype)
+    height, rest = count // divisor, count % divisor
+    _dequant_rows(out, x, scale, DequantParams(height, n, n), DEQUANT_WITH_MULTI_ROW)
+    last, source = shifted(out, out.nbytes(height * out_pitch)), shifted(x, x.nbytes(height * n))
+    store((1, rest), rows(last, 0), _scaled, rows(source, 0), *_dequant_scales(scale, out.dtype))
+    return (count + divisor - 1) // divisor, n
+
+
+def _scaled(x: Expr, scale: Expr) -> Scalar:
+    return ops.cast(x, float32) * scale
+
+
+def _dequant_rows(out: Access, x: Access, deq_scale: Any, params: Any, mode: Any) -> tuple[Scalar, Scalar]:
     params = checks.expect(params, DequantParams, "params")
     height, pitch = length(params.m, "m"), row_pitch(params.n, "n", int32)
     width = part_of(params.cal_count, "cal_count", pitch, "n")
@@ -162,14 +199,9 @@ def AscendDequant(
     out_pitch = padded(pitch, out.dtype)
     scales = _dequant_scales(deq_scale, out.dtype)
     scalar = [] if scales else [scalar_lanes(deq_scale, "deq_scale", float32)]
-    store(
-        (height, width),
-        rows(out, out_pitch),
-        lambda x, *scale: ops.cast(x, float32) * [*scale, *scalar][0],
-        rows(x, pitch),
-        *scales,
-    )
+    store((height, width), rows(out, out_pitch), lambda x, *scale: _scaled(x, *scale, *scalar), rows(x, pitch), *scales)
     clear_padding(rows(out, out_pitch), (height, out_pitch), (height, width))
+    return height, pitch
 
 
 def _dequant_scales(scale: Any, dtype: DType) -> list[Access]:
@@ -186,7 +218,7 @@ def _dequant_scales(scale: Any, dtype: DType) -> list[Access]:
 
 def _anti_quant_form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[str]:
     given = [arg for arg in args[2:] if not is_bytes(arg)]
-    values = [arg for arg in given if arg is not None and not isinstance(arg, bool | AntiQuantShapeInfo)]
+    values = [arg for arg in given if arg is not None and not isinstance(arg, bool | AntiQuantShapeInfo | tuple | list)]
     has_offset = (given and given[0] is None) or len(values) > sum(name not in kwargs for name in ("scale", "k"))
     return with_temp(
         args,
@@ -207,7 +239,8 @@ def AscendAntiQuant(
     shape_info: AntiQuantShapeInfo | None = None,
     is_transpose: bool = False,
 ) -> None:
-    """dst = scale * (src + offset). The offset may be left out, and both are scalars or both tensors.
+    """dst = scale * (src + offset), where a half sum is rounded before the product. The offset
+    may be left out, and both are scalars or both tensors.
 
     Tensors are [G, N] for a src of [k, N], each serving k / G rows. With `is_transpose` they are [N, G] for a src of
     [N, k]. Their shape is `shape_info`, or else the scale's ShapeInfo."""
@@ -215,7 +248,8 @@ def AscendAntiQuant(
     given, k = {"scale": scale, **({} if offset is None else {"offset": offset})}, length(k, "k")
     if not is_tensor(scale):
         scalars = [scalar_lanes(value, name, out.dtype) for name, value in given.items()]
-        map_count(src.GetSize(), lambda x: _restored(x, *scalars), [out, x])
+        map_count(src.GetSize(), lambda x: _restored(out.dtype, x, *scalars), [out, x])
+        on_device(temp_buffer, temp_sizes.anti_quant(src.GetSize(), k, 1, False, out.dtype is half), apart=True)
         return
     factors = operands(HALVES, dst=dst, **given)[1:]
     is_transposed = checks.constant(is_transpose, "is_transpose")
@@ -237,11 +271,13 @@ def AscendAntiQuant(
         else access._replace(strides=(access.nbytes(n), 0))
         for access in factors
     ]
-    store(shape, out, _restored, x, *factors)
+    store(shape, out, lambda *values: _restored(out.dtype, *values), x, *factors)
+    on_device(temp_buffer, temp_sizes.anti_quant(n * k, k, groups * n, is_transposed, out.dtype is half), apart=True)
 
 
-def _restored(x: Expr, scale: Expr, offset: Expr | None = None) -> Scalar:
-    return scale * (ops.cast(x, float32) if offset is None else ops.cast(x, float32) + offset)
+def _restored(dtype: DType, x: Expr, scale: Expr, offset: Expr | None = None) -> Scalar:
+    total = ops.cast(x, float32) if offset is None else ops.cast(x, float32) + offset
+    return scale * (ops.cast(ops.cast(total, half), float32) if dtype is half and offset is not None else total)
 
 
 def _matrix_shape(info: ShapeInfo) -> tuple[Scalar, ...]:

@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import enum
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...errors import CompileError
 from ...ir import ops
-from ...ir.dtypes import DType, as_dtype, float32, uint8
+from ...ir.dtypes import DType, as_dtype, float32, int16, uint8
 from ...ir.expr import Scalar
 from ...ir.linear import bounds_of
 from ...ir.memory import Access
 from ...ir.statements import REDUCTIONS, Reduce
 from .. import checks
 from ..builder import Struct, emit, instruction_name
+from ..overloads import has, overloaded
+from ..temporaries import on_device
 from ..tensors import LocalTensor
 from ..vector import totals
 from ..vector.arithmetic import FLOATS
 from ..vector.elementwise import operands
 from ..vector.forms import lanes_per_repeat
 from ..vector.scratch import shifted
-from .calls import Instruction, high_level, positional_names
+from . import temp_sizes
+from .calls import Instruction, high_level
 from .matrices import (
     MAX_LENGTH,
     identity,
@@ -68,6 +70,18 @@ class CumSumInfo(Struct):
     inner: Scalar = 0
 
 
+class CumSumAlgorithm(enum.IntEnum):
+    """How the device orders CumSum's additions. Here both add in order."""
+
+    CUMSUM_ALGORITHM_LINEBYLINE, CUMSUM_ALGORITHM_SKLANSKY = range(2)
+
+
+class ReducePattern(enum.IntEnum):
+    """The axes to keep (A) and to reduce (R), as the host's queries and `NormalizeConfig` take them."""
+
+    AR, RA, R, ARA, ARAR = range(5)
+
+
 @dataclass(eq=False)
 class CumSumConfig(Struct):
     """Which axis CumSum runs along, and whether it fills `last_row`."""
@@ -75,6 +89,7 @@ class CumSumConfig(Struct):
     is_last_axis: bool = True
     is_reuse_source: bool = False
     output_last_row: bool = False
+    algorithm: CumSumAlgorithm = CumSumAlgorithm.CUMSUM_ALGORITHM_LINEBYLINE
 
 
 def _as_float(x: Scalar) -> Scalar:
@@ -89,7 +104,7 @@ def _by_pattern(
     src_shape: Any,
     src_inner_pad: Any,
     pattern: Any,
-) -> None:
+) -> tuple[Scalar, Scalar]:
     out, x = operands(dtypes, dst=dst, src=src)
     height, width = lengths(src_shape, "src_shape", (2,))
     if not isinstance(pattern, Pattern.Reduce):
@@ -114,6 +129,7 @@ def _by_pattern(
             rows(shifted(x, x.nbytes(pitch)), pitch),
         )
     store((kept,), out, (lambda total: total / ops.splat(reduced, float32)) if op == "mean" else identity, results)
+    return height, width
 
 
 _PATTERN_DOC = """{} of each row (`Pattern.Reduce.AR`) or column (`RA`) of a matrix of `src_shape`, whose rows are
@@ -131,7 +147,10 @@ def _pattern_only(name: str, op: str, dtypes: Sequence[DType], result: str) -> I
         pattern: Pattern.Reduce | None = None,
         is_reuse_source: bool = False,
     ) -> None:
-        _by_pattern(op, dtypes, dst, src, src_shape, src_inner_pad, pattern)
+        shape = _by_pattern(op, dtypes, dst, src, src_shape, src_inner_pad, pattern)
+        reuse = is_reuse_source is True
+        sizes = temp_sizes.reduction(name, *shape, src.dtype.itemsize, pattern is Pattern.Reduce.AR, reuse)
+        on_device(temp_buffer, sizes, apart=True, lost=["src"] * reuse)
 
     return body
 
@@ -144,18 +163,8 @@ ReduceAll = _pattern_only("ReduceAll", "min", (uint8, float32), "For zeros and o
 
 def _overloaded(basic: Callable[..., None], op: str, dtypes: Sequence[DType], result: str) -> Instruction:
     """A basic reduction together with the pattern one that shares its name."""
-    by_pattern = _pattern_only(basic.__name__, op, dtypes, result)
-
-    @functools.wraps(basic)
-    def either(*args: Any, **kwargs: Any) -> None:
-        has_pattern = "pattern" in kwargs or "src_shape" in kwargs or any(isinstance(a, Pattern.Reduce) for a in args)
-        (by_pattern if has_pattern else basic)(*args, **kwargs)
-
-    either.__doc__ = f"""{basic.__doc__}
-
-    `{basic.__name__}({", ".join(positional_names(by_pattern))})`, for {" and ".join(map(str, dtypes))}:
-    {by_pattern.__doc__}"""
-    return either
+    by_pattern = _pattern_only(basic.__name__, op, dtypes, f"{result}, for {' and '.join(map(str, dtypes))},")
+    return overloaded(basic, by_pattern, has(Pattern.Reduce), "pattern", "src_shape")  # type: ignore[no-any-return]
 
 
 ReduceSum = _overloaded(totals.ReduceSum, "sum", (float32,), "The sum")
@@ -186,8 +195,9 @@ def Sum(
 ) -> None:
     """The sum of each row, added as a pairwise tree in src's dtype, so half can overflow. The results are dense."""
     out, x = operands(FLOATS, dst=dst, src=src)
-    height, _, sums = _tree_sums(x, checks.expect(sum_params, SumParams, "sum_params"), x.dtype)
+    height, n, sums = _tree_sums(x, checks.expect(sum_params, SumParams, "sum_params"), x.dtype)
     store((height,), out, identity, sums)
+    on_device(temp_buffer, temp_sizes.row_sum(n, x.dtype.itemsize), apart=True)
 
 
 @high_level(FLOATS)
@@ -205,6 +215,24 @@ def Mean(
         raise CompileError(f"Mean: acc_type is {dtype}, but must be float32 or src's dtype")
     height, n, sums = _tree_sums(x, checks.expect(mean_params, MeanParams, "mean_params"), dtype)
     store((height,), out, lambda total: total / ops.splat(n, float32), sums)
+    on_device(temp_buffer, temp_sizes.row_mean(n, x.dtype.itemsize, dtype.itemsize), apart=True)
+
+
+@high_level((int16,), operands=3)
+def ReduceXorSum(
+    dst: LocalTensor,
+    src0: LocalTensor,
+    src1: LocalTensor,
+    temp_buffer: LocalTensor | None = None,
+    count: Scalar = None,
+    is_reuse_source: bool = False,
+) -> None:
+    """dst[0] = the sum of src0 ^ src1, added in float32 and saturated."""
+    out, *sources = operands((int16,), dst=dst, src0=src0, src1=src1)
+    count, reuse = length(count, "count"), is_reuse_source is True
+    reduce_rows("sum", (1, count), scratch(), ops.xor, *[rows(source, 0) for source in sources])
+    store((ops.minimum(count, 1),), out, identity, scratch())
+    on_device(temp_buffer, temp_sizes.elementwise("ReduceXorSum", count, 2, reuse), apart=True, lost=["src1"] * reuse)
 
 
 @high_level(FLOATS, operands=3)
@@ -236,3 +264,4 @@ def CumSum(
             identity,
             shifted(scratch(), sums.nbytes((height - 1) * width)),
         )
+    on_device(temp_buffer, temp_sizes.cum_sum(height, width, x.dtype.itemsize, along_rows))

@@ -18,17 +18,18 @@ from .. import checks
 from ..builder import Struct, current, instruction_name, require
 from ..functions.exponential import exp
 from ..functions.logarithmic import log10
+from ..temporaries import on_device
 from ..tensors import LocalTensor, ShapeInfo, in_ub
 from ..vector.arithmetic import FLOATS
 from ..vector.elementwise import operands
-from . import matrices
-from .calls import TEMP, high_level, is_tensor, with_temp
+from . import matrices, temp_sizes
+from .calls import TEMP, flag, high_level, is_bytes, is_tensor, reuses, with_temp
 from .matrices import clear_padding, column, identity, per_block, reduce_rows, rows, scratch, spaced, store
 from .tiling_data import SoftMaxTiling
 
 _NZ_COLUMNS = 16
 _LOG10_E = 0.4342944819032518
-_MAX, _SUM, _OLD_MAX, _OLD_SUM = map(scratch, range(4))
+MAX, SUM, OLD_MAX, OLD_SUM = map(scratch, range(4))
 
 
 class SoftmaxMode(IntEnum):
@@ -52,7 +53,7 @@ class SoftMaxShapeInfo(Struct):
 
 @dataclass(eq=False)
 class SoftmaxConfig(Struct):
-    """Options of SoftmaxFlashV2. Only `mode` changes results."""
+    """A shape to use if the call has no other, and for SoftmaxFlashV2 the layout of the statistics."""
 
     is_check_tiling: bool = True
     ori_src_m: int = 0
@@ -68,10 +69,13 @@ def _attached_shape(info: ShapeInfo) -> tuple[Scalar, ...]:
     )
 
 
-def _shape(src: LocalTensor, info: SoftMaxShapeInfo | None) -> Sequence[Scalar]:
+def _shape(src: LocalTensor, info: SoftMaxShapeInfo | None, config: SoftmaxConfig) -> Sequence[Scalar]:
     attached = current().call(_attached_shape, src.GetShapeInfo())
     advice = f"{instruction_name()} has no shape: pass a SoftMaxShapeInfo, or call src.SetShapeInfo"
     has_none = all(same(length, 0) for length in attached)
+    if has_none and not same(config.ori_src_k, 0):
+        m, k = config.ori_src_m, config.ori_src_k
+        attached, has_none = (m, matrices.padded(k, src.dtype), m, k), False
     if info is None and has_none:
         raise CompileError(advice)
     info = SoftMaxShapeInfo() if info is None else checks.expect(info, SoftMaxShapeInfo, "shape_info")
@@ -81,7 +85,7 @@ def _shape(src: LocalTensor, info: SoftMaxShapeInfo | None) -> Sequence[Scalar]:
     return [ops.select(is_given, *pair) for pair in zip(given, attached, strict=True)]
 
 
-class _Rows:
+class Rows:
     """The source and the destination of one call, and the steps that the family shares."""
 
     def __init__(
@@ -91,18 +95,21 @@ class _Rows:
         tiling: Any,
         shape_info: SoftMaxShapeInfo | None,
         is_nz: bool = False,
-        is_packed: bool = False,
+        config: SoftmaxConfig | None = None,
+        may_pack: bool = False,
     ) -> None:
         accesses = operands(FLOATS, dst=dst, src=src)
         checks.expect(tiling, SoftMaxTiling, "tiling")
-        m, k, real_m, real_k = _shape(src, shape_info)
-        self._padded = m, k = matrices.length(m, "src_m"), matrices.row_pitch(k, "src_k", src.dtype)
+        config = SoftmaxConfig() if config is None else checks.expect(config, SoftmaxConfig, "config")
+        self.is_packed = may_pack and checks.member(config.mode, SoftmaxMode, "mode") is SOFTMAX_OUTPUT_WITHOUT_BRC
+        m, k, real_m, real_k = _shape(src, shape_info, config)
+        self.padded = m, k = matrices.length(m, "src_m"), matrices.row_pitch(k, "src_k", src.dtype)
         real_m, real_k = (
             matrices.part_of(real_m, "ori_src_m", m, "src_m"),
             matrices.part_of(real_k, "ori_src_k", k, "src_k"),
         )
         self.height = ops.select(real_k > 0, real_m, 0)
-        self.shape, self._is_packed = (self.height, real_k), is_packed
+        self.shape = self.height, real_k
         self.dst, self.src = (rows(access, k) for access in accesses)
         if checks.constant(is_nz, "data_format_nz"):
             self.dst, self.src = (
@@ -110,50 +117,55 @@ class _Rows:
                 for access in accesses
             )
 
-    def _statistic(self, tensor: Any, name: str) -> tuple[Access, int]:
+    def statistic(self, tensor: Any, name: str) -> tuple[Access, int]:
         access = in_ub(tensor, name)
         if access.dtype not in (self.src.dtype, float32):
             raise CompileError(f"{instruction_name()}: {name} is {access.dtype}, but must be float32 or src's dtype")
-        return access, 1 if self._is_packed else per_block(access.dtype)
+        return access, 1 if self.is_packed else per_block(access.dtype)
 
     def read(self, values: Access, tensor: Any, name: str) -> None:
-        store((self.height,), values, identity, spaced(*self._statistic(tensor, name)))
+        store((self.height,), values, identity, spaced(*self.statistic(tensor, name)))
 
     def write(self, tensor: Any, name: str, values: Access) -> None:
-        access, width = self._statistic(tensor, name)
+        access, width = self.statistic(tensor, name)
         store((self.height, width), rows(access, width), identity, column(values))
-        clear_padding(rows(access, width), (self._padded[0], width), (self.height, width))
+        clear_padding(rows(access, width), (self.padded[0], width), (self.height, width))
 
     def find_max(self) -> None:
-        reduce_rows("max", self.shape, _MAX, identity, self.src)
+        reduce_rows("max", self.shape, MAX, identity, self.src)
 
     def find_sum(self) -> None:
-        reduce_rows("sum", self.shape, _SUM, _shifted_exp, self.src, column(_MAX))
+        reduce_rows("sum", self.shape, SUM, shifted_exp, self.src, column(MAX))
 
     def exponentiate(self) -> None:
         """Finds the sum and leaves its terms in dst. Halves are summed before they are rounded."""
         if self.dst.dtype is not float32:
             self.find_sum()
-        store(self.shape, self.dst, _shifted_exp, self.src, column(_MAX))
+        store(self.shape, self.dst, shifted_exp, self.src, column(MAX))
         if self.dst.dtype is float32:
-            reduce_rows("sum", self.shape, _SUM, identity, self.dst)
+            reduce_rows("sum", self.shape, SUM, identity, self.dst)
 
     def finish(self, function: Callable[[Expr, Expr, Expr], Scalar] | None = None, **statistics: Any) -> None:
         """Stores `function` of an element, its row's maximum and its row's sum, and then those two themselves."""
         if function:
-            store(self.shape, self.dst, function, self.src, column(_MAX), column(_SUM))
-        clear_padding(self.dst, self._padded, self.shape)
+            store(self.shape, self.dst, function, self.src, column(MAX), column(SUM))
+        clear_padding(self.dst, self.padded, self.shape)
         for name, tensor in statistics.items():
             if tensor is not None:
-                self.write(tensor, name, _MAX if name == "max" else _SUM)
+                self.write(tensor, name, MAX if name == "max" else SUM)
 
 
-def _shifted_exp(x: Expr, top: Expr) -> Scalar:
+def refuse_nz(is_data_format_nz: Any) -> None:
+    if checks.constant(is_data_format_nz, "is_data_format_nz"):
+        raise CompileError(f"{instruction_name()} with is_data_format_nz is not supported: keep the matrix row-major")
+
+
+def shifted_exp(x: Expr, top: Expr) -> Scalar:
     return exp(x - top)
 
 
 def _normalized(x: Expr, top: Expr, total: Expr) -> Scalar:
-    return _shifted_exp(x, top) / total
+    return shifted_exp(x, top) / total
 
 
 def _softmax_form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[str]:
@@ -161,7 +173,7 @@ def _softmax_form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[st
     tensors = ["dst", "sum", "max", "src"] if src_is_fourth or "src" in kwargs else ["dst", "src"]
     names = with_temp(args, [*tensors, "tiling", TEMP, "reuse_source", "basic_block", "data_format_nz"], len(tensors))
     for index, arg in enumerate(args):
-        if isinstance(arg, SoftMaxShapeInfo):
+        if isinstance(arg, SoftMaxShapeInfo) or (checks.is_braces(arg) and len(arg) == 4):
             names.insert(index, "shape_info")
     return names
 
@@ -179,18 +191,21 @@ def SoftMax(
     data_format_nz: bool = False,
     *,
     shape_info: SoftMaxShapeInfo | None = None,
+    config: SoftmaxConfig | None = None,
 ) -> None:
     """For each row x, dst = exp(x - max) / sum, where `max` is its greatest element and `sum` adds up the numerators.
     `SoftMax(dst, src, tiling, ...)` leaves out those two. The shape is `shape_info`, which may follow the tiling, or
     else src's ShapeInfo. The tiling's fields are not read."""
-    call = _Rows(dst, src, tiling, shape_info, data_format_nz)
+    call = Rows(dst, src, tiling, shape_info, data_format_nz, config)
     call.find_max()
     if dst.dtype is float32:
         call.exponentiate()
-        store(call.shape, call.dst, ops.div, call.dst, column(_SUM))
+        store(call.shape, call.dst, ops.div, call.dst, column(SUM))
     else:
         call.find_sum()
     call.finish(None if dst.dtype is float32 else _normalized, sum=sum, max=max)
+    lost = reuses(reuse_source and sum is None, src.dtype, "src")
+    on_device(temp_buffer, temp_sizes.softmax(*call.padded, src.dtype.itemsize), lost=lost)
 
 
 @high_level(FLOATS, operands=4)
@@ -204,12 +219,14 @@ def SimpleSoftMax(
     shape_info: SoftMaxShapeInfo | None = None,
     *,
     data_format_nz: bool = False,
+    config: SoftmaxConfig | None = None,
 ) -> None:
     """dst = exp(src - in_max) / in_sum, with the statistics and the shape as in SoftMax."""
-    call = _Rows(dst, src, tiling, shape_info, data_format_nz)
-    call.read(_SUM, in_sum, "in_sum")
-    call.read(_MAX, in_max, "in_max")
+    call = Rows(dst, src, tiling, shape_info, data_format_nz, config)
+    call.read(SUM, in_sum, "in_sum")
+    call.read(MAX, in_max, "in_max")
     call.finish(_normalized)
+    on_device(temp_buffer, temp_sizes.softmax(*call.padded, src.dtype.itemsize))
 
 
 @high_level(FLOATS, operands=4)
@@ -225,15 +242,28 @@ def LogSoftMax(
     data_format_nz: bool = False,
 ) -> None:
     """The base-10 (not the natural) logarithm of SoftMax, with the same statistics."""
-    call = _Rows(dst, src, tiling, shape_info, data_format_nz)
+    call = Rows(dst, src, tiling, shape_info, data_format_nz)
     call.find_max()
     call.find_sum()
     call.finish(sum=sum, max=max)
-    store((call.height,), _SUM, log10, _SUM)
-    store(call.shape, call.dst, lambda x, top, log: (x - top) * _LOG10_E - log, call.src, column(_MAX), column(_SUM))
+    store((call.height,), SUM, log10, SUM)
+    store(call.shape, call.dst, lambda x, top, log: (x - top) * _LOG10_E - log, call.src, column(MAX), column(SUM))
+    on_device(temp_buffer, temp_sizes.softmax(*call.padded, src.dtype.itemsize), apart=True)
 
 
-@high_level(FLOATS, operands=7)
+def _v2_form(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[str]:
+    has_eight = len(args) > 7 and is_tensor(args[7]) and not is_bytes(args[7])
+    tensors = ["dst", *["out_reduce_max"] * has_eight, "exp_sum", "max", "src", "exp_max", "in_exp_sum", "in_max"]
+    return with_temp(args, [*tensors, TEMP, "tiling", "shape_info", "is_update", "config"], len(tensors))
+
+
+def merge_with_earlier(call: Rows, exp_max: LocalTensor) -> None:
+    store((call.height,), OLD_MAX, shifted_exp, OLD_MAX, MAX)
+    store((call.height,), SUM, lambda factor, old, new: factor * old + new, OLD_MAX, OLD_SUM, SUM)
+    call.write(exp_max, "exp_max", OLD_MAX)
+
+
+@high_level(FLOATS, form=_v2_form)
 def SoftmaxFlashV2(
     dst: LocalTensor,
     exp_sum: LocalTensor,
@@ -249,26 +279,30 @@ def SoftmaxFlashV2(
     config: SoftmaxConfig | None = None,
     *,
     data_format_nz: bool = False,
+    out_reduce_max: LocalTensor | None = None,
 ) -> None:
     """One step of an online softmax: dst = exp(src - max), not divided, and `exp_sum` adds it up. With `is_update`,
-    `max` covers `in_max` too, exp_max = exp(in_max - max), and `exp_sum` also gets exp_max * in_exp_sum."""
-    mode = SOFTMAX_NORMAL if config is None else checks.expect(config, SoftmaxConfig, "config").mode
-    call = _Rows(
-        dst,
-        src,
-        tiling,
-        shape_info,
-        data_format_nz,
-        is_packed=checks.member(mode, SoftmaxMode, "mode") is SOFTMAX_OUTPUT_WITHOUT_BRC,
-    )
+    `max` covers `in_max` too, exp_max = exp(in_max - max), and `exp_sum` also gets exp_max * in_exp_sum.
+
+    With SOFTMAX_OUTPUT_WITHOUT_BRC, `out_reduce_max` may follow dst: an update stores this step's own maxima there."""
+    call = Rows(dst, src, tiling, shape_info, data_format_nz, config, may_pack=True)
+    if out_reduce_max is not None and not call.is_packed:
+        raise CompileError(
+            "SoftmaxFlashV2 with eight tensors does nothing on the device unless config's mode is "
+            "SOFTMAX_OUTPUT_WITHOUT_BRC. If the eighth is the temporary buffer, ReinterpretCast it to uint8"
+        )
     call.find_max()
-    if checks.constant(is_update, "is_update"):
-        call.read(_OLD_SUM, in_exp_sum, "in_exp_sum")
-        call.read(_OLD_MAX, in_max, "in_max")
-        store((call.height,), _MAX, ops.maximum, _MAX, _OLD_MAX)
+    if flag(is_update, "is_update"):
+        call.read(OLD_SUM, in_exp_sum, "in_exp_sum")
+        call.read(OLD_MAX, in_max, "in_max")
+        if out_reduce_max is not None:
+            call.write(out_reduce_max, "out_reduce_max", MAX)
+        store((call.height,), MAX, ops.maximum, MAX, OLD_MAX)
     call.exponentiate()
     if is_update:
-        store((call.height,), _OLD_MAX, _shifted_exp, _OLD_MAX, _MAX)
-        store((call.height,), _SUM, lambda factor, old, new: factor * old + new, _OLD_MAX, _OLD_SUM, _SUM)
-        call.write(exp_max, "exp_max", _OLD_MAX)
+        merge_with_earlier(call, exp_max)
     call.finish(exp_sum=exp_sum, max=max)
+    statistic_size = (src if max is None else max).dtype.itemsize
+    on_device(
+        temp_buffer, temp_sizes.softmax_flash_v2(*call.padded, src.dtype.itemsize, statistic_size, call.is_packed)
+    )

@@ -12,14 +12,16 @@ from ...ir.dtypes import bool_, int8, int32, uint8, uint64
 from ...ir.expr import Scalar
 from ...ir.memory import Access
 from ...ir.reordering import Sort
-from ...ir.statements import Map
+from ...ir.statements import Map, Operand
 from .. import checks
 from ..builder import Struct, emit, inline
+from ..temporaries import on_device
 from ..tensors import LocalTensor
 from ..vector.arithmetic import FLOATS
 from ..vector.elementwise import operands
 from ..vector.scratch import RECORDS, private, shifted
 from ..vector.sorting import RECORD_BYTES, record, score_of
+from . import temp_sizes
 from .calls import high_level
 from .matrices import clear_padding, column, length, padded, part_of, row_pitch, rows, scratch
 from .tiling_data import TopkTiling
@@ -43,6 +45,20 @@ class TopKInfo(Struct):
     outter: Scalar = 1
     inner: Scalar = 0
     n: Scalar = 0
+
+
+class SortType(IntEnum):
+    """The algorithm in a `SortConfig`."""
+
+    RADIX_SORT, MERGE_SORT = range(2)
+
+
+@dataclass(eq=False)
+class SortConfig(Struct):
+    """Options of other chips' Sort. On A2 and A3 only `GetSortMaxMinTmpSize` takes them."""
+
+    type: SortType = SortType.RADIX_SORT
+    is_descend: bool = False
 
 
 class _Selection(NamedTuple):
@@ -142,3 +158,7 @@ def TopK(
     )
     for access, pitch in outputs:
         clear_padding(rows(access, pitch), (height, pitch), (height, k))
+    used = [Operand(rows(access, pitch), (height, pitch), True) for access, pitch in outputs]
+    used += [Operand(access, (height, inner), False) for access in (rows(x, inner), *given)]
+    sizes = temp_sizes.top_k(inner, height, bool(given), is_small, bool(is_largest))
+    on_device(temp_buffer, sizes, apart=True, operands=used)

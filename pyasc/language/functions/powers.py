@@ -1,4 +1,4 @@
-"""Powers and remainders, with C's answers in the special cases."""
+"""Powers, with C's answers in the special cases."""
 
 from __future__ import annotations
 
@@ -6,11 +6,9 @@ import math
 
 from ...ir.dtypes import float32, float64
 from ...ir.expr import Expr, Scalar
-from ...ir.ops import LaneFunction, cast, fma, select, trunc
+from ...ir.ops import LaneFunction, cast, select, trunc
 from . import wide
 from .common import times_sign_of
-
-_DIGIT_BITS, _DIGITS = 28, 10  # enough for the quotient of any two float32s
 
 
 @LaneFunction
@@ -32,14 +30,3 @@ def integer_power(x: Expr, y: Expr) -> Scalar:
         square = square * square
         total = select(y & 1 << bit == 0, total, total * square)
     return select((y < 0) & (x != 1) & (x != -1), 0, total)
-
-
-@LaneFunction
-def fmod(x: Expr, y: Expr) -> Scalar:
-    """Exact: a long division in which every product fits a float64."""
-    divisor = cast(abs(y), float64)
-    inverse, rest = 1 / divisor, cast(abs(x), float64) * 2.0 ** (-_DIGIT_BITS * _DIGITS)
-    for _ in range(_DIGITS):
-        rest = rest * 2.0**_DIGIT_BITS
-        rest = fma(wide.nearest(rest * inverse), -divisor, rest)
-    return select(abs(x) < abs(y), x, times_sign_of(cast(select(rest < 0, rest + divisor, rest), float32), x))

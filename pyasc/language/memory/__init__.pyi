@@ -56,4 +56,5 @@ from .workspace import (
     InitOutput as InitOutput,
     SetHcclContext as SetHcclContext,
     SetSysWorkspace as SetSysWorkspace,
+    SetSysWorkspaceForce as SetSysWorkspaceForce,
 )

@@ -29,7 +29,7 @@ from .comparison import (
     Compares as Compares,
     CompareScalar as CompareScalar,
     GetCmpMask as GetCmpMask,
-    Select as Select,
+
     SetCmpMask as SetCmpMask,
 )
 from .composite import (
@@ -69,7 +69,7 @@ from .gathers import (
 from .layout import (
     TransDataTo5HD as TransDataTo5HD,
     TransDataTo5HDParams as TransDataTo5HDParams,
-    Transpose as Transpose,
+
     TransposeParamsExt as TransposeParamsExt,
 )
 from .masks import (

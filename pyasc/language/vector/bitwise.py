@@ -11,6 +11,7 @@ from ...ir.dtypes import int16, int32, uint16, uint32
 from ...ir.expr import Expr, Scalar
 from .. import checks
 from ..builder import instruction, instruction_name
+from ..dialects import cpp_order
 from ..tensors import LocalTensor
 from .elementwise import Binary, define, map_with_scalar, operands, unary
 from .forms import map_lanes
@@ -76,6 +77,7 @@ def ShiftLeft(
 
 
 @instruction("V", _INTEGERS)
+@cpp_order(is_set_mask="round_en")
 def ShiftRight(
     dst: LocalTensor,
     src: LocalTensor,

@@ -15,7 +15,7 @@ from ...ir.reordering import Compress
 from ...ir.statements import Map, Shape
 from .. import checks
 from ..builder import Mutable, Register, Struct, emit, inline, instruction, synonyms
-from ..dialects import differs
+from ..dialects import cpp_order, differs
 from ..tensors import LocalTensor, in_ub
 from .elementwise import operands
 from .enums import GatherMaskMode
@@ -87,6 +87,7 @@ def _by_flags(dst: Access, src: Access, flags: Access, flag_stride: Scalar, repe
 
 
 @instruction("V", MOVABLE)
+@cpp_order(gather_mask_mode="the variable that receives the count")
 def GatherMask(
     dst: LocalTensor,
     src0: LocalTensor,

@@ -8,10 +8,10 @@ from typing import Any
 
 from ...errors import CompileError
 from ...ir import ops
-from ...ir.dtypes import DType, bfloat16, float16, float32, int4, int8, int16, int32, int64, uint8
+from ...ir.dtypes import DType, as_dtype, bfloat16, float16, float32, int4, int8, int16, int32, int64, uint8
 from ...ir.expr import Expr, Scalar
 from .. import checks, state
-from ..bits import ScalarCast
+from ..bits import ScalarCast, ToFloat
 from ..builder import instruction, require
 from ..enums import RoundMode
 from ..tensors import LocalTensor, in_ub
@@ -92,7 +92,7 @@ def _require_whole_bytes(selection: Selection) -> None:
 def Cast(
     dst: LocalTensor,
     src: LocalTensor,
-    round_mode: RoundMode,
+    round_mode: RoundMode = None,  # type: ignore[assignment]
     count: Any = None,
     repeat_times: Scalar = None,
     repeat_params: UnaryRepeatParams | None = None,
@@ -102,8 +102,11 @@ def Cast(
 ) -> Any:
     """Converts src to dst's type. Integer results clamp, with NaN as 0; float32 to float32 rounds to a whole number;
     int32 to half multiplies by the `SetDeqScale` value. A pair or a mode that the chip lacks is refused, with the way
-    around it. `Cast(scalar, dtype, round_mode)` is the newer name of `ScalarCast`."""
+    around it. `Cast(scalar, dtype, round_mode)` is the newer name of `ScalarCast`, and with no mode that of `ToFloat`
+    and `ToBfloat16`."""
     if ops.is_scalar(dst):
+        if round_mode is None and as_dtype(src) in (float32, bfloat16):
+            return as_dtype(src)(ToFloat(dst))
         return ScalarCast(dst, src, round_mode)
     accesses, mode = [in_ub(dst, "dst"), in_ub(src, "src")], checks.member(round_mode, RoundMode, "round_mode")
     _check_table(src.dtype, dst.dtype, mode)

@@ -11,10 +11,11 @@ from ...ir import ops, reordering
 from ...ir.dtypes import DType, as_dtype, float32, int32, integer, uint32, uint64
 from ...ir.expr import Expr, Scalar
 from ...ir.memory import Access
-from ...ir.statements import Copy, Map
+from ...ir.statements import Copy, Map, Operand
 from .. import checks
 from ..builder import Register, Struct, emit, inline, instruction, require, synonyms
 from ..scalars import array
+from ..temporaries import Sizes, on_device
 from ..tensors import LocalTensor, in_ub
 from .arithmetic import FLOATS
 from .elementwise import operands
@@ -64,7 +65,7 @@ def score_of(record: Expr, dtype: DType) -> Scalar:
     return ops.bitcast(ops.cast(record, integer(dtype.bits, signed=False)), dtype)
 
 
-def _sort(dst: Any, scores: dict[str, Any], indices: dict[str, Any], repeat_time: Any, is_full: bool) -> None:
+def _sort(dst: Any, scores: dict[str, Any], indices: dict[str, Any], repeat_time: Any, is_full: bool) -> list[Operand]:
     (target, source), (index,) = operands(FLOATS, dst=dst, **scores), operands((uint32,), **indices)
     groups, dtype = checks.field(repeat_time, "repeat_time", MAX_REPEATS), target.dtype
     emit(
@@ -78,6 +79,7 @@ def _sort(dst: Any, scores: dict[str, Any], indices: dict[str, Any], repeat_time
     shape, pitch = (ops.select(is_full, 1, groups), ops.select(is_full, _GROUP * groups, _GROUP)), _GROUP * RECORD_BYTES
     target = target._replace(dtype=uint64, strides=(pitch,))
     emit(reordering.Sort(shape, target, private(RECORDS, uint64, pitch), dtype))
+    return [Operand(target, shape, True), *[Operand(access, (_GROUP * groups,), False) for access in (source, index)]]
 
 
 @instruction("V", FLOATS)
@@ -98,7 +100,10 @@ def Sort(
 ) -> None:
     """`Sort32`, or with `is_full_sort` one sorted run of all `32 * repeat_time` records."""
     checks.expect(tmp, LocalTensor, "tmp")
-    _sort(dst, {"concat": concat}, {"index": index}, repeat_time, checks.scalar(is_full_sort, "is_full_sort"))
+    is_full = checks.scalar(is_full_sort, "is_full_sort")
+    used = _sort(dst, {"concat": concat}, {"index": index}, repeat_time, is_full)
+    nbytes = ops.select(is_full, RECORD_BYTES * used[-1].shape[0], 0)
+    on_device(tmp, Sizes(nbytes, nbytes), apart=True, operands=used, name="tmp")
 
 
 @instruction("V", FLOATS)

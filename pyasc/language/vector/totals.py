@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ...chip.table import BLOCK_BYTES
 from ...ir import ops
 from ...ir.dtypes import DType, as_dtype, int32, integer
 from ...ir.expr import Expr, Scalar
@@ -12,6 +13,7 @@ from ...ir.memory import Access
 from ...ir.statements import Store
 from .. import checks
 from ..builder import current, emit, inline, instruction
+from ..temporaries import work_in
 from ..tensors import LocalTensor, in_ub
 from .arithmetic import FLOATS
 from .elementwise import define, renamed
@@ -50,6 +52,16 @@ class _Source:
         return reduce_repeats(
             op, self.selection, self.access, dtype, lambda repeat: value(element, repeat * pitch + position)
         )
+
+    def work_in(self, buffer: LocalTensor, per_repeat: int, with_index: Scalar = False) -> None:
+        """The device keeps `per_repeat` elements for each repeat there, and for an index those of later rounds too."""
+        selection, block = self.selection, BLOCK_BYTES // self.dtype.itemsize
+        repeats = ops.select(selection.counted, ops.maximum(1, selection.total // selection.lanes), selection.repeats)
+        first = per_repeat * repeats
+        second = 2 * -(-first // selection.lanes)
+        third = ops.select(second > 2, 2 * -(-second // selection.lanes), 0)
+        blocks = -(-first // block) + ops.select(with_index, -(-second // block) - (-third // block), 0)
+        work_in(buffer, "shared_tmp_buffer", ops.select(self.has_elements, BLOCK_BYTES * blocks, 0))
 
     @property
     def has_elements(self) -> Scalar:
@@ -90,6 +102,8 @@ def ReduceSum(
     source = _Source(dst, src, shared_tmp_buffer, Tail(count, mask, repeat_time, src_rep_stride, is_set_mask))
     target = in_ub(dst, "dst", source.dtype.itemsize)
     total = source.reduce("sum", source.dtype, lambda element, offset: element)
+    if not source.is_one_row:
+        source.work_in(shared_tmp_buffer, 1)
     _store_if(source.has_elements, target, 0, total)
     if source.is_one_row and current().has(READS_RESULTS):
         LAST_SUM.set(ops.widen(total))
@@ -116,6 +130,8 @@ def _extreme(name: str, op: str, doc: str) -> Callable[..., None]:
         if with_index is not False:
             extreme, slot = ops.splat(best, dtype), integer(dtype.bits, signed=False)
             index = source.reduce("min", int32, lambda element, offset: index_if(element, extreme, offset))
+        source.work_in(shared_tmp_buffer, 2, with_index)
+        if with_index is not False:
             _store_if(ops.and_(with_index, source.has_elements), target._replace(dtype=slot), 1, ops.cast(index, slot))
         _store_if(source.has_elements, target, 0, best)
         if current().has(READS_RESULTS):

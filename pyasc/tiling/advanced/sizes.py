@@ -1,115 +1,124 @@
 """The host's queries for the size of a temporary buffer, each under Ascend C's name and in snake_case.
 
-The answers have the form of the device library's, so that tilings come out alike. No result here depends on them.
+They return what C++ puts in its two out-parameters.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from ..matmul import DataType
+from . import queries as _q
+from .queries import elementwise, query, reduction
 
-from ...chip.table import BLOCK_BYTES, REPEAT_BYTES
-from .tilings import checked_shape, checked_type_size
+TensorDataType = DataType
 
+GetSinMaxMinTmpSize = get_sin_max_min_tmp_size = elementwise("Sin")
+GetCosMaxMinTmpSize = get_cos_max_min_tmp_size = elementwise("Cos")
+GetTanMaxMinTmpSize = get_tan_max_min_tmp_size = elementwise("Tan")
+GetAsinMaxMinTmpSize = get_asin_max_min_tmp_size = elementwise("Asin")
+GetAcosMaxMinTmpSize = get_acos_max_min_tmp_size = elementwise("Acos")
+GetAtanMaxMinTmpSize = get_atan_max_min_tmp_size = elementwise("Atan")
+GetSinhMaxMinTmpSize = get_sinh_max_min_tmp_size = elementwise("Sinh")
+GetCoshMaxMinTmpSize = get_cosh_max_min_tmp_size = elementwise("Cosh")
+GetTanhMaxMinTmpSize = get_tanh_max_min_tmp_size = elementwise("Tanh")
+GetAsinhMaxMinTmpSize = get_asinh_max_min_tmp_size = elementwise("Asinh")
+GetAcoshMaxMinTmpSize = get_acosh_max_min_tmp_size = elementwise("Acosh")
+GetAtanhMaxMinTmpSize = get_atanh_max_min_tmp_size = elementwise("Atanh")
+GetErfMaxMinTmpSize = get_erf_max_min_tmp_size = elementwise("Erf")
+GetErfcMaxMinTmpSize = get_erfc_max_min_tmp_size = elementwise("Erfc")
+GetLogMaxMinTmpSize = get_log_max_min_tmp_size = elementwise("Log")
+GetLog2MaxMinTmpSize = get_log2_max_min_tmp_size = elementwise("Log2")
+GetLog10MaxMinTmpSize = get_log10_max_min_tmp_size = elementwise("Log10")
+GetLgammaMaxMinTmpSize = get_lgamma_max_min_tmp_size = elementwise("Lgamma")
+GetDigammaMaxMinTmpSize = get_digamma_max_min_tmp_size = elementwise("Digamma")
+GetFloorMaxMinTmpSize = get_floor_max_min_tmp_size = elementwise("Floor")
+GetCeilMaxMinTmpSize = get_ceil_max_min_tmp_size = elementwise("Ceil")
+GetTruncMaxMinTmpSize = get_trunc_max_min_tmp_size = elementwise("Trunc")
+GetFracMaxMinTmpSize = get_frac_max_min_tmp_size = elementwise("Frac")
+GetSignMaxMinTmpSize = get_sign_max_min_tmp_size = elementwise("Sign")
+GetExpMaxMinTmpSize = get_exp_max_min_tmp_size = elementwise("Exp")
+GetXorMaxMinTmpSize = get_xor_max_min_tmp_size = elementwise("Xor")
+GetAxpyMaxMinTmpSize = get_axpy_max_min_tmp_size = elementwise("Axpy")
+GetFmodMaxMinTmpSize = get_fmod_max_min_tmp_size = elementwise("Fmod")
+GetSigmoidMaxMinTmpSize = get_sigmoid_max_min_tmp_size = elementwise("Sigmoid")
+GetSiluMaxMinTmpSize = get_silu_max_min_tmp_size = elementwise("Silu")
+GetSwishMaxMinTmpSize = get_swish_max_min_tmp_size = elementwise("Swish")
+GetSwiGLUMaxMinTmpSize = get_swiglu_max_min_tmp_size = elementwise("SwiGLU")
+GetGeGLUMaxMinTmpSize = get_geglu_max_min_tmp_size = elementwise("GeGLU")
+GetReGluMaxMinTmpSize = get_reglu_max_min_tmp_size = elementwise("ReGlu")
+GetAscendQuantMaxMinTmpSize = get_ascend_quant_max_min_tmp_size = elementwise("AscendQuant")
+GetDropOutMaxMinTmpSize = get_drop_out_max_min_tmp_size = elementwise("DropOut")
+GetReduceXorSumMaxMinTmpSize = get_reduce_xor_sum_max_min_tmp_size = elementwise("ReduceXorSum")
+GetPadMaxMinTmpSize = get_pad_max_min_tmp_size = elementwise("Pad")
+GetWelfordFinalizeMaxMinTmpSize = get_welford_finalize_max_min_tmp_size = elementwise("WelfordFinalize")
+GetGeluMaxMinTmpSize = get_gelu_max_min_tmp_size = elementwise("Gelu")
+GetFasterGeluMaxMinTmpSize = get_faster_gelu_max_min_tmp_size = GetGeluMaxMinTmpSize
+GetFasterGeluV2MaxMinTmpSize = get_faster_gelu_v2_max_min_tmp_size = GetGeluMaxMinTmpSize
+GetClampMaxMinTmpSize = get_clamp_max_min_tmp_size = elementwise("ClampMax")
+GetClampMaxMaxMinTmpSize = get_clamp_max_max_min_tmp_size = GetClampMaxMinTmpSize
+GetClampMinMaxMinTmpSize = get_clamp_min_max_min_tmp_size = GetClampMaxMinTmpSize
+GetSiluTmpSize = get_silu_tmp_size = GetSiluMaxMinTmpSize
+GetSwishTmpSize = get_swish_tmp_size = GetSwishMaxMinTmpSize
+GetReduceSumMaxMinTmpSize = get_reduce_sum_max_min_tmp_size = reduction("ReduceSum")
+GetReduceMeanMaxMinTmpSize = get_reduce_mean_max_min_tmp_size = reduction("ReduceMean")
+GetReduceProdMaxMinTmpSize = get_reduce_prod_max_min_tmp_size = reduction("ReduceProd")
+GetReduceMaxMaxMinTmpSize = get_reduce_max_max_min_tmp_size = reduction("ReduceMax")
+GetReduceMinMaxMinTmpSize = get_reduce_min_max_min_tmp_size = reduction("ReduceMin")
+GetReduceAnyMaxMinTmpSize = get_reduce_any_max_min_tmp_size = reduction("ReduceAny")
+GetReduceAllMaxMinTmpSize = get_reduce_all_max_min_tmp_size = reduction("ReduceAll")
+GetRoundMaxMinTmpSize = get_round_max_min_tmp_size = query(_q.rounding, _q.short_rounding)
+GetArangeMaxMinTmpSize = get_arange_max_min_tmp_size = query(_q.nothing, _q.short_nothing)
+GetArithProgressionMaxMinTmpSize = get_arith_progression_max_min_tmp_size = GetArangeMaxMinTmpSize
+GetUnPadMaxMinTmpSize = get_un_pad_max_min_tmp_size = query(_q.un_pad)
+GetPowerMaxMinTmpSize = get_power_max_min_tmp_size = query(_q.power, _q.short_power)
+GetCumSumMaxMinTmpSize = get_cumsum_max_min_tmp_size = query(_q.cum_sum, _q.short_cum_sum)
+GetSumMaxMinTmpSize = get_sum_max_min_tmp_size = query(_q.row_sum, _q.row_sum)
+GetMeanMaxMinTmpSize = get_mean_max_min_tmp_size = query(_q.row_mean, _q.short_mean)
+GetAscendDequantMaxMinTmpSize = get_ascend_dequant_max_min_tmp_size = query(_q.dequant)
+GetAscendAntiQuantMaxMinTmpSize = get_ascend_anti_quant_max_min_tmp_size = query(_q.anti_quant, _q.short_anti_quant)
+GetTopKMaxMinTmpSize = get_topk_max_min_tmp_size = query(_q.top_k, _q.short_top_k)
+GetSelectMaxMinTmpSize = get_select_max_min_tmp_size = query(_q.selection)
+GetSelectWithBytesMaskMaxMinTmpSize = get_select_with_bytes_mask_max_min_tmp_size = GetSelectMaxMinTmpSize
+GetBroadcastMaxMinTmpSize = get_broadcast_max_min_tmp_size = query(_q.broadcast, _q.short_broadcast)
+GetBroadCastMaxMinTmpSize = GetBroadcastMaxMinTmpSize
+GetTransDataMaxMinTmpSize = get_trans_data_max_min_tmp_size = query(_q.trans_data)
+GetTransposeMaxMinTmpSize = get_transpose_max_min_tmp_size = query(_q.transpose)
+GetConfusionTransposeMaxMinTmpSize = get_confusion_transpose_max_min_tmp_size = GetTransposeMaxMinTmpSize
+GetSortMaxMinTmpSize = get_sort_max_min_tmp_size = query(_q.sort)
+GetSoftMaxMaxMinTmpSize = get_softmax_max_min_tmp_size = query(_q.softmax, _q.softmax)
+GetSimpleSoftMaxMaxMinTmpSize = get_simple_softmax_max_min_tmp_size = GetSoftMaxMaxMinTmpSize
+GetLogSoftMaxMaxMinTmpSize = get_log_softmax_max_min_tmp_size = GetSoftMaxMaxMinTmpSize
+GetSoftmaxFlashV2MaxMinTmpSize = get_softmax_flash_v2_max_min_tmp_size = query(_q.softmax_flash_v2, _q.short_flash_v2)
+GetSoftMaxFlashV3MaxMinTmpSize = get_softmax_flash_v3_max_min_tmp_size = query(_q.softmax_flash_v3)
+GetRmsNormMaxMinTmpSize = get_rms_norm_max_min_tmp_size = query(_q.rms_norm, _q.rms_norm)
+GetLayerNormMaxMinTmpSize = get_layer_norm_max_min_tmp_size = query(_q.layer_norm)
+GetDeepNormMaxMinTmpSize = get_deep_norm_max_min_tmp_size = query(_q.deep_norm)
+GetNormalizeMaxMinTmpSize = get_normalize_max_min_tmp_size = query(_q.normalize)
+GetWelfordUpdateMaxMinTmpSize = get_welford_update_max_min_tmp_size = query(_q.welford_update)
+GetBatchNormMaxMinTmpSize = get_batch_norm_max_min_tmp_size = query(_q.batch_norm)
+GetGroupNormMaxMinTmpSize = get_group_norm_max_min_tmp_size = query(_q.group_norm)
+GetLayerNormGradMaxMinTmpSize = get_layer_norm_grad_max_min_tmp_size = query(_q.layer_norm_grad)
+GetLayerNormGradBetaMaxMinTmpSize = get_layer_norm_grad_beta_max_min_tmp_size = query(_q.layer_norm_grad_beta)
 
-def _copies(factor: int, src_shape: Sequence[int], type_size: int) -> tuple[int, int]:
-    nbytes = math.prod(checked_shape(src_shape)) * checked_type_size(type_size)
-    return factor * max(REPEAT_BYTES, nbytes), factor * REPEAT_BYTES
-
-
-def _sizes(src_shape: Sequence[int], type_size: int, is_reuse_source: bool = False) -> tuple[int, int]:
-    """Host code: (max, min), the most bytes of temporary buffer that the device would use, and the least it needs."""
-    return _copies(4 if type_size == 2 else 1, src_shape, type_size)
-
-
-def _rounding_sizes(src_shape: Sequence[int], type_size: int, is_reuse_source: bool = False) -> tuple[int, int]:
-    """Host code: (max, min) bytes of temporary buffer for Round, which needs none for float32."""
-    return _copies(1 if type_size == 2 else 0, src_shape, type_size)
-
-
-def _quant_sizes(src_shape: Sequence[int], type_size: int, is_reuse_source: bool = False) -> tuple[int, int]:
-    """Host code: (max, min) bytes of temporary buffer for AscendQuant, which works in half whatever the type."""
-    checked_type_size(type_size)
-    nbytes = max(2 * math.prod(checked_shape(src_shape)), 2 * REPEAT_BYTES)
-    return nbytes + -nbytes % BLOCK_BYTES, 2 * REPEAT_BYTES
-
-
-def _largest_size(src_shape: Sequence[int], data_type_size: int, is_reuse_source: bool = False) -> int:
-    """Host code: the most bytes of temporary buffer that the device would use."""
-    return _sizes(src_shape, data_type_size)[0]
-
-
-def _least_size(src_shape: Sequence[int], data_type_size: int, is_reuse_source: bool = False) -> int:
-    """Host code: the fewest bytes of temporary buffer that the device needs."""
-    return _sizes(src_shape, data_type_size)[1]
-
-
-GetSinMaxMinTmpSize = get_sin_max_min_tmp_size = _sizes
-GetCosMaxMinTmpSize = get_cos_max_min_tmp_size = _sizes
-GetTanMaxMinTmpSize = get_tan_max_min_tmp_size = _sizes
-GetAsinMaxMinTmpSize = get_asin_max_min_tmp_size = _sizes
-GetAcosMaxMinTmpSize = get_acos_max_min_tmp_size = _sizes
-GetAtanMaxMinTmpSize = get_atan_max_min_tmp_size = _sizes
-GetSinhMaxMinTmpSize = get_sinh_max_min_tmp_size = _sizes
-GetCoshMaxMinTmpSize = get_cosh_max_min_tmp_size = _sizes
-GetTanhMaxMinTmpSize = get_tanh_max_min_tmp_size = _sizes
-GetAsinhMaxMinTmpSize = get_asinh_max_min_tmp_size = _sizes
-GetAcoshMaxMinTmpSize = get_acosh_max_min_tmp_size = _sizes
-GetAtanhMaxMinTmpSize = get_atanh_max_min_tmp_size = _sizes
-GetErfMaxMinTmpSize = get_erf_max_min_tmp_size = _sizes
-GetErfcMaxMinTmpSize = get_erfc_max_min_tmp_size = _sizes
-GetLogMaxMinTmpSize = get_log_max_min_tmp_size = _sizes
-GetLog2MaxMinTmpSize = get_log2_max_min_tmp_size = _sizes
-GetLog10MaxMinTmpSize = get_log10_max_min_tmp_size = _sizes
-GetLgammaMaxMinTmpSize = get_lgamma_max_min_tmp_size = _sizes
-GetDigammaMaxMinTmpSize = get_digamma_max_min_tmp_size = _sizes
-GetFloorMaxMinTmpSize = get_floor_max_min_tmp_size = _sizes
-GetCeilMaxMinTmpSize = get_ceil_max_min_tmp_size = _sizes
-GetTruncMaxMinTmpSize = get_trunc_max_min_tmp_size = _sizes
-GetRoundMaxMinTmpSize = get_round_max_min_tmp_size = _rounding_sizes
-GetFracMaxMinTmpSize = get_frac_max_min_tmp_size = _sizes
-GetSignMaxMinTmpSize = get_sign_max_min_tmp_size = _sizes
-GetExpMaxMinTmpSize = get_exp_max_min_tmp_size = _sizes
-GetPowerMaxMinTmpSize = get_power_max_min_tmp_size = _sizes
-GetXorMaxMinTmpSize = get_xor_max_min_tmp_size = _sizes
-GetAxpyMaxMinTmpSize = get_axpy_max_min_tmp_size = _sizes
-GetFmodMaxMinTmpSize = get_fmod_max_min_tmp_size = _sizes
-GetClampMaxMinTmpSize = get_clamp_max_min_tmp_size = _sizes
-GetCumSumMaxMinTmpSize = get_cumsum_max_min_tmp_size = _sizes
-GetArangeMaxMinTmpSize = get_arange_max_min_tmp_size = _sizes
-GetArithProgressionMaxMinTmpSize = get_arith_progression_max_min_tmp_size = _sizes
-GetSigmoidMaxMinTmpSize = get_sigmoid_max_min_tmp_size = _sizes
-GetSiluMaxMinTmpSize = get_silu_max_min_tmp_size = _sizes
-GetSwishMaxMinTmpSize = get_swish_max_min_tmp_size = _sizes
-GetGeluMaxMinTmpSize = get_gelu_max_min_tmp_size = _sizes
-GetFasterGeluMaxMinTmpSize = get_faster_gelu_max_min_tmp_size = _sizes
-GetFasterGeluV2MaxMinTmpSize = get_faster_gelu_v2_max_min_tmp_size = _sizes
-GetSwiGLUMaxMinTmpSize = get_swiglu_max_min_tmp_size = _sizes
-GetGeGLUMaxMinTmpSize = get_geglu_max_min_tmp_size = _sizes
-GetReGluMaxMinTmpSize = get_reglu_max_min_tmp_size = _sizes
-GetSoftMaxMaxMinTmpSize = get_softmax_max_min_tmp_size = _sizes
-GetSimpleSoftMaxMaxMinTmpSize = get_simple_softmax_max_min_tmp_size = _sizes
-GetLogSoftMaxMaxMinTmpSize = get_log_softmax_max_min_tmp_size = _sizes
-GetSoftmaxFlashV2MaxMinTmpSize = get_softmax_flash_v2_max_min_tmp_size = _sizes
-GetRmsNormMaxMinTmpSize = get_rms_norm_max_min_tmp_size = _sizes
-GetLayerNormMaxMinTmpSize = get_layer_norm_max_min_tmp_size = _sizes
-GetAscendQuantMaxMinTmpSize = get_ascend_quant_max_min_tmp_size = _quant_sizes
-GetAscendDequantMaxMinTmpSize = get_ascend_dequant_max_min_tmp_size = _sizes
-GetAscendAntiQuantMaxMinTmpSize = get_ascend_anti_quant_max_min_tmp_size = _sizes
-GetBroadcastMaxMinTmpSize = get_broadcast_max_min_tmp_size = GetBroadCastMaxMinTmpSize = _sizes
-GetReduceSumMaxMinTmpSize = get_reduce_sum_max_min_tmp_size = _sizes
-GetReduceMeanMaxMinTmpSize = get_reduce_mean_max_min_tmp_size = _sizes
-GetReduceProdMaxMinTmpSize = get_reduce_prod_max_min_tmp_size = _sizes
-GetReduceMaxMaxMinTmpSize = get_reduce_max_max_min_tmp_size = _sizes
-GetReduceMinMaxMinTmpSize = get_reduce_min_max_min_tmp_size = _sizes
-GetReduceAnyMaxMinTmpSize = get_reduce_any_max_min_tmp_size = _sizes
-GetReduceAllMaxMinTmpSize = get_reduce_all_max_min_tmp_size = _sizes
-GetSumMaxMinTmpSize = get_sum_max_min_tmp_size = _sizes
-GetMeanMaxMinTmpSize = get_mean_max_min_tmp_size = _sizes
-GetTopKMaxMinTmpSize = get_topk_max_min_tmp_size = _sizes
-GetClampMaxMaxMinTmpSize = get_clamp_max_max_min_tmp_size = _sizes
-GetClampMinMaxMinTmpSize = get_clamp_min_max_min_tmp_size = _sizes
-GetSoftMaxMaxTmpSize = get_softmax_max_tmp_size = _largest_size
-GetSoftMaxMinTmpSize = get_softmax_min_tmp_size = _least_size
-GetLogSoftMaxMaxTmpSize = get_log_softmax_max_tmp_size = _largest_size
-GetLogSoftMaxMinTmpSize = get_log_softmax_min_tmp_size = _least_size
+# One number each
+GetGeluMaxTmpSize = get_gelu_max_tmp_size = elementwise("Gelu", "max")
+GetDropOutMaxTmpSize = get_drop_out_max_tmp_size = elementwise("DropOut", "max")
+GetAscendAntiQuantMaxTmpSize = get_ascend_anti_quant_max_tmp_size = query(_q.anti_quant, part="max")
+GetSelectMaxTmpSize = get_select_max_tmp_size = query(_q.selection, part="max")
+GetSelectWithBytesMaskMaxTmpSize = get_select_with_bytes_mask_max_tmp_size = GetSelectMaxTmpSize
+GetSoftMaxMaxTmpSize = get_softmax_max_tmp_size = query(_q.softmax, part="max")
+GetLogSoftMaxMaxTmpSize = get_log_softmax_max_tmp_size = GetSoftMaxMaxTmpSize
+GetSoftMaxGradMaxTmpSize = get_softmax_grad_max_tmp_size = query(_q.softmax_grad, part="max")
+GetSoftMaxFlashMaxTmpSize = get_softmax_flash_max_tmp_size = query(_q.softmax_flash, part="max")
+GetSoftMaxFlashV2MaxTmpSize = get_softmax_flash_v2_max_tmp_size = query(_q.softmax_flash_v2, part="max")
+GetGeluMinTmpSize = get_gelu_min_tmp_size = elementwise("Gelu", "min")
+GetDropOutMinTmpSize = get_drop_out_min_tmp_size = elementwise("DropOut", "min")
+GetAscendAntiQuantMinTmpSize = get_ascend_anti_quant_min_tmp_size = query(_q.anti_quant, part="min")
+GetSelectMinTmpSize = get_select_min_tmp_size = query(_q.selection, part="min")
+GetSelectWithBytesMaskMinTmpSize = get_select_with_bytes_mask_min_tmp_size = GetSelectMinTmpSize
+GetSoftMaxMinTmpSize = get_softmax_min_tmp_size = query(_q.softmax, part="min")
+GetLogSoftMaxMinTmpSize = get_log_softmax_min_tmp_size = GetSoftMaxMinTmpSize
+GetSoftMaxGradMinTmpSize = get_softmax_grad_min_tmp_size = query(_q.softmax_grad, part="min")
+GetSoftMaxFlashMinTmpSize = get_softmax_flash_min_tmp_size = query(_q.softmax_flash, part="min")
+GetSoftMaxFlashV2MinTmpSize = get_softmax_flash_v2_min_tmp_size = query(_q.softmax_flash_v2, part="min")
+GetSortTmpSize = get_sort_tmp_size = query(_q.records, part="min")
+GetConcatTmpSize = get_concat_tmp_size = query(_q.concat, part="min")

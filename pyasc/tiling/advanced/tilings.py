@@ -8,7 +8,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...chip.table import BLOCK_BYTES
-from ...language.advanced.tiling_data import LayerNormTiling, RmsNormTiling, SoftMaxTiling, TopkTiling
+from ...language.advanced import temp_sizes
+from ...language.advanced.softmax import SoftMaxShapeInfo
+from ...language.advanced.tiling_data import (
+    BatchNormTiling,
+    ConfusionTransposeTiling,
+    DeepNormTiling,
+    GroupNormTiling,
+    LayerNormGradBetaTiling,
+    LayerNormGradTiling,
+    LayerNormSeparateTiling,
+    LayerNormTiling,
+    PadTiling,
+    RmsNormTiling,
+    SoftMaxTiling,
+    TopkTiling,
+    UnPadTiling,
+)
+from ...language.vector.enums import TransposeType
 
 
 def checked_shape(shape: Any, name: str = "src_shape") -> list[int]:
@@ -30,6 +47,18 @@ def checked_type_size(size: Any) -> int:
 def _three_axes(shape: Any, name: str = "src_shape") -> tuple[int, int, int]:
     *leading, s, h = 1, 1, *checked_shape(shape, name)
     return math.prod(leading), s, h
+
+
+def matrix(shape: Any) -> tuple[int, int]:
+    """The number of rows, and their length."""
+    b, s, h = _three_axes(shape)
+    return b * s, h
+
+
+def real_matrix(shape: Any) -> tuple[int, int]:
+    """The same for a shape whose fourth length, if any, is that of a row without its padding."""
+    dims = checked_shape(shape)
+    return matrix(dims[:3] if len(dims) == 4 else dims)
 
 
 def _padded(count: int, type_size: int) -> int:
@@ -113,17 +142,153 @@ def GetRmsNormTilingInfo(
     return True
 
 
-def GetLayerNormNDTilingInfo(
-    src_shape: Sequence[int], stack_buffer_size: int, type_size: int, is_reuse_source: bool, tiling: LayerNormTiling
-) -> None:
-    """Host code: fills LayerNorm's tiling for [B, S, H], whose rows are padded to 32 bytes, or for
-    [B, S, padded H, real H]."""
+def _row_fields(src_shape: Sequence[int], type_size: int) -> dict[str, int]:
     dims = checked_shape(src_shape)
     b, s, h = _three_axes(dims[:3] if len(dims) == 4 else dims)
     original = dims[3] if len(dims) == 4 else h
     if original > h:
         raise ValueError(f"src_shape is [B, S, padded H, real H], but {original} is more than {h}")
-    _fill(tiling, LayerNormTiling, b_length=b, s_length=s, h_length=_padded(h, type_size), original_h_length=original)
+    return {"b_length": b, "s_length": s, "h_length": _padded(h, type_size), "original_h_length": original}
+
+
+def GetLayerNormNDTilingInfo(
+    src_shape: Sequence[int],
+    stack_buffer_size: int,
+    type_size: int,
+    is_reuse_source: bool,
+    tiling: Any,
+    separate_tiling: LayerNormSeparateTiling | None = None,
+) -> None:
+    """Host code: fills LayerNorm's tiling for [B, S, H], whose rows are padded to 32 bytes, or for
+    [B, S, padded H, real H]. For the second form, `is_compute_rstd` and a `LayerNormSeparateTiling` come last."""
+    if separate_tiling is not None or isinstance(tiling, LayerNormSeparateTiling):
+        a, r = matrix(src_shape)
+        _fill(separate_tiling or tiling, LayerNormSeparateTiling, a_length=a, r_length=r)
+    else:
+        _fill(tiling, LayerNormTiling, **_row_fields(src_shape, type_size))
+
+
+def GetLayerNormGradNDTilingInfo(
+    src_shape: Sequence[int], stack_buffer_size: int, type_size: int, is_reuse_source: bool, tiling: LayerNormGradTiling
+) -> None:
+    """Host code: fills LayerNormGrad's tiling, for a shape as LayerNorm's."""
+    _fill(tiling, LayerNormGradTiling, stack_buffer_size=stack_buffer_size, **_row_fields(src_shape, type_size))
+
+
+def GetLayerNormGradBetaNDTilingInfo(
+    src_shape: Sequence[int],
+    stack_buffer_size: int,
+    type_size: int,
+    is_reuse_source: bool,
+    tiling: LayerNormGradBetaTiling,
+) -> None:
+    """Host code: fills LayerNormGradBeta's tiling, for a shape as LayerNorm's."""
+    _fill(tiling, LayerNormGradBetaTiling, stack_buffer_size=stack_buffer_size, **_row_fields(src_shape, type_size))
+
+
+def GetDeepNormTilingInfo(
+    src_shape: Sequence[int],
+    origin_src_shape: Sequence[int],
+    stack_buffer_size: int,
+    type_size: int,
+    is_reuse_source: bool,
+    is_basic_block: bool,
+    tiling: DeepNormTiling,
+) -> bool:
+    """Host code: fills DeepNorm's tiling, and says whether the device can do it in that much temporary buffer."""
+    (b, s, h), original = _three_axes(src_shape), matrix(origin_src_shape)[1]
+    _fill(tiling, DeepNormTiling, **_row_fields((b, s, h, original), type_size))
+    least = temp_sizes.layer_norm(b * s, h, type_size, is_reuse_source).min
+    return bool(h == tiling.h_length and original <= 2040 and stack_buffer_size >= least)
+
+
+def GetBatchNormNDTilingInfo(
+    src_shape: Sequence[int],
+    origin_src_shape: Sequence[int],
+    stack_buffer_byte_size: int,
+    type_size: int,
+    is_reuse_source: bool,
+    tiling: BatchNormTiling,
+    is_basic_block: bool = False,
+) -> bool:
+    """Host code: fills BatchNorm's tiling, and says whether the device can do it in that much temporary buffer."""
+    b, (_, s, h) = _three_axes(origin_src_shape, "origin_src_shape")[0], _three_axes(src_shape)
+    _fill(tiling, BatchNormTiling, original_b_length=b, mean_var_size=s * h)
+    least = temp_sizes.batch_norm(b, s * h, checked_type_size(type_size), is_basic_block).min
+    return bool(s * h == _padded(s * h, type_size) and stack_buffer_byte_size >= least)
+
+
+def GetGroupNormNDTilingInfo(
+    src_shape: Sequence[int],
+    stack_buffer_size: int,
+    type_size: int,
+    is_reuse_source: bool,
+    group_num: int,
+    tiling: GroupNormTiling,
+) -> None:
+    """Host code: fills GroupNorm's tiling for [B, C, H, W]."""
+    n, c, *plane = checked_shape(src_shape)
+    if group_num < 1 or c % group_num:
+        raise ValueError(f"{c} channels cannot be split into {group_num} equal groups")
+    hw = math.prod(plane)
+    _fill(tiling, GroupNormTiling, n=n, c=c, hw=hw, g=group_num, d=c // group_num, hw_align_size=_padded(hw, type_size))
+
+
+def PadTilingFunc(
+    src_shape: Sequence[int], ori_src_shape: Sequence[int], stack_buffer_size: int, type_size: int, tiling: PadTiling
+) -> None:
+    """Host code: fills Pad's tiling for a matrix, and the same without padding."""
+    height, width = matrix(src_shape)
+    _fill(tiling, PadTiling, src_height=height, src_width=width, src_ori_width=matrix(ori_src_shape)[1])
+
+
+def UnPadTilingFunc(src_shape: Sequence[int], stack_buffer_size: int, type_size: int, tiling: UnPadTiling) -> None:
+    """Host code: fills UnPad's tiling for a matrix."""
+    height, width = matrix(src_shape)
+    _fill(tiling, UnPadTiling, src_height=height, src_width=width)
+
+
+def GetTransposeTilingInfo(
+    src_shape: Sequence[int],
+    stack_buffer_size: int,
+    type_size: int,
+    transpose_type: int,
+    tiling: ConfusionTransposeTiling,
+) -> None:
+    """Host code: fills the high-level Transpose's tiling for [B, N, S, D], or [R, C] with TRANSPOSE_ND2ND_ONLY."""
+    dims, rank = checked_shape(src_shape), 2 if transpose_type == TransposeType.TRANSPOSE_ND2ND_ONLY else 4
+    if len(dims) != rank:
+        raise ValueError(f"src_shape must have {rank} lengths for this transpose_type, not {len(dims)}")
+    _fill(tiling, ConfusionTransposeTiling, **{f"param{axis}": length for axis, length in enumerate(dims)})
+
+
+def SoftMaxGradTilingFunc(
+    src_shape: Sequence[int],
+    data_type_size: int,
+    local_work_space_size: int,
+    tiling: SoftMaxTiling,
+    is_front: bool = False,
+) -> None:
+    """Host code: `SoftMaxTilingFunc` with SoftmaxGrad's parameters."""
+    SoftMaxTilingFunc(src_shape, data_type_size, local_work_space_size, tiling)
+
+
+def SoftMaxFlashV2TilingFunc(
+    src_shape: Any,
+    data_type_size1: int,
+    data_type_size2: int,
+    local_work_space_size: int,
+    tiling: Any = None,
+    is_update: bool = False,
+    is_basic_block: bool = False,
+    is_flash_output_brc: bool = False,
+) -> SoftMaxTiling | None:
+    """Host code: `SoftMaxTilingFunc` with the parameters of SoftmaxFlashV2 and V3. A kernel may call it with a
+    `SoftMaxShapeInfo` and no tiling, and gets one."""
+    if isinstance(src_shape, SoftMaxShapeInfo):
+        return SoftMaxTiling(src_shape.src_m, src_shape.src_k, src_shape.src_m * src_shape.src_k)
+    SoftMaxTilingFunc(src_shape, data_type_size2, local_work_space_size, tiling)
+    return None
 
 
 def TopKTilingFunc(
@@ -146,3 +311,18 @@ softmax_tiling_func = SoftMaxTilingFunc
 get_rms_norm_tiling_info = GetRmsNormTilingInfo
 get_layer_norm_nd_tiling_info = GetLayerNormNDTilingInfo
 topk_tiling_func = TopKTilingFunc
+LogSoftMaxTilingFunc = SoftMaxTilingFunc
+SoftMaxFlashV3TilingFunc = SoftMaxFlashV2TilingFunc
+GetConfusionTransposeTilingInfo = GetTransposeTilingInfo
+log_softmax_tiling_func = LogSoftMaxTilingFunc
+softmax_grad_tiling_func = SoftMaxGradTilingFunc
+softmax_flash_v2_tiling_func = SoftMaxFlashV2TilingFunc
+softmax_flash_v3_tiling_func = SoftMaxFlashV3TilingFunc
+get_layer_norm_grad_nd_tiling_info = GetLayerNormGradNDTilingInfo
+get_layer_norm_grad_beta_nd_tiling_info = GetLayerNormGradBetaNDTilingInfo
+get_deep_norm_tiling_info = GetDeepNormTilingInfo
+get_batch_norm_nd_tiling_info = GetBatchNormNDTilingInfo
+get_group_norm_nd_tiling_info = GetGroupNormNDTilingInfo
+pad_tiling_func = PadTilingFunc
+un_pad_tiling_func = UnPadTilingFunc
+get_transpose_tiling_info = GetTransposeTilingInfo

@@ -1,0 +1,28 @@
+"""Names that Ascend C gives to two instructions."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+
+def overloaded(
+    first: Callable[..., Any], second: Callable[..., Any], marks: Callable[[Any], bool], *keywords: str
+) -> Any:
+    """`first`, unless the call has one of the `keywords`, or positional arguments that `marks` accepts."""
+
+    @functools.wraps(first)
+    def either(*args: Any, **kwargs: Any) -> Any:
+        is_second = marks(args) or any(keyword in kwargs for keyword in keywords)
+        return (second if is_second else first)(*args, **kwargs)
+
+    parameters = inspect.signature(second).parameters
+    either.__doc__ = f"{first.__doc__}\n\n    `{first.__name__}({', '.join(parameters)})`: {second.__doc__}"
+    return either
+
+
+def has(*kinds: type) -> Callable[[Any], bool]:
+    """Marks the calls with an argument of one of these types."""
+    return lambda args: any(isinstance(arg, kinds) for arg in args)
