@@ -16,13 +16,14 @@ from pyasc.templates.stages import global_tensor
 from .tiles import FLOATS, even_share, scratch
 
 _BLOCK = 32  # bytes
-_POSITIONS, _FILTERS = 64, 128  # of a tile
-_UNFOLDED_BYTES, _LONGEST_SPAN = 128 * 1024, 1024
-_MAX_DEPTH = 2048
+_MATRIX_BYTES, _OTHER_BYTES = 128 * 1024, 52 * 1024  # of UB
+_FILTERS, _POSITIONS, _SUMS = 128, 512, 16384  # the most in a tile
+_MAX_PLANES = 1024
 
 
 class Axis(NamedTuple):
-    """Depth, height or width. `padding` is what lies before the input."""
+    """Depth, height or width. `padding` is what lies before the input. A tile has `part` of the outputs, and a step of
+    its product `taps` of the window."""
 
     size: int
     window: int
@@ -30,33 +31,54 @@ class Axis(NamedTuple):
     padding: int
     dilation: int
     outputs: int
+    part: int = 1
+    taps: int = 1
 
     def source(self, output: int, tap: int) -> int:
         return output * self.stride + tap * self.dilation - self.padding
 
+    def span(self) -> int:
+        """The inputs under a step."""
+        return (self.part - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
 
 class ConvTiling(NamedTuple):
-    """A tile is `columns` positions of `lines` output rows. In UB each takes `pitch` elements, and the input under it
-    `span`. A step of the product covers `depth` channel taps."""
+    """A plane is one channel at one tap of the window's depth. A step takes some whole planes, or some rows of the
+    window in one plane, or some taps in one row: in each case a run of the weights."""
 
     d: Axis
     h: Axis
     w: Axis
     channels: int
     filters: int
-    lines: int
-    columns: int
-    pitch: int
-    span: int
-    depth: int
-    tiles: int
-    tiles_per_core: int
+    filters_per_tile: int
+    planes: int = 1  # in a step
+    tiles: int = 0
+    tiles_per_core: int = 0
+
+
+class Layout:
+    """The sizes of a step's buffers, in elements.
+
+    Each plane is loaded as a *patch* of `lines` rows, with zeros around the input. A *strip* is what one column of the
+    window sees of it, with the rows sorted into `phases` by their remainder of the stride. So each tap sees one run.
+    """
+
+    def __init__(self, t: ConvTiling, itemsize: int) -> None:
+        h, self.lanes = t.h, _BLOCK // itemsize
+        reach = (h.taps - 1) * h.dilation
+        self.pitch = pyasc.align_up(t.w.part, self.lanes)
+        self.lines, self.line = h.span(), pyasc.align_up(t.w.span(), self.lanes) + self.lanes
+        self.phases, self.phase = min(h.stride, reach + 1), h.part + reach // h.stride
+        self.patch, self.strip = self.lines * self.line, self.phases * self.phase * self.pitch
+        self.positions = h.part * self.pitch
 
 
 class Tile(NamedTuple):
-    """Its lines count through depth and height."""
+    """Some filters, on some lines and columns of one output plane."""
 
     image: int
+    plane: int
     filter: int
     filters: int
     line: int
@@ -66,139 +88,125 @@ class Tile(NamedTuple):
 
 
 def tile_number(number: int, t: ConvTiling) -> Tile:
-    lines = t.d.outputs * t.h.outputs
-    number, filters = divmod(number, pyasc.ceildiv(t.filters, _FILTERS))
-    number, across = divmod(number, pyasc.ceildiv(t.w.outputs, t.columns))
-    image, down = divmod(number, pyasc.ceildiv(lines, t.lines))
-    first, line, column = filters * _FILTERS, down * t.lines, across * t.columns
+    number, filters = divmod(number, pyasc.ceildiv(t.filters, t.filters_per_tile))
+    number, across = divmod(number, pyasc.ceildiv(t.w.outputs, t.w.part))
+    number, down = divmod(number, pyasc.ceildiv(t.h.outputs, t.h.part))
     return Tile(
-        image,
-        first,
-        min(_FILTERS, t.filters - first),
-        line,
-        min(t.lines, lines - line),
-        column,
-        min(t.columns, t.w.outputs - column),
+        *divmod(number, t.d.outputs),
+        *_part(filters * t.filters_per_tile, t.filters_per_tile, t.filters),
+        *_part(down * t.h.part, t.h.part, t.h.outputs),
+        *_part(across * t.w.part, t.w.part, t.w.outputs),
     )
 
 
+def _part(first: int, most: int, total: int) -> tuple[int, int]:
+    return first, min(most, total - first)
+
+
 class Unfolder:
-    """Builds the second matrix. With a stride along the width, it loads whole spans and then picks from them."""
+    """Builds the second matrix."""
 
-    def __init__(self, pipe: TPipe, x: GlobalAddress, t: ConvTiling, strided: bool) -> None:
-        self.x, self.t, self.strided = global_tensor(x), t, strided
-        self.spans = self.matrix = scratch(pipe, x.dtype, t.depth * t.lines * t.span)
-        if strided:
-            self.matrix = scratch(pipe, x.dtype, t.depth * t.lines * t.pitch)
-            self.picks = scratch(pipe, pyasc.uint32, t.lines * t.pitch)
-            for position in range(t.lines * t.pitch):
-                line, column = divmod(position, t.pitch)
-                source = line * t.span + min(column, t.columns - 1) * t.w.stride
-                self.picks.SetValue(position, source * x.dtype.itemsize)
+    def __init__(self, pipe: TPipe, x: GlobalAddress, t: ConvTiling, layout: Layout) -> None:
+        self.x, self.t, self.layout, size = global_tensor(x), t, layout, x.dtype.itemsize
+        self.matrix = scratch(pipe, x.dtype, _MATRIX_BYTES // size)
+        self.patches, self.strips = (scratch(pipe, x.dtype, t.planes * n) for n in (layout.patch, layout.strip))
+        picks = scratch(pipe, pyasc.int32, layout.strip)
+        pyasc.ArithProgression(picks, 0, t.w.stride * size if t.w.part > 1 else 0, layout.pitch)
+        pyasc.Mins(picks, picks, (t.w.part - 1) * t.w.stride * size, layout.pitch)
+        for row in range(1, layout.phases * layout.phase):
+            phase, index = divmod(row, layout.phase)
+            line = min(index * t.h.stride + phase, layout.lines - 1)
+            pyasc.Adds(picks[row * layout.pitch :], picks, line * layout.line * size, layout.pitch)
+        self.picks = picks.ReinterpretCast(pyasc.uint32)
 
-    def unfold(self, tile: Tile, front: int, depth: int) -> None:
-        """Fills in `depth` rows, from row `front` on."""
-        t, taps = self.t, self.t.d.window * self.t.h.window * self.t.w.window
-        pyasc.Duplicate(self.spans, 0, depth * t.lines * t.span)
+    def unfold(self, tile: Tile, first: tuple[int, int, int], counts: tuple[int, int, int]) -> None:
+        """Fills in the rows for some planes, and rows and columns of the window."""
+        t, layout, (planes, rows, columns) = self.t, self.layout, counts
+        margin, blocks = self.load(tile, first, planes), layout.positions // layout.lanes
+        runs = pyasc.DataCopyParams(
+            planes, blocks, layout.strip // layout.lanes - blocks, (rows * columns - 1) * blocks
+        )
+        for column in range(columns if planes else 0):
+            for plane in range(planes):
+                corner = (plane * layout.patch + margin + column * t.w.dilation) * self.x.dtype.itemsize
+                pyasc.Gather(self.strips[plane * layout.strip :], self.patches, self.picks, corner, layout.strip)
+            for row in range(rows):
+                index, phase = divmod(row * t.h.dilation, t.h.stride)
+                seen = self.strips[(phase * layout.phase + index) * layout.pitch :]
+                pyasc.DataCopy(self.matrix[(row * columns + column) * layout.positions :], seen, runs)
+
+    def load(self, tile: Tile, first: tuple[int, int, int], planes: int) -> int:
+        """Loads the patches. Gives the margin before each row, which puts the input's first element on a block."""
+        t, layout, size = self.t, self.layout, self.x.dtype.itemsize
+        top, left = t.h.source(tile.line, first[1]), t.w.source(tile.column, first[2])
+        above, before = max(0, -top), max(0, -left)
+        lines, length = min(layout.lines, t.h.size - top) - above, min(t.w.span(), t.w.size - left) - before
+        margin, after = -before % layout.lanes, -length % layout.lanes
+        pyasc.Duplicate(self.patches, 0, planes * layout.patch)
         pyasc.PipeBarrier(pyasc.PIPE_ALL)
-        for row in range(min(taps, depth)):
-            channel, tap = divmod(front + row, taps)
-            self.load(tile, row, tap, channel, pyasc.ceildiv(depth - row, taps))
-        pyasc.PipeBarrier(pyasc.PIPE_ALL)
-        if self.strided:
-            for row in range(depth):
-                pyasc.Gather(
-                    self.matrix[row * t.lines * t.pitch :],
-                    self.spans[row * t.lines * t.span :],
-                    self.picks,
-                    0,
-                    t.lines * t.pitch,
-                )
-
-    def load(self, tile: Tile, row: int, tap: int, channel: int, channels: int) -> None:
-        """Copies what one tap sees of each line, for several channels at once. Padding stays zero."""
-        t, size = self.t, self.x.dtype.itemsize
-        d, h, w, lanes = t.d, t.h, t.w, _BLOCK // size
-        volume, taps = d.size * h.size * w.size, d.window * h.window * w.window
-        plane_tap, tap_w = divmod(tap, w.window)
-        tap_d, tap_h = divmod(plane_tap, h.window)
-        start = w.source(tile.column, tap_w)
-        skipped, wanted = max(0, -start), (tile.columns - 1) * w.stride + 1
-        length = min(wanted, w.size - start) - skipped
-        if length <= 0:
-            return
-        left = skipped % lanes
-        right = -(left + length) % lanes
-        if skipped + length == wanted and length + right <= volume:  # no output depends on the rest: copying is quicker
-            length, right = length + right, 0
-        gap = (taps * t.lines * t.span - left - length - right) // lanes if channels > 1 else 0
-        extent = pyasc.DataCopyExtParams(channels, length * size, (volume - length) * size, gap, 0)
-        source = self.x[(tile.image * t.channels + channel) * volume + start + skipped :]
-        out_d, out_h = divmod(tile.line, h.outputs)
-        for line in range(tile.lines):
-            in_d, in_h = d.source(out_d, tap_d), h.source(out_h, tap_h)
-            if 0 <= in_d < d.size and 0 <= in_h < h.size:
+        for plane in range(planes if lines > 0 and length > 0 else 0):
+            channel, tap = divmod(first[0] + plane, t.d.window)
+            depth, gap = t.d.source(tile.plane, tap), (layout.line - length) // layout.lanes
+            if 0 <= depth < t.d.size:
+                line = ((tile.image * t.channels + channel) * t.d.size + depth) * t.h.size + top + above
                 pyasc.DataCopyPad(
-                    self.spans[(row * t.lines + line) * t.span + skipped - left :],
-                    source[(in_d * h.size + in_h) * w.size :],
-                    extent,
-                    pyasc.DataCopyPadExtParams(True, left, right, 0),
+                    self.patches[plane * layout.patch + above * layout.line + margin + before :],
+                    self.x[line * t.w.size + left + before :],
+                    pyasc.DataCopyExtParams(lines, length * size, (t.w.size - length) * size, gap, 0),
+                    pyasc.DataCopyPadExtParams(True, 0, after, 0),
                 )
-            out_d, out_h = (out_d, out_h + 1) if out_h + 1 < h.outputs else (out_d + 1, 0)
+        pyasc.PipeBarrier(pyasc.PIPE_ALL)
+        return margin
 
 
-def store(y: GlobalAddress, values: pyasc.LocalTensor, tile: Tile, t: ConvTiling) -> None:
-    size, volume = y.dtype.itemsize, t.d.outputs * t.h.outputs * t.w.outputs
-    gap = (t.lines * t.pitch - tile.columns) * size // _BLOCK
-    extent = pyasc.DataCopyExtParams(tile.filters, tile.columns * size, gap, (volume - tile.columns) * size, 0)
-    corner = y + (tile.image * t.filters + tile.filter) * volume + tile.line * t.w.outputs + tile.column
+def store(y: GlobalAddress, values: pyasc.LocalTensor, tile: Tile, t: ConvTiling, pitch: int) -> None:
+    size, width = y.dtype.itemsize, t.w.outputs
+    gaps = (pitch - tile.columns) * size // _BLOCK, (width - tile.columns) * size
+    extent = pyasc.DataCopyExtParams(tile.lines, tile.columns * size, *gaps, 0)
     pyasc.PipeBarrier(pyasc.PIPE_ALL)
-    for line in range(tile.lines):
-        pyasc.DataCopyPad(global_tensor(corner + line * t.w.outputs), values[line * t.pitch :], extent)
+    for row in range(tile.filters):
+        plane = (tile.image * t.filters + tile.filter + row) * t.d.outputs + tile.plane
+        corner = y + (plane * t.h.outputs + tile.line) * width + tile.column
+        pyasc.DataCopyPad(global_tensor(corner), values[row * tile.lines * pitch :], extent)
 
 
 @pyasc.kernel
 def conv3d_kernel(
-    x: GlobalAddress,
-    weight: GlobalAddress,
-    bias: GlobalAddress | None,
-    y: GlobalAddress,
-    t: ConvTiling,
-    strided: pyasc.ConstExpr[bool],
+    x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress | None, y: GlobalAddress, t: ConvTiling
 ) -> None:
-    pipe, positions, k = pyasc.TPipe(), t.lines * t.pitch, t.channels * t.d.window * t.h.window * t.w.window
+    pipe, layout, planes = pyasc.TPipe(), Layout(t, x.dtype.itemsize), t.channels * t.d.window
     mm = pyasc.Matmul(
         MatmulType(TPosition.GM, CubeFormat.ND, x.dtype),
         MatmulType(TPosition.VECOUT, CubeFormat.ND, x.dtype),
         MatmulType(TPosition.VECIN, CubeFormat.ND, pyasc.float32),
     )
-    pyasc.REGIST_MATMUL_OBJ(
-        pipe,
-        None,
-        mm,
-        pyasc.TCubeTiling(
-            m=t.filters, n=positions, k_a=k, k_b=k, base_m=_FILTERS, base_n=pyasc.align_up(positions, 16)
-        ),
-    )
-    unfolder, sums = Unfolder(pipe, x, t, bool(strided)), scratch(pipe, pyasc.float32, _FILTERS * positions)
-    rounded = sums if y.dtype == pyasc.float32 else scratch(pipe, y.dtype, _FILTERS * positions)
-    first, last = even_share(t.tiles, t.tiles_per_core)
-    for number in range(first, last):
+    k, (m, n) = planes * t.h.window * t.w.window, (t.filters_per_tile, layout.positions)
+    tiling = pyasc.TCubeTiling(m=m, n=n, k_a=k, k_b=k, base_m=pyasc.align_up(m, 16), base_n=pyasc.align_up(n, 16))
+    pyasc.REGIST_MATMUL_OBJ(pipe, None, mm, tiling)
+    unfolder = Unfolder(pipe, x, t, layout)
+    sums = unfolder.matrix.ReinterpretCast(pyasc.float32)  # the matrix is spent by then
+    rounded = sums if y.dtype == pyasc.float32 else sums[_SUMS:].ReinterpretCast(y.dtype)
+    across, down = pyasc.ceildiv(t.w.window, t.w.taps), pyasc.ceildiv(t.h.window, t.h.taps)
+    start, stop = even_share(t.tiles, t.tiles_per_core)
+    for number in range(start, stop):
         tile = tile_number(number, t)
-        for front in range(0, max(k, 1), t.depth):
-            depth = min(t.depth, k - front)
-            unfolder.unfold(tile, front, depth)
-            mm.SetSingleShape(tile.filters, positions, depth)
-            mm.SetTensorA(global_tensor(weight + tile.filter * k + front))
+        positions = tile.lines * layout.pitch
+        for step in range(max(1, pyasc.ceildiv(planes, t.planes) * down * across)):
+            plane, deep = _part(step // (down * across) * t.planes, t.planes, planes)
+            row, high = _part(step // across % down * t.h.taps, t.h.taps, t.h.window)
+            column, wide = _part(step % across * t.w.taps, t.w.taps, t.w.window)
+            unfolder.unfold(tile, (plane, row, column), (deep, high, wide))
+            mm.SetSingleShape(tile.filters, positions, deep * high * wide)
+            mm.SetTensorA(global_tensor(weight + tile.filter * k + (plane * t.h.window + row) * t.w.window + column))
             mm.SetTensorB(unfolder.matrix)
-            mm.Iterate(en_partial_sum=front > 0)
+            mm.Iterate(en_partial_sum=step > 0)
         mm.GetTensorC(sums, en_sequential_write=True)
         if bias is not None:
             for row in range(tile.filters):
                 pyasc.Adds(sums[row * positions :], sums[row * positions :], bias[tile.filter + row], positions)
         if y.dtype != pyasc.float32:
             pyasc.Cast(rounded, sums, pyasc.RoundMode.CAST_RINT, tile.filters * positions)
-        store(y, rounded, tile, t)
+        store(y, rounded, tile, t, layout.pitch)
     mm.End()
 
 
@@ -250,19 +258,33 @@ def _even_part(total: int, most: int) -> int:
     return pyasc.ceildiv(total, pyasc.ceildiv(total, most))
 
 
+def _planes_that_fit(t: ConvTiling, size: int) -> int:
+    layout = Layout(t, size)
+    return min(
+        _MATRIX_BYTES // (t.h.taps * t.w.taps * layout.positions * size),
+        (_OTHER_BYTES - 4 * layout.strip) // ((layout.patch + layout.strip) * size),
+    )
+
+
 def _tile(plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec | None, y: TensorSpec, *attrs: Any) -> None:
     (d, h, w), (filters, channels), size = _axes(x, weight, *attrs), weight.shape[:2], x.dtype.itemsize
-    lanes, strided, k = _BLOCK // size, w.stride > 1, max(1, math.prod(weight.shape[1:]))
-    columns = _even_part(w.outputs, min(_POSITIONS, pyasc.ceildiv(_LONGEST_SPAN, w.stride)))
-    pitch, span = pyasc.align_up(columns, lanes), pyasc.align_up((columns - 1) * w.stride + 1, lanes)
-    lines = min(_POSITIONS // pitch, _LONGEST_SPAN // span, d.outputs * h.outputs)
-    depth = _even_part(k, min(_MAX_DEPTH, _UNFOLDED_BYTES // (size * lines * (span + strided * pitch))))
-    tiles = math.prod(
-        [*x.shape[:-4], *map(pyasc.ceildiv, (filters, w.outputs, d.outputs * h.outputs), (_FILTERS, columns, lines))]
+    filters_per_tile = _even_part(filters, _FILTERS)
+    positions = min(_POSITIONS, _SUMS // filters_per_tile // 16 * 16)
+    w = w._replace(part=_even_part(w.outputs, positions), taps=w.window)
+    h = h._replace(part=_even_part(h.outputs, positions // pyasc.align_up(w.part, _BLOCK // size)), taps=h.window)
+    t = ConvTiling(d, h, w, channels, filters, filters_per_tile)
+    for axis, field in (("h", "part"), ("h", "taps"), ("w", "part"), ("w", "taps")):
+        while _planes_that_fit(t, size) < 1 and (length := getattr(getattr(t, axis), field)) > 1:
+            t = t._replace(**{axis: getattr(t, axis)._replace(**{field: pyasc.ceildiv(length, 2)})})
+    has_whole_planes = (t.h.taps, t.w.taps) == (h.window, w.window)
+    planes = _even_part(
+        max(1, channels * d.window), min(_planes_that_fit(t, size), _MAX_PLANES) if has_whole_planes else 1
     )
+    across = map(pyasc.ceildiv, (filters, h.outputs, w.outputs), (filters_per_tile, t.h.part, t.w.part))
+    tiles = math.prod([*x.shape[:-4], d.outputs, *across])
     share = pyasc.ceildiv(tiles, plan.platform.aiv_cores)
-    tiling = ConvTiling(d, h, w, channels, filters, lines, columns, pitch, span, depth, tiles, share)
-    plan.launch(conv3d_kernel, pyasc.ceildiv(tiles, 2 * share), x, weight, bias, y, tiling, strided)
+    tiling = t._replace(planes=planes, tiles=tiles, tiles_per_core=share)
+    plan.launch(conv3d_kernel, pyasc.ceildiv(tiles, 2 * share), x, weight, bias, y, tiling)
 
 
 conv3d = Operator(

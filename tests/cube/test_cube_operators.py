@@ -70,6 +70,8 @@ def convolved(x, weight, bias, **options):
         (np.float32, (2, 3, 2, 70), (130, 2, 2, 1, 4), {"padding": "same", "dilation": (1, 1, 7)}),
         (np.float32, (1, 1, 9, 9, 40), (2, 1, 9, 9, 9), {"padding": "valid"}),
         (np.float32, (1, 2, 1, 2, 5000), (3, 2, 1, 1, 2), {"stride": (1, 1, 2000), "padding": (0, 1, 40)}),
+        (np.float32, (1, 1, 1, 2, 15000), (1, 1, 1, 2, 3), {"dilation": (1, 1, 7490)}),  # a step takes part of a row
+        (np.float32, (1, 1, 1, 9000, 2), (1, 1, 1, 3, 1), {"stride": (1, 3000, 1), "dilation": (1, 2000, 1)}),
         (np.float16, (2, 3, 5, 7, 33), (4, 3, 2, 3, 3), {"stride": (2, 1, 3), "padding": (1, 0, 20), "dilation": 2}),
         (bfloat16, (1, 3, 3, 5, 9), (17, 3, 3, 3, 3), {"stride": 2, "padding": 1}),
     ],
@@ -91,6 +93,11 @@ def test_conv3d_on_random_layers():
             ops.conv3d(x, weight, None, stride, padding, dilation),
             convolved(x, weight, None, stride=stride, padding=padding, dilation=dilation),
         )
+
+
+def test_conv3d_without_channels_gives_the_bias(engine):
+    y = ops.conv3d(zeros(0, 2, 2, 3), zeros(2, 0, 1, 2, 2), np.float32([3, 4]))
+    np.testing.assert_array_equal(y, np.repeat([3, 4], 4).reshape(2, 2, 1, 2))
 
 
 def test_torch_in_torch_out_and_no_workspace():
