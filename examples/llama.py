@@ -83,8 +83,10 @@ def build_graph(config, weights, cache):
     for layer in range(config["num_hidden_layers"]):
         name = f"model.layers.{layer}"
         x = node(ops.add, x, attend(layer, norm(f"{name}.input_layernorm", x)))
+        if layer == config["num_hidden_layers"] - 1:  # the other tokens have left all that matters in the caches
+            x = node(ops.embedding, x, last)
         x = node(ops.add, x, feed_forward(f"{name}.mlp", norm(f"{name}.post_attention_layernorm", x)))
-    x = norm("model.norm", node(ops.embedding, x, last))
+    x = norm("model.norm", x)
     logits = linear("model.embed_tokens" if config.get("tie_word_embeddings") else "lm_head", x)
     graph.output(node(ops.argmax, logits), logits)
     return graph

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..chip import platforms
@@ -39,7 +39,7 @@ class Graph(GraphDefinition):
         """Takes the inputs in order or by name, and returns the output, or a tuple of them, as an operator does."""
         with self._refusing():
             given = [arrays.adopt(value, name) for name, value in self._bind(args, kwargs)]
-            program = self._program(tuple(map(arrays.spec_of, given, self._inputs)))
+            program = self._program(given)
             results, outputs = program.checked_outputs(given, out)
         if self._shipped:
             self._shipped.run(program.run, given, outputs, stream)
@@ -114,12 +114,14 @@ class Graph(GraphDefinition):
                     self(*(arrays.allocator(spec)() for spec in specs))
         return code
 
-    def _program(self, specs: tuple[TensorSpec, ...]) -> GraphProgram:
-        key = (specs, platforms.current)
+    def _program(self, inputs: Sequence[Any]) -> GraphProgram:
+        """The inputs are adopted arrays or specs."""
+        key = (*[(value.shape, value.dtype) for value in inputs], platforms.current)
         program = self._programs.get(key)
         if program is None or not program.is_current():
             if not self._outputs:
                 raise self._error("it has no outputs: call graph.output(value)")
+            specs = list(map(arrays.spec_of, inputs, self._inputs))
             for node, spec in zip(self._inputs.values(), specs):
                 if spec not in node.accepts:
                     raise self._error(f"input {node.name} must be {node.accepts}, not {spec}")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
 import pyasc
 from pyasc import GlobalAddress, Input, Operator, Output, TensorSpec
 
 from .tiles import FLOATS, Reader, Rows, Writer, even_share, row_pitch, scratch
 
-_TILE = 4096  # elements, which hold at least one head
+_TILE = 2048  # elements, which hold at least half a head
 
 
 @pyasc.kernel
@@ -21,34 +21,38 @@ def rope_kernel(
     total: int,
     tokens: int,
     heads: int,
-    half: int,
+    half: Annotated[int, pyasc.ConstExpr],
 ) -> None:
-    """Turns `total` tokens, in sequences of `tokens`. Each half of a head is a row of its own in UB."""
+    """Turns `total` tokens, in sequences of `tokens`. The heads' first and second halves are tiles of their own."""
     pipe, pitch = pyasc.TPipe(), row_pitch(half)
-    data, cos_in, sin_in = [Reader(pipe, address, _TILE) for address in (x, cos, sin)]
-    out, crossed, at_once = Writer(pipe, y, _TILE), scratch(pipe, pyasc.float32, _TILE), _TILE // (2 * pitch)
+    cos_in, sin_in, at_once = Reader(pipe, cos, 2 * pitch), Reader(pipe, sin, 2 * pitch), _TILE // pitch
+    readers, writers = ([kind(pipe, address, _TILE) for _ in range(2)] for kind, address in ((Reader, x), (Writer, y)))
+    crossed = scratch(pipe, pyasc.float32, pitch)
     first, last = even_share(total, pyasc.ceildiv(total, pyasc.GetBlockNum()))
     for token in range(first, last):
         angles = Rows(token % tokens * 2 * half, 2, half, half)
         cosines, sines = cos_in.read(angles), sin_in.read(angles)
         for head in range(0, heads, at_once):
-            halves = Rows((token * heads + head) * 2 * half, 2 * min(at_once, heads - head), half, half)
-            values, result = data.read(halves), out.alloc()
-            for start in range(0, halves.rows * pitch, 2 * pitch):
-                for own, other, combine in ((0, pitch, pyasc.Sub), (pitch, 0, pyasc.Add)):
-                    turned = result[start + own :]
-                    pyasc.Mul(turned, values[start + own :], cosines[own:], half)
-                    pyasc.Mul(crossed, values[start + other :], sines[own:], half)
+            start, count = (token * heads + head) * 2 * half, min(at_once, heads - head)
+            regions = [Rows(start + side * half, count, half, 2 * half) for side in range(2)]
+            halves = [reader.read(region) for reader, region in zip(readers, regions)]
+            for side, combine in enumerate((pyasc.Sub, pyasc.Add)):
+                result = writers[side].alloc()
+                for row in range(count):
+                    turned = result[row * pitch :]
+                    pyasc.Mul(turned, halves[side][row * pitch :], cosines[side * pitch :], half)
+                    pyasc.Mul(crossed, halves[1 - side][row * pitch :], sines[side * pitch :], half)
                     combine(turned, turned, crossed, half)
-            data.free(values)
-            out.write(result, halves)
+                writers[side].write(result, regions[side])
+            for reader, values in zip(readers, halves):
+                reader.free(values)
         cos_in.free(cosines)
         sin_in.free(sines)
 
 
 def _infer(x: TensorSpec, cos: TensorSpec, sin: TensorSpec) -> tuple[int, ...]:
-    if x.ndim < 3 or x.shape[-1] % 2 or x.shape[-1] > _TILE:
-        raise ValueError(f"x must be [..., tokens, heads, dim] with an even dim up to {_TILE}, not {x.shape}")
+    if x.ndim < 3 or x.shape[-1] % 2 or x.shape[-1] > 2 * _TILE:
+        raise ValueError(f"x must be [..., tokens, heads, dim] with an even dim up to {2 * _TILE}, not {x.shape}")
     wanted = x.shape[-3], x.shape[-1]
     if cos.shape != wanted or sin.shape != wanted:
         raise ValueError(f"cos and sin must be [tokens, dim], which is {wanted}, not {cos.shape} and {sin.shape}")

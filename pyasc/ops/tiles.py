@@ -65,8 +65,8 @@ def _cast(dst: LocalTensor, src: LocalTensor, mode: RoundMode, region: Run | Row
     if isinstance(region, Run):
         pyasc.Cast(dst, src, mode, region.count)
     else:
-        for start in range(0, region.rows * region.pitch, region.pitch):
-            pyasc.Cast(dst[start:], src[start:], mode, region.cols)
+        for row in range(region.rows):
+            pyasc.Cast(dst[row * region.pitch :], src[row * region.pitch :], mode, region.cols)
 
 
 def scratch(pipe: TPipe, dtype: DType, count: int) -> LocalTensor:
