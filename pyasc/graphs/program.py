@@ -140,7 +140,7 @@ class GraphProgram:
             each(lambda value: ... if calls.is_number(value) else self._specs[value], group) for group in node.inputs
         )
         schedule = node.op._schedule(specs, node.attrs)
-        buffers = [
+        buffers: list[Any] = [
             self._constant(calls.number_as_tensor(value, spec, node.op._prototype))
             if calls.is_number(value)
             else value and homes[value]

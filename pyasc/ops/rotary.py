@@ -26,7 +26,7 @@ def rope_kernel(
     """Turns `total` tokens, in sequences of `tokens`. The heads' first and second halves are tiles of their own."""
     pipe, pitch = pyasc.TPipe(), row_pitch(half)
     cos_in, sin_in, at_once = Reader(pipe, cos, 2 * pitch), Reader(pipe, sin, 2 * pitch), _TILE // pitch
-    readers, writers = ([kind(pipe, address, _TILE) for _ in range(2)] for kind, address in ((Reader, x), (Writer, y)))
+    readers, writers = [Reader(pipe, x, _TILE) for _ in range(2)], [Writer(pipe, y, _TILE) for _ in range(2)]
     crossed = scratch(pipe, pyasc.float32, pitch)
     first, last = even_share(total, pyasc.ceildiv(total, pyasc.GetBlockNum()))
     for token in range(first, last):

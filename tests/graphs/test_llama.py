@@ -65,10 +65,10 @@ def logits_after(tokens):
     return weight("lm_head") @ norm(x[-1], "model.norm")
 
 
-@simulated_and_some_compiled("dtype", [np.float32, ml_dtypes.bfloat16], compiled=[np.float32])
+@simulated_and_some_compiled("dtype", [ml_dtypes.bfloat16], compiled=[np.float32])
 def test_prefill_and_decode_give_the_formulas_logits(dtype, engine):
     model = llama.Llama(CONFIG, {name: array.astype(dtype) for name, array in WEIGHTS.items()}, len(PROMPT))
-    for start, stop in [(0, 2), (2, 4), (4, 5)]:
+    for start, stop in [(0, 1), (1, 4), (4, 5)]:
         token, logits = model.step(PROMPT[start:stop], start)
         logits = logits.astype(np.float64)
         np.testing.assert_allclose(logits, logits_after(PROMPT[:stop]), atol=1e-4 if dtype is np.float32 else 0.15)

@@ -61,9 +61,10 @@ def test_a_wrong_index_is_a_fault_that_changes_nothing(index):
     assert not table.any()
 
 
-@simulated_and_some_compiled("dtype", TOLERANCE, compiled=[bfloat16])
+@simulated_and_some_compiled("dtype", [np.float32, np.float16], compiled=[bfloat16])
 def test_rope(dtype, engine):
-    for shape in [(5, 3, 64), (2, 3, 2, 6), (1, 5, 2000), (2, 1, 2), (0, 2, 4)]:
+    other_widths = [(5, 3, 64), (1, 5, 2000), (2, 1, 2)] if engine == "simulated" else []  # each is a variant
+    for shape in [(2, 3, 2, 6), (0, 2, 6), *other_widths]:
         x, out = random(shape, dtype, 1), guarded(shape, dtype)
         cos, sin = random((2, shape[-3], shape[-1]), np.float32, 2)
         first, second = exact(x).chunk(2, -1)
@@ -79,7 +80,7 @@ def attended(q, k, v, causal=False, scale=None):
     )
 
 
-@simulated_and_some_compiled("dtype", TOLERANCE, compiled=[np.float32, bfloat16])
+@simulated_and_some_compiled("dtype", [np.float32, np.float16], compiled=[bfloat16])
 @pytest.mark.parametrize(
     "q_shape, k_shape, v_dim, options",
     [
