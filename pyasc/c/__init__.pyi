@@ -434,7 +434,7 @@ def asc_get_block_num() -> Any:
 def asc_get_sub_block_id() -> Any:
     """Which of its block's vector cores this is."""
 def asc_get_sub_block_num() -> int:
-    """How many cores of this kind run each block: 2 in a kernel with a Matmul, and otherwise 1."""
+    """How many cores of this kind run each block: 2 vector cores with MIX_AIC_1_2 or a Matmul, and otherwise 1."""
 @overload
 def asc_half2float(dst: Any, src: Any, count: Any) -> None:
     """`Cast` with CAST_NONE."""

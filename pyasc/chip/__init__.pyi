@@ -7,3 +7,4 @@ from .queries import (
     ReservedSize as ReservedSize,
     SocVersion as SocVersion,
 )
+from .table import KernelType as KernelType

@@ -6,6 +6,7 @@ import enum
 import operator
 
 from ..chip import platforms
+from ..chip.table import KernelType
 
 __all__ = ["Backend", "KernelType", "Platform", "set_platform"]
 
@@ -17,11 +18,6 @@ class Backend(enum.Enum):
 
 _CHIPS = {name.replace("-", "_"): name for name in platforms.PLATFORMS if name != "Ascend910_9363"}
 Platform = enum.Enum("Platform", _CHIPS, module=__name__)  # type: ignore[misc]
-
-
-class KernelType(enum.IntEnum):
-    AIV_ONLY, AIC_ONLY, MIX_AIV_HARD_SYNC, MIX_AIC_HARD_SYNC = range(4)
-    MIX_AIV_1_0, MIX_AIC_1_0, MIX_AIC_1_1, MIX_AIC_1_2 = range(4, 8)
 
 
 class Chosen:

@@ -79,17 +79,13 @@ class JitFunction(Kernel):
 
     def __init__(self, function: Callable[..., Any], settings: dict[str, Any]) -> None:
         given = {**_OPTIONS, **settings}
-        kind = KernelType(given["kernel_type"] or KernelType.AIV_ONLY)
-        super().__init__(
-            function,
-            Options(
-                strict=False,
-                c_scalars=True,
-                auto_sync=bool(given["auto_sync"]),
-                cube_only=bool(given["matmul_cube_only"]) or kind in (KernelType.AIC_ONLY, KernelType.MIX_AIC_1_0),
-                task_ratio={KernelType.MIX_AIC_1_1: 1, KernelType.MIX_AIC_1_2: 2}.get(kind, 0),
-            ),
-        )
+        cube_only = bool(given["matmul_cube_only"])
+        options = Options(strict=False, c_scalars=True, auto_sync=bool(given["auto_sync"]), cube_only=cube_only)
+        if given["kernel_type"] is not None:
+            options = options.with_type(KernelType(given["kernel_type"]))
+            if options.cube_only != options.is_mixed:  # the cube core then joins in only if it has work of its own
+                options = options._replace(kernel_type=None)
+        super().__init__(function, options)
         for name in _OPTIONS.keys() & inspect.signature(self.__wrapped__).parameters:
             raise RuntimeError(f"{self.__name__}'s parameter '{name}' is named like an option of asc.jit: rename it")
         self._settings = settings

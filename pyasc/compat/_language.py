@@ -11,7 +11,7 @@ from typing import Any
 import pyasc
 
 from ..runtime.binding.constants import ConstExpr
-from . import _dtypes, _names, _parameters, _scalars, _structs
+from . import _cube, _dtypes, _names, _parameters, _scalars, _structs
 
 
 def trans_data_to_5hd(*args: Any, **kwargs: Any) -> None:
@@ -69,6 +69,7 @@ __getattr__ = _names.namespace(
     lambda module, name: (
         name in ("Exp", "Ln", "Axpy", "ReduceSum", "ReduceMax", "ReduceMin", "Select", "Transpose")
         or module.endswith(".cube.enums")
+        or module in _cube.MODULES
         or module.split(".")[2] not in ("advanced", "cube")
     ),
 )

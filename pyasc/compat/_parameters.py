@@ -9,6 +9,7 @@ from ..ir import dtypes
 from ..ir.expr import Scalar
 from ..language.builder import Mutable
 from ..language.memory import padded
+from . import _cube
 
 
 class DataCopyPadExtParams(padded.DataCopyPadExtParams):
@@ -27,33 +28,14 @@ class _Inert(Mutable):
 
 
 _INERT = (
-    "DataCopyCO12DstParams",
     "CheckLocalMemoryIAParam",
-    "InitConstValueParams",
-    "MmadParams",
-    "FixpipeConfig",
-    "FixpipeParamsV220",
-    "LoadDataRepeatParam",
     "LoadImageToLocalParams",
-    *(f"LoadData{kind}Params{version}" for kind in ("2D", "2dTranspose") for version in ("", "V2")),
-    *(f"LoadData3DParams{version}" for version in ("V1", "V2", "V2Pro")),
+    *(f"LoadData{kind}" for kind in ("2DParamsV2", "2dTransposeParamsV2", "3DParamsV1", "3DParamsV2Pro")),
     *(
         f"Aipp{part}Params"
         for part in ("", "Padding", "Swap", "SingleLine", "DataTypeConv", "ChannelPadding", "ColorSpaceConv")
     ),
 )
-
-
-class QuantModes(IntEnum):
-    """How `fixpipe` would quantise."""
-
-    NoQuant, F322F16, F322BF16, DEQF16, VDEQF16, QF322B8_PRE, VQF322B8_PRE, REQ8, VREQ8 = range(9)
-
-
-class CO2Layout(IntEnum):
-    """How `fixpipe` would lay out its result."""
-
-    NZ, ROW_MAJOR, COLUMN_MAJOR = range(3)
 
 
 class AippInputFormat(IntEnum):
@@ -64,5 +46,6 @@ class AippInputFormat(IntEnum):
 
 CLASSES: dict[str, type] = {
     **{name: type(name, (_Inert,), {"__doc__": _Inert.__doc__}) for name in _INERT},
-    **{cls.__name__: cls for cls in (DataCopyPadExtParams, QuantModes, CO2Layout, AippInputFormat)},
+    **{cls.__name__: cls for cls in (DataCopyPadExtParams, AippInputFormat)},
+    **_cube.CLASSES,
 }

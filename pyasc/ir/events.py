@@ -39,6 +39,18 @@ class QueueStep(NamedTuple):
     upper: Scalar
 
 
+class UnitFlags(NamedTuple):
+    """An `Mmad` or a `Fixpipe` with a `unit_flag` waits for some strips of L0C, or `is_done` with them."""
+
+    is_mmad: bool
+    is_done: bool
+    flag: Scalar
+    start: Scalar
+    strips: Scalar
+    stride: Scalar
+    nbytes: Scalar
+
+
 class Reclaim(NamedTuple):
     """Waits until the buffers from `first` up to `stop` are free."""
 
@@ -90,4 +102,4 @@ class Convention(enum.Enum):
     TWIN_CORES = enum.auto()  # as with Matmul, two vector cores may store the same bytes
 
 
-Event = Flag | Barrier | QueueStep | Reclaim | Reset | Allocation | CacheStep | ModeChange | Convention
+Event = Flag | Barrier | QueueStep | UnitFlags | Reclaim | Reset | Allocation | CacheStep | ModeChange | Convention

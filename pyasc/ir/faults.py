@@ -9,7 +9,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..chip.table import GM_PADDING_BYTES, UB_BYTES
+from ..chip.table import GM_PADDING_BYTES, UB
 from ..errors import KernelError, KernelWarning
 from . import ops
 from .memory import GM, Access
@@ -33,7 +33,7 @@ class Fault(NamedTuple):
         if isinstance(statement, Check):
             return statement.id, statement.message.format(*self.values)
         if isinstance(statement, Wait) and self.check == DEADLOCK:
-            return "barrier-deadlock", statement.message
+            return statement.id, statement.message
         access = self._access()
         subject = " ".join(
             filter(None, (statement.site.instruction or "the access", access.name and f"({access.name})"))
@@ -47,10 +47,11 @@ class Fault(NamedTuple):
                 f"{upper // access.dtype.itemsize} (and {GM_PADDING_BYTES} bytes of padding): check the offset and "
                 "the length, and use DataCopyPad for a ragged tail"
             )
-        return "ub-out-of-bounds", (
+        memory = access.span.space if access.span.space.positions else UB
+        return memory.faults.bounds, (
             f"{subject} touches {_range(begin - lower, end - lower, access)} of a buffer that holds "
-            f"{8 * (upper - lower) // access.dtype.bits} ({upper - lower} of UB's {UB_BYTES} bytes): check the offset, "
-            "and that counts are in elements and InitBuffer's length is in bytes"
+            f"{8 * (upper - lower) // access.dtype.bits} ({upper - lower} of {memory}'s {memory.nbytes} bytes): "
+            "check the offset, and that counts are in elements and InitBuffer's length is in bytes"
         )
 
     def _access(self) -> Access:

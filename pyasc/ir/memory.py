@@ -13,7 +13,7 @@ from .expr import Scalar
 MAX_LANES = 2**22
 MAX_STRIDE = 2**38
 
-SHARED = Space("shared", 64 * 1024)  # the launch's synchronisation counters, which start at zero
+SHARED = Space("shared", 80 * 1024)  # the launch's synchronisation counters, which start at zero
 
 Zone = tuple[Scalar, Scalar]
 

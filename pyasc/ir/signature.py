@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Union
 
+from ..chip.table import KernelType
 from .dtypes import DType
 
 
@@ -36,6 +37,7 @@ class Record(NamedTuple):
 
 ArgumentType = Union[ArrayType, ScalarType, Constant, Record]  # noqa: UP007
 Signature = tuple[tuple[str, ArgumentType], ...]
+_RATIOS = {KernelType.MIX_AIC_1_1: 1, KernelType.MIX_AIC_1_2: 2}
 
 
 class Options(NamedTuple):
@@ -49,6 +51,26 @@ class Options(NamedTuple):
     cube_only: bool = False  # the body runs on cube cores
     task_ratio: int = 0  # 1 or 2 vector cores beside each cube core, even with no Matmul; with 0 a Matmul makes it 2
     timed: bool = False  # the code measures each nest and each staged instruction
+    kernel_type: KernelType | None = None  # given or inferred; set it `with_type`
+
+    def with_type(self, kind: KernelType) -> Options:
+        on_cubes = kind in (KernelType.AIC_ONLY, KernelType.MIX_AIC_1_0, KernelType.MIX_AIC_HARD_SYNC)
+        return self._replace(kernel_type=kind, cube_only=self.cube_only or on_cubes, task_ratio=_RATIOS.get(kind, 0))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the kernel's type is still to be inferred."""
+        return self.kernel_type is None and not self.cube_only
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether both kinds of core run the body. `cube_only` then says only that the cube core runs the Matmuls."""
+        return self.kernel_type in _RATIOS
+
+    @property
+    def team_size(self) -> int:
+        """The instances of a mixed kernel for each block: first its cube core, and then its vector cores."""
+        return 1 + self.task_ratio
 
 
 def words(signature: Signature, prefix: str = "") -> Iterator[str]:

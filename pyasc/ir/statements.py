@@ -224,6 +224,7 @@ class Wait(Statement):
     low: Scalar
     high: Scalar
     message: str
+    id: str = "barrier-deadlock"
 
 
 # Vectors

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..chip.table import BLOCK_BYTES, UB_BYTES
+from ..chip.table import BLOCK_BYTES, CUBE_MEMORIES, MEMORY_AT, Space
 from ..errors import CompileError
 from ..ir import ops
 from ..ir.dtypes import DType, as_dtype, bool_, uint8
@@ -16,9 +16,9 @@ from ..ir.expr import Expr, Scalar, same
 from ..ir.linear import bounds_of
 from ..ir.memory import GM, UB, Access, Span, Zone
 from ..ir.statements import Dump
-from . import checks, tags
+from . import checks, kinds, tags
 from .builder import UNSET, Mutable, Register, active, current, emit, instruction, instruction_name, require
-from .enums import UB_POSITIONS, CacheMode, CacheRwMode, DataFormat, TPosition
+from .enums import CacheMode, CacheRwMode, DataFormat, TPosition
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -39,23 +39,35 @@ def advance(span: Span, offset: Any, dtype: DType) -> Span:
     """The span `offset` elements further on."""
     offset = _saturated(checks.integer(offset, "an offset"), 2**50)
     if dtype.bits < 8:
-        require(offset % 2 == 0, "ub-misaligned", "an int4 view must start at an even element, not {}", offset)
+        message = "an int4 view must start at an even element, not {}"
+        require(offset % 2 == 0, span.space.faults.misaligned, message, offset)
     nbytes = offset // 2 if dtype.bits < 8 else offset * dtype.itemsize
     return span._replace(address=_saturated(span.address, 2**58) + nbytes)
 
 
-def zone_of(lower: Scalar, upper: Scalar) -> frozenset[Zone]:
+def zone_of(lower: Scalar, upper: Scalar, memory: Space = UB) -> frozenset[Zone]:
     """What the passes may assume about a buffer's place in every iteration of every loop."""
     varies = any(isinstance(bound, Expr) and bound.varies for bound in (lower, upper))
-    return frozenset([(0, UB_BYTES) if varies else (lower, upper)])
+    return frozenset([(0, memory.nbytes) if varies else (lower, upper)])
+
+
+def _require_scalar_reach(memory: Space) -> None:
+    if memory in CUBE_MEMORIES:
+        raise CompileError(
+            f"scalar code cannot reach {memory}: DataCopy or Fixpipe the tensor to GM, and read it there"
+        )
+    if memory is UB and kinds.lacks_ub():
+        require(False, "ub-out-of-bounds", "a cube core has no UB: put this under `if ASCEND_IS_AIV`")
 
 
 def read_element(span: Span, dtype: DType, index: Any) -> Scalar:
+    _require_scalar_reach(span.space)
     value = current().load(Access(span, _scalar_storage(dtype)), checks.unwrapped(checks.integer(index, "the index")))
     return ops.truth(value) if dtype is bool_ else value
 
 
 def write_element(span: Span, dtype: DType, index: Any, value: Any) -> None:
+    _require_scalar_reach(span.space)
     stored, value = _scalar_storage(dtype), checks.scalar(value, "the value")
     value = ops.truth(value) if dtype is bool_ else value
     current().store(Access(span, stored), checks.unwrapped(checks.integer(index, "the index")), value)
@@ -215,7 +227,7 @@ class Tensor(Located):
         message = f"this {type(self).__name__} points at no memory yet: {self._HOW_TO_BIND}"
         if self._bound is False and self.dtype is UNSET:
             raise CompileError(message)
-        require(self._bound, f"{self._span.space.name.lower()}-out-of-bounds", message)
+        require(self._bound, self._span.space.faults.bounds, message)
         return self._span
 
     def _view(self, offset: Scalar) -> Self:
@@ -311,8 +323,8 @@ class GlobalTensor(Tensor):
 
 
 class LocalTensor(Tensor):
-    """A tensor in UB. Queues and buffers hand them out. With a `tile_size`, in elements, it is the tensor at byte
-    `addr`, which reserves nothing; without one it points nowhere yet."""
+    """A tensor in UB, L1 or L0. Queues and buffers hand them out. With a `tile_size`, in elements, it is the tensor at
+    byte `addr`, which reserves nothing; without one it points nowhere yet."""
 
     _HOW_TO_BIND = "get it from AllocTensor, DeQue or TBuf.Get"
 
@@ -320,23 +332,25 @@ class LocalTensor(Tensor):
         self, dtype: Any = None, pos: TPosition = TPosition.VECIN, addr: Scalar = 0, tile_size: Scalar | None = None
     ) -> None:
         self.dtype = UNSET if dtype is None else as_dtype(dtype)
-        self._span, self._nbytes, self._bound = Span(UB, 0, 0, 0), 0, False
-        self._position, self._buffer = int(ub_position(pos)), NO_BUFFER
+        pos = local_position(pos)
+        self._span, self._nbytes, self._bound = Span(MEMORY_AT[pos], 0, 0, 0), 0, False
+        self._position, self._buffer = int(pos), NO_BUFFER
         if tile_size is not None:
             self._place(checks.integer(addr, "addr"), checks.field(tile_size, "tile_size"))
 
     def _place(self, address: Scalar, count: Scalar) -> None:
-        nbytes = self._bytes_of(ops.clamp(count, 0, 2**32))
+        memory, nbytes = self._span.space, self._bytes_of(ops.clamp(count, 0, 2**32))
         require(
-            ops.within(address, 0, UB_BYTES - nbytes),
-            "ub-out-of-bounds",
-            f"a LocalTensor of {{}} bytes at address {{}} does not fit in UB's {UB_BYTES} bytes",
+            ops.within(address, 0, memory.nbytes - nbytes),
+            memory.faults.bounds,
+            f"a LocalTensor of {{}} bytes at address {{}} does not fit in {memory}'s {memory.nbytes} bytes",
             nbytes,
             address,
         )
-        lower = ops.clamp(address, 0, UB_BYTES)
+        lower = ops.clamp(address, 0, memory.nbytes)
         upper = lower + -(-nbytes // BLOCK_BYTES) * BLOCK_BYTES
-        self._bind(Span(UB, lower, lower, ops.minimum(upper, UB_BYTES), 0, zone_of(lower, upper)), nbytes)
+        span = Span(memory, lower, lower, ops.minimum(upper, memory.nbytes), 0, zone_of(lower, upper, memory))
+        self._bind(span, nbytes)
 
     def _bind(self, span: Span, nbytes: Scalar, buffer: Scalar = NO_BUFFER) -> Self:
         self._span, self._nbytes, self._buffer, self._bound = span, nbytes, buffer, True
@@ -370,7 +384,7 @@ class LocalTensor(Tensor):
         return self._position
 
     def GetPhyAddr(self, offset: Scalar = 0) -> Scalar:
-        """The byte address of an element within UB."""
+        """The byte address of an element within its memory."""
         current().needs(EXACT_ADDRESSES)
         ADDRESSED_DTYPE.set(self.dtype)
         return advance(self._located(), offset, self.dtype).address
@@ -407,16 +421,16 @@ class LocalTensor(Tensor):
         return self.GetSize()
 
     def __repr__(self) -> str:
-        return f"LocalTensor({self.dtype}, UB byte {self._span.address}{self._shown()})"
+        return f"LocalTensor({self.dtype}, {self._span.space} byte {self._span.address}{self._shown()})"
 
 
-def ub_position(position: Any) -> TPosition:
+def local_position(position: Any) -> TPosition:
     position = checks.member(position, TPosition, "the position")
-    if position not in UB_POSITIONS:
-        raise CompileError(
-            f"TPosition.{position.name} is not supported: local tensors live in VECIN, VECOUT or "
-            "VECCALC, and the cube unit is reached through pyasc.Matmul"
-        )
+    if (memory := MEMORY_AT.get(position, GM)) is GM:
+        names = ", ".join(other.name for other, memory in MEMORY_AT.items() if memory is not GM)
+        raise CompileError(f"TPosition.{position.name} is not supported: local tensors live in {names}")
+    if memory is not UB and active():
+        current().needs(kinds.USES_CUBE)
     return position  # type: ignore[no-any-return]
 
 
@@ -426,20 +440,37 @@ def local_tensor(
     return LocalTensor(dtype, position)._bind(span, nbytes, buffer)
 
 
-def in_ub(tensor: Any, name: str, alignment: int = BLOCK_BYTES) -> Access:
-    """An instruction's local operand, checked for alignment, as contiguous elements."""
-    if isinstance(tensor, GlobalTensor | GlobalAddress):
-        raise CompileError(f"{instruction_name()} works in UB, but {name} is in GM: DataCopy it to a LocalTensor")
-    span = checks.expect(tensor, LocalTensor, name)._located()
+def memory_of(tensor: Any, name: str) -> Space:
+    return (
+        GM if isinstance(tensor, GlobalTensor | GlobalAddress) else checks.expect(tensor, LocalTensor, name)._span.space
+    )
+
+
+def in_local(tensor: Any, name: str, memories: Sequence[Space], alignment: int = 0) -> Access:
+    """An instruction's operand in one of these memories, checked for alignment, as contiguous elements."""
+    if (memory := memory_of(tensor, name)) not in memories:
+        wanted = " or ".join(map(str, memories))
+        positions = " or ".join(position.name for memory in memories for position in memory.positions)
+        advice = "DataCopy it to a LocalTensor" if memory is GM and UB in memories else f"use TPosition {positions}"
+        raise CompileError(f"{instruction_name()} works in {wanted}, but {name} is in {memory}: {advice}")
+    if memory is UB and kinds.lacks_ub():
+        raise CompileError(f"{instruction_name()}: a cube core has no UB: put this under `if ASCEND_IS_AIV`")
+    span, alignment = tensor._located(), alignment or memory.alignment
     if not same(excess := span.address % alignment, 0):
         require(
             excess == 0,
-            "ub-misaligned",
+            memory.faults.misaligned,
             f"{instruction_name()}: {name} starts {{}} bytes past a {alignment}-byte boundary: start the view at a "
-            f"multiple of {max(1, 8 * alignment // tensor.dtype.bits)} elements",
+            f"multiple of {max(1, 8 * alignment // tensor.dtype.bits)} elements"
+            + f", and give the buffers in {memory} such lengths"
+            * (alignment > BLOCK_BYTES),
             excess,
         )
     return Access(span, tensor.dtype, name=name)
+
+
+def in_ub(tensor: Any, name: str, alignment: int = BLOCK_BYTES) -> Access:
+    return in_local(tensor, name, (UB,), alignment)
 
 
 def in_gm(tensor: Any, name: str) -> Access:

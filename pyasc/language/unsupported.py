@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..errors import CompileError
 
-_CUBE = "it programs the cube unit directly; multiply matrices with pyasc.Matmul"
-_IMAGES = "it needs the image preprocessor and L1; copy with DataCopy and convert with vector instructions"
+_SPARSE = "multiply the dense matrix, with LoadData and Mmad"
+_OLD = "use LoadData, Mmad and Fixpipe, or pyasc.Matmul"
+_IMAGES = "it needs the image preprocessor; copy with DataCopy and convert with vector instructions"
 _ON_FLAGS = "get flags from Compare or CompareScalar, combine them with And, Or and Not, and use Select"
 _WATCH = "it sets a hardware watchpoint; every access is already checked against its buffer"
+
+
+def __getattr__(name: str) -> Any:
+    """Old pickles look here for what has since become supported."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(sys.modules["pyasc"], name)
 
 
 def _refusal(name: str, message: str, doc: str) -> Callable[..., NoReturn]:
@@ -21,7 +30,7 @@ def _refusal(name: str, message: str, doc: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _refused(name: str, reason: str = _CUBE) -> Callable[..., NoReturn]:
+def _refused(name: str, reason: str) -> Callable[..., NoReturn]:
     return _refusal(name, f"{name} is not supported: {reason}", f"Not supported: {reason}.")
 
 
@@ -30,31 +39,27 @@ def _absent(name: str, instead: str) -> Callable[..., NoReturn]:
     return _refusal(name, f"{name} is not on A2/A3, so it is not supported: {instead}", f"Not on A2/A3: {instead}.")
 
 
-LoadData = _refused("LoadData")
-LoadDataWithSparse = _refused("LoadDataWithSparse")
-LoadDataWithTranspose = _refused("LoadDataWithTranspose")
-SetLoadDataBoundary = _refused("SetLoadDataBoundary")
-SetLoadDataPaddingValue = _refused("SetLoadDataPaddingValue")
-SetLoadDataRepeat = _refused("SetLoadDataRepeat")
-InitConstValue = _refused("InitConstValue")
-Mmad = _refused("Mmad")
-MmadWithSparse = _refused("MmadWithSparse")
-Fixpipe = _refused("Fixpipe")
-SetFixpipePreQuantFlag = _refused("SetFixpipePreQuantFlag")
-SetHF32Mode = _refused("SetHF32Mode")
-SetHF32TransMode = _refused("SetHF32TransMode")
-SetMMLayoutTransform = _refused("SetMMLayoutTransform")
-InitConstValueParams = _refused("InitConstValueParams")
-MmadParams = _refused("MmadParams")
-FixpipeParamsV220 = _refused("FixpipeParamsV220")
-LoadData2DParams = _refused("LoadData2DParams")
-LoadData2dTransposeParams = _refused("LoadData2dTransposeParams")
-DataCopyCO12DstParams = _refused("DataCopyCO12DstParams")
+LoadDataWithSparse = _refused("LoadDataWithSparse", _SPARSE)
+MmadWithSparse = _refused("MmadWithSparse", _SPARSE)
+Gemm = _refused("Gemm", _OLD)
+Conv2D = _refused("Conv2D", _OLD)
+FixpipeParams = _refused("FixpipeParams", "use FixpipeParamsV220")
+LoadData3DParamsV2Pro = _refused("LoadData3DParamsV2Pro", "give its fields unpacked, in a LoadData3DParamsV2")
 LoadImageToLocal = _refused("LoadImageToLocal", _IMAGES)
 CheckLocalMemoryIA = _refused("CheckLocalMemoryIA", _WATCH)
 CheckLocalMemoryIAParam = _refused("CheckLocalMemoryIAParam", _WATCH)
 SoftmaxFlash = _refused("SoftmaxFlash", "it is deprecated; use SoftmaxFlashV2, and divide by exp_sum at the end")
 GroupBarrier = _refused("GroupBarrier", "it serves cube resource groups; use SyncAll with workspaces, or IBSet")
+
+# Cube instructions of other chips
+LoadData2DParamsV2 = _absent("LoadData2DParamsV2", "use LoadData2DParams")
+LoadData2dTransposeParamsV2 = _absent("LoadData2dTransposeParamsV2", "use LoadData2dTransposeParams")
+LoadData3DParamsV1 = _absent("LoadData3DParamsV1", "use LoadData3DParamsV2")
+LoadDataUnzip = _absent("LoadDataUnzip", "keep the weights uncompressed, and use LoadData")
+MmadMx = _absent("MmadMx", "use Mmad, and scale the result")
+BroadCastVecToMM = _absent("BroadCastVecToMM", "pass the row to Mmad as its bias")
+SetFixPipeClipRelu = _absent("SetFixPipeClipRelu", "finish the result on the vector cores")
+SetFixPipeAddr = _absent("SetFixPipeAddr", "finish the result on the vector cores")
 
 # Vector instructions of other chips
 Neg = _absent("Neg", "use Muls with -1")

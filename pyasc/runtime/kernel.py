@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .. import _switches
 from ..chip import platforms
-from ..chip.table import MAX_BLOCKS
+from ..chip.table import MAX_BLOCKS, KernelType
 from ..errors import CompileError, KernelError, LaunchError
 from ..ir.program import Program
 from ..ir.signature import Options
@@ -351,11 +351,17 @@ def _remember(table: dict[Any, Any], key: Hashable, value: Any) -> None:
 
 @overload
 def kernel(
-    function: Callable[..., Any], /, *, strict: bool = True, cube_only: bool = False, auto_sync: bool = True
+    function: Callable[..., Any],
+    /,
+    *,
+    strict: bool = True,
+    cube_only: bool = False,
+    auto_sync: bool = True,
+    kernel_type: KernelType | None = None,
 ) -> Kernel: ...
 @overload
 def kernel(
-    *, strict: bool = True, cube_only: bool = False, auto_sync: bool = True
+    *, strict: bool = True, cube_only: bool = False, auto_sync: bool = True, kernel_type: KernelType | None = None
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
 
 
@@ -366,10 +372,16 @@ def kernel(
     strict: bool = True,
     cube_only: bool = False,
     auto_sync: bool = True,
+    kernel_type: KernelType | None = None,
 ) -> Any:
-    """Makes a function a kernel. With `strict=False` it goes on where the device would, and warns. With
-    `cube_only=True` it runs on cube cores, one for each block, and its Matmuls work from GM to GM. With
-    `auto_sync=False` the simulator assumes none of the barriers that the device's compiler adds."""
+    """Makes a function a kernel. With `strict=False` it goes on where the device would, and warns. `kernel_type` says
+    which cores run it, and is otherwise inferred. With `cube_only=True` its Matmuls run on cube cores, from GM to GM,
+    and without a MIX type so does all of it. With `auto_sync=False` the simulator assumes none of the barriers that the
+    device's compiler adds."""
     options = Options(strict=bool(strict), cube_only=bool(cube_only), auto_sync=bool(auto_sync))
+    if kernel_type is not None:
+        if kernel_type not in list(KernelType):
+            raise TypeError(f"kernel_type must be a pyasc.KernelType, such as MIX_AIC_1_2, not {kernel_type!r}")
+        options = options.with_type(KernelType(kernel_type))
     decorate = functools.partial(Kernel, options=options)
     return decorate if function is None else decorate(function)

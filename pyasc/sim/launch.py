@@ -31,7 +31,7 @@ class Launch:
     ) -> None:
         self.name, self.signature, self.options, self.blocks, self.words = name, signature, options, blocks, words
         self.names = list(word_names(signature))
-        self.instances = blocks * instances_per_block
+        self.instances = blocks * (options.team_size if options.is_mixed else instances_per_block)
         self.arguments = {
             word: Argument(value, self.names[word]) for word, value in enumerate(words) if isinstance(value, np.ndarray)
         }

@@ -28,7 +28,7 @@ TensorDesc.GetShape GetSubBlockIdx GetSysWorkSpacePtr Matmul SetMaskNorm TensorD
 SetVectorMask Sort32 TPipe.Reset TensorDesc CrossCoreWaitFlag TensorDesc.GetDim PairReduceSum ScalarCountLeadingZero
 SetMaskCount WholeReduceMax Compares DisableDmaAtomic Arange BroadCast
 """
-CUBE_ONLY = ["LoadData", "Mmad", "Fixpipe"]
+CUBE_ONLY = ["LoadDataWithSparse", "MmadWithSparse", "Gemm"]
 
 
 @pytest.mark.parametrize("path", reference.GENERATED, ids=lambda path: path.name)
@@ -43,8 +43,8 @@ def test_no_used_name_is_a_mere_refusal():
 
 
 @pytest.mark.parametrize("name", CUBE_ONLY)
-def test_the_cube_units_own_instructions_point_to_matmul(name, engine):
-    fails(None, lambda call: call(1, 2), getattr(pyasc, name), match=f"{name} is not supported.*pyasc.Matmul")
+def test_the_rare_cube_instructions_point_to_mmad(name, engine):
+    fails(None, lambda call: call(1, 2), getattr(pyasc, name), match=f"{name} is not supported.*Mmad")
 
 
 def test_the_reference_marks_just_the_names_that_refuse():

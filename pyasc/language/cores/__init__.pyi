@@ -1,6 +1,4 @@
 from .barriers import (
-    CrossCoreSetFlag as CrossCoreSetFlag,
-    CrossCoreWaitFlag as CrossCoreWaitFlag,
     IBSet as IBSet,
     IBWait as IBWait,
     InitDetermineComputeWorkspace as InitDetermineComputeWorkspace,
@@ -22,6 +20,7 @@ from .flags import (
     TQueSync as TQueSync,
     WaitFlag as WaitFlag,
 )
+from .signals import CrossCoreSetFlag as CrossCoreSetFlag, CrossCoreWaitFlag as CrossCoreWaitFlag
 from .system import (
     ASCEND_IS_AIC as ASCEND_IS_AIC,
     ASCEND_IS_AIV as ASCEND_IS_AIV,

@@ -1,8 +1,4 @@
-"""Flags and barriers between the pipes of one core. A CPU runs in program order, so only the simulator reads them.
-
-Notes: ("set_flag" or "wait_flag", event name, id), ("barrier", pipe name such as "V" or "ALL"), and
-("alloc_event" or "release_event", event name, id).
-"""
+"""Flags and barriers between the pipes of one core. A CPU runs in program order, so only the simulator reads them."""
 
 from __future__ import annotations
 
@@ -10,7 +6,7 @@ from ...errors import CompileError
 from ...ir import ops
 from ...ir.events import Barrier, Flag, FlagAction
 from ...ir.expr import Scalar
-from .. import checks
+from .. import checks, kinds
 from ..builder import Register, instruction, note
 from ..enums import HardEvent, PipeID
 
@@ -18,16 +14,22 @@ EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVE
 _RESERVED_IDS = {event: Register(f"reserved_{event.name}", 0) for event in HardEvent}
 
 
+def _flag(action: FlagAction, event: HardEvent, event_id: Scalar) -> None:
+    flag = Flag(action, checks.member(event, HardEvent, "event"), checks.integer(event_id, "event_id"))
+    if kinds.has_event(flag.event):
+        note(flag)
+
+
 @instruction()
 def SetFlag(event: HardEvent, event_id: Scalar = 0) -> None:
     """Raises a flag once everything issued so far on the event's first pipe has finished."""
-    note(Flag(FlagAction.SET, checks.member(event, HardEvent, "event"), checks.integer(event_id, "event_id")))
+    _flag(FlagAction.SET, event, event_id)
 
 
 @instruction()
 def WaitFlag(event: HardEvent, event_id: Scalar = 0) -> None:
     """Holds the event's second pipe until the flag is up, then lowers it."""
-    note(Flag(FlagAction.WAIT, checks.member(event, HardEvent, "event"), checks.integer(event_id, "event_id")))
+    _flag(FlagAction.WAIT, event, event_id)
 
 
 @instruction()
@@ -42,7 +44,7 @@ def PipeBarrier(pipe: PipeID) -> None:
 def event_between(src_pipe: PipeID, dst_pipe: PipeID) -> HardEvent:
     name = "_".join(checks.member(pipe, PipeID, "a pipe").name.removeprefix("PIPE_") for pipe in (src_pipe, dst_pipe))
     if name not in HardEvent.__members__:
-        raise CompileError(f"there is no event {name}: flags go between two of PIPE_S, PIPE_V, PIPE_MTE2 and PIPE_MTE3")
+        raise CompileError(f"there is no event {name}: HardEvent lists the pairs of pipes that have flags")
     return HardEvent[name]
 
 

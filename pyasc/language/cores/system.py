@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from ...chip.table import BLOCK_BYTES
 from ...ir.expr import Scalar
-from .. import state
-from ..builder import CUBE_ONLY, Register, cores_per_block, current, instruction
+from .. import kinds, state
+from ..builder import Register, current, instruction
 
 ARCH_VERSION = 0x220
 _CYCLE = Register("system_cycle", 0)
+LOAD_PADDING = Register("load_padding", 0)  # of the cube's 3D loads
 
 
 @instruction()
 def GetBlockIdx() -> Scalar:
-    """This block's index in the launch. With a Matmul, two vector cores run each block: this is `2 * block + sub`."""
-    return current().block_index
+    """This block's index in the launch. Where two vector cores run each block, theirs is `2 * block + sub`."""
+    if not current().options.is_mixed:
+        return current().block_index
+    block, sub = kinds.place()
+    return block * GetTaskRatio() + sub
 
 
 @instruction()
@@ -25,8 +29,8 @@ def GetBlockNum() -> Scalar:
 
 @instruction()
 def GetTaskRatio() -> int:
-    """How many cores of this kind run each block: 2 in a kernel with a Matmul, and otherwise 1."""
-    return cores_per_block(current().options, current().has)
+    """How many cores of this kind run each block: 2 vector cores with MIX_AIC_1_2 or a Matmul, and otherwise 1."""
+    return 1 if kinds.on_cube() else kinds.vector_cores()
 
 
 GetTaskRation = GetSubBlockNum = GetTaskRatio
@@ -35,7 +39,7 @@ GetTaskRation = GetSubBlockNum = GetTaskRatio
 @instruction()
 def GetSubBlockIdx() -> Scalar:
     """Which of its block's vector cores this is."""
-    return current().block_index % GetTaskRatio()
+    return kinds.place()[1]
 
 
 class CoreKind:
@@ -45,20 +49,23 @@ class CoreKind:
         self._is_cube, self.__doc__ = is_cube, doc
 
     def __bool__(self) -> bool:
-        return current().has(CUBE_ONLY) == self._is_cube
+        if current().options.kernel_type is None:
+            current().needs(kinds.ASKS_KIND)
+        return kinds.on_cube() == self._is_cube
 
     def __call__(self) -> bool:
         return bool(self)
 
 
 ASCEND_IS_AIV = CoreKind(False, "True on a vector core. Test it as it is, or call it.")
-ASCEND_IS_AIC = CoreKind(True, "True on a cube core, which runs only a cube-only Matmul kernel. Test it, or call it.")
+ASCEND_IS_AIC = CoreKind(True, "True on a cube core. Test it as it is, or call it.")
 
 
 @instruction()
 def InitSocState() -> None:
     """Turns atomics and counter mode off, and sets every bit of the mask. Making a `TPipe` does this too."""
     state.reset_modes()
+    LOAD_PADDING.reset()
 
 
 @instruction()

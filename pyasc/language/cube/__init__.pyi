@@ -27,5 +27,49 @@ from .enums import (
     MatmulConfigMode as MatmulConfigMode,
     ScheduleType as ScheduleType,
 )
+from .fixpipe import (
+    CFG_NZ as CFG_NZ,
+    CFG_ROW_MAJOR as CFG_ROW_MAJOR,
+    CO2Layout as CO2Layout,
+    DataCopyCO12DstParams as DataCopyCO12DstParams,
+    Fixpipe as Fixpipe,
+    FixpipeConfig as FixpipeConfig,
+    FixpipeParamsV220 as FixpipeParamsV220,
+    QuantMode_t as QuantMode_t,
+    SetFixPipeConfig as SetFixPipeConfig,
+    SetFixpipeNz2ndFlag as SetFixpipeNz2ndFlag,
+    SetFixpipePreQuantFlag as SetFixpipePreQuantFlag,
+)
+from .loads import (
+    Fill as Fill,
+    InitConstValue as InitConstValue,
+    InitConstValueParams as InitConstValueParams,
+    LoadData as LoadData,
+    LoadData2DParams as LoadData2DParams,
+    LoadData2dParams as LoadData2dParams,
+    LoadData2dTransposeParams as LoadData2dTransposeParams,
+    LoadDataRepeatParam as LoadDataRepeatParam,
+    LoadDataWithTranspose as LoadDataWithTranspose,
+    SetLoadDataBoundary as SetLoadDataBoundary,
+    SetLoadDataRepeat as SetLoadDataRepeat,
+)
 from .matmul import REGIST_MATMUL_OBJ as REGIST_MATMUL_OBJ, Matmul as Matmul
+from .mmad import (
+    HF32Mode as HF32Mode,
+    HF32TransMode as HF32TransMode,
+    Mmad as Mmad,
+    MmadParams as MmadParams,
+    SetHF32Mode as SetHF32Mode,
+    SetHF32TransMode as SetHF32TransMode,
+    SetMMColumnMajor as SetMMColumnMajor,
+    SetMMLayoutTransform as SetMMLayoutTransform,
+    SetMMRowMajor as SetMMRowMajor,
+)
 from .tiling import TCubeTiling as TCubeTiling
+from .windows import (
+    FmatrixMode as FmatrixMode,
+    IsResetLoad3dConfig as IsResetLoad3dConfig,
+    LoadData3DParamsV2 as LoadData3DParamsV2,
+    SetFmatrix as SetFmatrix,
+    SetLoadDataPaddingValue as SetLoadDataPaddingValue,
+)

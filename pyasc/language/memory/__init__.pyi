@@ -48,7 +48,6 @@ from .padded import (
 from .queues import TQue as TQue, TQueBind as TQueBind
 from .static import LocalMemAllocator as LocalMemAllocator, LocalTensorAuto as LocalTensorAuto
 from .workspace import (
-    Fill as Fill,
     GetHcclContext as GetHcclContext,
     GetSysWorkSpacePtr as GetSysWorkSpacePtr,
     GetUserWorkspace as GetUserWorkspace,

@@ -1,4 +1,4 @@
-"""`DataCopy`: whole 32-byte blocks between GM and UB."""
+"""`DataCopy`: whole 32-byte blocks between GM and a core's memories."""
 
 from __future__ import annotations
 
@@ -7,15 +7,20 @@ from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any
 
-from ...chip.table import BLOCK_BYTES
+from ...chip.table import BIAS, BLOCK_BYTES, FIXBUF, GM, L0A, L0B, L0C, L1, UB
 from ...errors import CompileError
 from ...ir import ops
+from ...ir.dtypes import float32, half, int4, int8, int32, int64, uint64
 from ...ir.expr import Scalar
 from ...ir.memory import Access
+from ...ir.statements import Map
 from .. import checks
-from ..builder import Struct, current, instruction, instruction_name, require, synonyms
+from ..builder import Struct, current, emit, instruction, instruction_name, require, synonyms
+from ..cube.fixpipe import DataCopyCO12DstParams, copy_sums
+from ..kinds import reaches_cube
+from ..tensors import memory_of
 from .layouts import Nd2NzParams, Nz2NdParamsFull, copy_slices, nd_to_nz, nz_to_nd
-from .transfer import route, transfer
+from .transfer import UB_ROUTES, route, sides as transfer_sides, transfer
 
 MAX_BURSTS = 4095
 
@@ -69,7 +74,7 @@ def _braced(values: Sequence[Any]) -> Any:
     return checks.expect(values, kinds.get(len(values), DataCopyParams), "the third argument")
 
 
-@instruction("MTE2, MTE3 or V", dtypes="all")
+@instruction("MTE2, MTE3, V, MTE1 or FIX", dtypes="all")
 def DataCopy(
     dst: Any,
     src: Any,
@@ -82,15 +87,29 @@ def DataCopy(
     slice_list1: Any = None,
     slice_list2: Any = None,
 ) -> None:
-    """Copies from GM to UB, from UB to GM or within UB. The third argument chooses the form: `count` elements, which
-    must fill whole 32-byte blocks; the bursts of a `DataCopyParams`; a change of layout with `Nd2NzParams` or
-    `Nz2NdParamsFull`; or `slice_list1, slice_list2, dim_value`, lists of `SliceInfo` for dst and for src."""
+    """Copies between GM and UB or L1, within UB, from L1 to the bias table or the Fixpipe buffer, or out of L0C. The
+    third argument chooses the form: `count` elements, which must fill whole 32-byte blocks; the bursts of a
+    `DataCopyParams`; a change of layout with `Nd2NzParams` or `Nz2NdParamsFull`; `slice_list1, slice_list2, dim_value`,
+    lists of `SliceInfo` for dst and for src; or from L0C, a `DataCopyCO12DstParams`."""
     forms = [given for given in (count, repeat_params, intri_params, slice_list1) if given is not None]
     if len(forms) != 1:
         raise CompileError("DataCopy takes one of: a count, a parameter struct, or two lists of SliceInfo")
-    extent, sides = forms[0], route(dst, src)
+    extent, target, source = forms[0], memory_of(dst, "dst"), memory_of(src, "src")
+    if UB not in (target, source) and target is not source and not reaches_cube():
+        return
+    if source is L0C:
+        copy_sums(dst, src, checks.expect(extent, DataCopyCO12DstParams, "from L0C, the third argument"))
+        return
     if checks.is_braces(extent) and any(map(ops.is_scalar, extent)):
         extent = _braced(extent)
+    if target in (BIAS, FIXBUF):
+        _copy_columns(*transfer_sides(dst, src, ((L1, BIAS), (L1, FIXBUF))), extent)
+        return
+    if target in (L0A, L0B):
+        raise CompileError(f"DataCopy cannot reach {target}: use LoadData")
+    if target is L1 and dst.dtype is src.dtype is int4 and isinstance(extent, Nd2NzParams):
+        dst, src = dst.ReinterpretCast(int8), src.ReinterpretCast(int8)
+    sides = route(dst, src, (*UB_ROUTES, (GM, L1), (L1, GM)))
     if isinstance(extent, list | tuple):
         copy_slices(
             *sides,
@@ -126,11 +145,32 @@ def whole_blocks(count: Scalar, size: int, unit: str = "elements", exact_copy: s
     return count if current().options.strict else count // per_block * per_block
 
 
+def _bursts(params: DataCopyParams) -> list[Scalar]:
+    lengths = [checks.field(getattr(params, name), name, 65535) for name in ("block_len", "src_stride", "dst_stride")]
+    return [checks.field(params.block_count, "block_count", MAX_BURSTS), *lengths]
+
+
+def _copy_columns(dst: Access, src: Access, extent: Any) -> None:
+    """A bias or a quantisation word for each column. Lengths count the destination's units, of the source's bytes."""
+    memory, size = dst.span.space, src.dtype.itemsize
+    checks.supported(dst.dtype, (float32, int32) if memory is BIAS else (uint64, int64))
+    if (src.dtype, dst.dtype) != (half, float32):
+        checks.same_dtype(dst=dst, src=src)
+    unit = memory.alignment
+    if not isinstance(extent, DataCopyParams):
+        count = checks.field(extent, "count")
+        message = f"DataCopy to {memory} moves units of {unit} bytes: round these {{}} elements up to {unit // size}s"
+        require(count % (unit // size) == 0, "copy-truncated", message, count, device_goes_on=True)
+        extent = DataCopyParams(1, count // (unit // size))
+    bursts, units, src_gap, dst_gap = _bursts(extent)
+    count = units * (unit // size)
+    dst = dst._replace(strides=(dst.nbytes(count) + dst_gap * unit,))
+    src = src._replace(strides=(units * unit + src_gap * BLOCK_BYTES,))
+    emit(Map((bursts, count), dst, ops.lift(ops.cast(ops.operand(0, src.dtype), dst.dtype)), (src,)))
+
+
 def _copy_bursts(dst: Access, src: Access, params: DataCopyParams) -> None:
-    bursts = checks.field(params.block_count, "block_count", MAX_BURSTS)
-    blocks, src_gap, dst_gap = (
-        checks.field(getattr(params, name), name, 65535) for name in ("block_len", "src_stride", "dst_stride")
-    )
+    bursts, blocks, src_gap, dst_gap = _bursts(params)
     transfer(
         (bursts, blocks * (BLOCK_BYTES // dst.dtype.itemsize)),
         dst._replace(strides=(BLOCK_BYTES * (blocks + dst_gap),)),

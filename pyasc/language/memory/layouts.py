@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from ...chip.table import BLOCK_BYTES
+from ...chip.table import BLOCK_BYTES, L1
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import integer
@@ -88,12 +88,12 @@ def _walk(access: Access, nbytes: Scalar, *strides: Scalar) -> Access:
 
 
 def nd_to_nz(dst: Access, src: Access, params: Nd2NzParams) -> None:
-    size = _element_size("Nd2NzParams", dst, src, _LOAD, (1, 2, 4))
+    size = _element_size("Nd2NzParams", dst, src, _LOAD | {"GM to L1": (GM, L1)}, (1, 2, 4))
     matrices, rows, columns, src_matrix, src_row, dst_strip, dst_row, dst_matrix = _fields(params)
     width = BLOCK_BYTES // size
     require(
         ops.or_(matrices < 2, dst_matrix % width == 0),
-        "ub-misaligned",
+        dst.span.space.faults.misaligned,
         f"dst_nz_matrix_stride is {{}}, but must be a multiple of {width} elements",
         dst_matrix,
     )

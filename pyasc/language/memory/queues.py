@@ -1,36 +1,32 @@
-"""Queues. Their state is a few scalars, so it folds away wherever the calls pair up, and remains where they do not.
-
-Notes: (action, event name, buffer number, first byte, end) with the action "alloc", "enque", "deque" or "free", and
-("free_all", event name, first buffer number, how many).
-"""
+"""Queues. Their state is a few scalars, so it folds away wherever the calls pair up, and remains elsewhere."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ...chip.table import GM, ROUTES, UB
+from ...chip.table import GM, L0C, L1, MEMORY_AT, ROUTES, UB
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, as_dtype
 from ...ir.events import QueueAction, QueueStep, Reclaim
 from ...ir.expr import Scalar
 from ...ir.statements import Discard
-from .. import checks
+from .. import checks, kinds
 from ..builder import current, emit, instruction, note, require
-from ..enums import UB_POSITIONS, HardEvent, TPosition
-from ..tensors import EXACT_ADDRESSES, LocalTensor, ub_position
+from ..enums import HardEvent, TPosition
+from ..tensors import EXACT_ADDRESSES, LocalTensor, local_position
 from .buffers import MAX_BUFFERS, Buffers
 
 
-def _forward_event(src: Any, dst: Any) -> HardEvent:
+def _route(src: Any, dst: Any) -> tuple[HardEvent, TPosition]:
+    """The event of a queue between two positions, and the one of them that has its buffers."""
     src, dst = checks.member(src, TPosition, "src"), checks.member(dst, TPosition, "dst")
-    if src is TPosition.GM:
-        ub_position(dst)
-        return ROUTES[GM, UB].queue_event
-    ub_position(src)
-    if dst is not TPosition.GM:
-        ub_position(dst)
-    return ROUTES[UB, GM if dst is TPosition.GM else UB].queue_event
+    source, target = (GM if side is TPosition.GM else MEMORY_AT[local_position(side)] for side in (src, dst))
+    if (source, target) not in ROUTES:
+        raise CompileError(
+            f"a queue from {src.name} to {dst.name} is not supported: no pipe goes from {source} to {target}"
+        )
+    return ROUTES[source, target].queue_event, src if source in (UB, L0C) or target is GM else dst
 
 
 def _code(dtype: DType) -> int:
@@ -44,12 +40,12 @@ class TQueBind(Buffers):
     def __init__(
         self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0, mask: int = 0
     ) -> None:
-        self._forward = _forward_event(src, dst)
+        self._forward, position = _route(src, dst)
         self._backward = HardEvent["_".join(reversed(self._forward.name.split("_")))]
         self._depth = checks.constant(checks.integer(depth, "depth"), "a queue's depth")
         if self._depth < 0:
             raise CompileError(f"a queue's depth cannot be negative, but is {depth}")
-        super().__init__(TPosition(src if src in UB_POSITIONS else dst))
+        super().__init__(position)
         self._dtypes: frozenset[DType] = frozenset()
         self._empty()
 
@@ -64,7 +60,8 @@ class TQueBind(Buffers):
 
     def _note(self, action: QueueAction, event: HardEvent, slot: Scalar) -> None:
         span = self._span(slot)
-        note(QueueStep(action, event, self._first + slot, span.lower, span.upper))
+        if not kinds.lacks_ub() if self._memory is UB else kinds.on_cube():
+            note(QueueStep(action, event, self._first + slot, span.lower, span.upper))
 
     def _own(self, tensor: Any, action: str) -> Scalar:
         """The slot of a tensor that the kernel holds."""
@@ -79,7 +76,7 @@ class TQueBind(Buffers):
         return slot
 
     def _event(self, src_user_pos: Any, dst_user_pos: Any) -> HardEvent:
-        return self._forward if src_user_pos is None else _forward_event(src_user_pos, dst_user_pos)
+        return self._forward if src_user_pos is None else _route(src_user_pos, dst_user_pos)[0]
 
     def _in_place(self, argument: Any) -> bool:
         if isinstance(argument, LocalTensor) and self._depth:
@@ -208,13 +205,14 @@ class TQueBind(Buffers):
 
 
 class TQue(TQueBind):
-    """A queue from GM into the vector unit (VECIN), or from it out to GM (VECOUT)."""
+    """A queue from GM into the vector unit (VECIN) or L1 (A1, B1, C1), from L1 into the cube (A2, B2, C2, C2PIPE2GM),
+    or out to GM (VECOUT, CO1)."""
 
     def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
-        pos = ub_position(pos)
-        super().__init__(
-            TPosition.GM if pos is TPosition.VECIN else pos,
-            TPosition.GM if pos is TPosition.VECOUT else pos,
-            depth,
-            mask,
-        )
+        pos = local_position(pos)
+        if pos in (TPosition.VECOUT, TPosition.CO1):
+            super().__init__(pos, TPosition.GM, depth, mask)
+        elif pos is TPosition.VECIN or MEMORY_AT[pos] is L1:
+            super().__init__(TPosition.GM, pos, depth, mask)
+        else:
+            super().__init__(pos if pos is TPosition.VECCALC else TPosition.A1, pos, depth, mask)

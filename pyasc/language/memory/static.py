@@ -1,11 +1,11 @@
-"""UB without queues: a plain allocator, and tensors whose storage belongs to a place in the code."""
+"""Memory without queues: a plain allocator, and tensors whose storage belongs to a place in the code."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from ...chip.table import UB_BYTES
+from ...chip.table import MEMORIES, UB, UB_BYTES, Space
 from ...errors import CompileError
 from ...ir import events, ops
 from ...ir.dtypes import DType, as_dtype
@@ -14,7 +14,7 @@ from .. import checks
 from ..builder import Mutable, Register, current, instruction, note, require
 from ..enums import Hardware, TPosition
 from ..tensors import LocalTensor, ShapeInfo
-from .buffers import DECLARED_TOP, MAX_BUFFERS, first_free_byte, rounded_size
+from .buffers import DECLARED_TOP, MAX_BUFFERS, first_free_byte, note_allocation, rounded_size
 
 # The start and the size of each declaration whose place is settled at run time.
 _PLACES = [
@@ -23,13 +23,13 @@ _PLACES = [
 ]
 
 
-def _require_room(start: Scalar, size: Scalar) -> None:
+def _require_room(start: Scalar, size: Scalar, memory: Space = UB) -> None:
     require(
-        start + size <= UB_BYTES,
-        "ub-capacity",
-        f"{{}} bytes do not fit: {{}} are left of UB's {UB_BYTES}. Use smaller arrays",
+        start + size <= memory.nbytes,
+        memory.faults.capacity,
+        f"{{}} bytes do not fit: {{}} are left of {memory}'s {memory.nbytes}. Use smaller arrays",
         size,
-        UB_BYTES - start,
+        memory.nbytes - start,
     )
 
 
@@ -66,14 +66,12 @@ def LocalTensorAuto(dtype: Any, shape: Any) -> LocalTensor:
 
 
 class LocalMemAllocator(Mutable):
-    """Hands out UB from address 0, with no rounding and no events. Use it instead of a `TPipe`, not beside one."""
+    """Hands out a memory from address 0, with no rounding and no events. Use it instead of a `TPipe`."""
 
     def __init__(self, hard: Hardware = Hardware.UB) -> None:
-        if checks.member(hard, Hardware, "hard") is not Hardware.UB:
-            raise CompileError(
-                f"Hardware.{Hardware(hard).name} is not supported: local tensors live in UB, and the "
-                "cube unit is reached through pyasc.Matmul"
-            )
+        if (hard := checks.member(hard, Hardware, "hard")) in (Hardware.GM, Hardware.MAX):
+            raise CompileError(f"Hardware.{hard.name} is not supported: it is none of a core's own memories")
+        self._memory = MEMORIES[hard]
         self._top: Scalar = 0
 
     @instruction()
@@ -81,11 +79,15 @@ class LocalMemAllocator(Mutable):
         """The next `tile_size` elements. `pos` may be left out, as in `Alloc(dtype, n)`."""
         if pos is not None and not isinstance(pos, TPosition) and (data_type is None or tile_size is None):
             pos, data_type, tile_size = None, pos, data_type if tile_size is None else tile_size
-        tensor = LocalTensor(as_dtype(data_type), TPosition.VECCALC if pos is None else pos)
+        memory = self._memory
+        usual = TPosition.VECCALC if memory is UB else memory.positions[0]
+        tensor = LocalTensor(as_dtype(data_type), usual if pos is None else pos)
+        if tensor._span.space is not memory:
+            raise CompileError(f"Alloc: this allocator hands out {memory}, but the position is in {tensor._span.space}")
         count = ops.clamp(checks.field(tile_size, "tile_size"), 0, 2**32)
         start, size = self._top, tensor._bytes_of(count)
-        _require_room(start, size)
-        note(events.Allocation(type(self).__name__, start, size))
+        _require_room(start, size, memory)
+        note_allocation(memory, type(self).__name__, start, size)
         tensor._place(start, count)
         self._top = start + size
         return tensor

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
-from ...chip.table import ROUTES
+from ...chip.table import ROUTES, Space
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, float16
@@ -13,20 +14,32 @@ from ...ir.memory import GM, UB, Access
 from ...ir.statements import Copy, Shape
 from .. import checks, state
 from ..builder import current, emit, instruction_name, require, use_pipe
-from ..tensors import GlobalAddress, GlobalTensor, in_gm, in_ub
+from ..tensors import in_gm, in_local, memory_of
 from ..vector import saturation
 
+UB_ROUTES = ((GM, UB), (UB, GM), (UB, UB))
 
-def route(dst: Any, src: Any) -> tuple[Access, Access]:
-    """A copy's two sides. They decide which pipe it runs on."""
-    stores, loads = (isinstance(side, GlobalTensor | GlobalAddress) for side in (dst, src))
-    if stores and loads:
-        raise CompileError(f"{instruction_name()} cannot go from GM to GM: copy into a LocalTensor, and then out")
-    use_pipe(ROUTES[GM if loads else UB, GM if stores else UB].pipe)
-    sides = (in_gm if stores else in_ub)(dst, "dst"), (in_gm if loads else in_ub)(src, "src")
+
+def sides(dst: Any, src: Any, routes: Collection[tuple[Space, Space]], alignment: int = 0) -> tuple[Access, Access]:
+    """A move's destination and source, which decide the pipe that it runs on. `alignment` is the source's own."""
+    target, source = memory_of(dst, "dst"), memory_of(src, "src")
+    if (source, target) not in routes:
+        ways = ", ".join(f"{start} to {end}" for start, end in routes)
+        advice = "copy into a LocalTensor, and then out" if source is target is GM else f"this call goes from {ways}"
+        raise CompileError(f"{instruction_name()} cannot go from {source} to {target}: {advice}")
+    use_pipe(ROUTES[source, target].pipe)
+    return (
+        in_gm(dst, "dst") if target is GM else in_local(dst, "dst", (target,)),
+        in_gm(src, "src") if source is GM else in_local(src, "src", (source,), alignment),
+    )
+
+
+def route(dst: Any, src: Any, routes: Collection[tuple[Space, Space]] = UB_ROUTES) -> tuple[Access, Access]:
+    """The `sides` of a plain copy."""
+    found = sides(dst, src, routes)
     if checks.same_dtype(dst=dst, src=src).bits < 8:
         raise CompileError(f"{instruction_name()} has no int4: ReinterpretCast both sides to int8")
-    return sides
+    return found
 
 
 def transfer(shape: Shape, dst: Access, src: Access) -> None:
@@ -55,5 +68,5 @@ def _store(op: str, dtype: DType, shape: Shape, dst: Access, src: Access) -> Non
     count, saturates = ops.exact_div(nbytes, dtype.itemsize), dtype is float16 and saturation.FLOAT.get()
     for kind, applies in ((f"saturating_{op}", saturates), (op, ops.not_(saturates))):
         if applies is not False:
-            sides = dst._replace(dtype=dtype), src._replace(dtype=dtype)
-            emit(Copy((*shape[:-1], ops.select(applies, count, 0)), *sides, kind))
+            typed = dst._replace(dtype=dtype), src._replace(dtype=dtype)
+            emit(Copy((*shape[:-1], ops.select(applies, count, 0)), *typed, kind))

@@ -11,13 +11,13 @@ from ...ir.statements import Site
 from .clocks import PIPES, Clock, Clocks
 
 Report = Callable[..., None]  # (id, message, site, related site)
+_PRESETTING = ("Init", "Reset")  # of a TPipe
 
 
 @functools.cache
-def _pipes(event: str) -> tuple[int, int] | None:
-    """None for an event of the cube core."""
+def _pipes(event: str) -> tuple[int, int]:
     first, then = event.split("_")
-    return (PIPES.index(first), PIPES.index(then)) if {first, then} <= set(PIPES[:4]) else None
+    return PIPES.index(first), PIPES.index(then)
 
 
 class Events:
@@ -25,29 +25,29 @@ class Events:
 
     def __init__(self, clocks: Clocks, report: Report) -> None:
         self._clocks, self._report = clocks, report
-        self._raised: dict[tuple[str, Hashable], tuple[Clock | None, Site]] = {}
+        self._raised: dict[tuple[str, Hashable], tuple[Clock, Site]] = {}
         self._held: defaultdict[str, set[Hashable]] = defaultdict(set)
         self._queued: dict[int, str] = {}  # the event of each buffer that is in a queue
         self._freed: dict[int, str] = {}
+        self._preset: dict[tuple[str, int], Site] = {}  # the flags that a TPipe sets, and waits for at its end
 
     def _set(self, event: str, flag: Hashable, site: Site) -> None:
-        pipes = _pipes(event)
-        self._raised[event, flag] = pipes and self._clocks.release(pipes[0]), site
+        self._raised[event, flag] = self._clocks.release(_pipes(event)[0]), site
 
     def _wait(self, event: str, flag: Hashable) -> None:
-        clock, _ = self._raised.pop((event, flag))
-        if clock and (pipes := _pipes(event)):
-            self._clocks.acquire(pipes[1], clock)
+        self._clocks.acquire(_pipes(event)[1], self._raised.pop((event, flag))[0])
 
     def set_flag(self, site: Site, event: str, flag: int) -> None:
         if not 0 <= flag < EVENT_IDS and flag not in self._held[event]:
             self._report("event-exhausted", f"{event} has the ids 0 to {EVENT_IDS - 1}, but this is id {flag}.", site)
-        if (event, flag) in self._raised:
+        if site.instruction in _PRESETTING:
+            self._preset[event, flag] = site
+        elif (event, flag) in self._raised:
             self._report(
                 "flag-unpaired",
                 f"Flag {flag} of {event} is set again before anything has waited for it, "
                 f"which can hang the core. Put WaitFlag(HardEvent.{event}, {flag}) between the two, or give "
-                "them different ids.",
+                "them different ids." + " A TPipe keeps this one set." * ((event, flag) in self._preset),
                 self._raised[event, flag][1],
                 site,
             )
@@ -121,8 +121,15 @@ class Events:
     def reset(self) -> None:
         self.reuse()
         self._held.clear()
+        self._lower_preset()
+
+    def _lower_preset(self) -> None:
+        while self._preset:
+            (event, flag), site = self._preset.popitem()
+            self.wait_flag(site, event, flag)
 
     def finish(self) -> None:
+        self._lower_preset()
         for (event, flag), (_, site) in self._raised.items():
             if isinstance(flag, int):
                 self._report(

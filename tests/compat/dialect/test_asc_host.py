@@ -45,8 +45,10 @@ LoadDataRepeatParam LoadImageToLocalParams
 Aipp{,Padding,Swap,SingleLine,DataTypeConv,ChannelPadding,ColorSpaceConv}Params"""
 REFUSED = """
 inline
-load_image_to_local check_local_memory_ia scatter rp_sort16 mrg_sort4 proposal_{concat,extract} load_data{,_with_sparse}
-load_data_with_transpose set_load_data_{boundary,padding_value,repeat} init_const_value mmad{,_with_sparse} fixpipe
+load_image_to_local check_local_memory_ia scatter rp_sort16 mrg_sort4 proposal_{concat,extract} load_data_with_sparse
+mmad_with_sparse"""
+CUBE = """
+load_data{,_with_transpose} set_load_data_{boundary,padding_value,repeat} init_const_value mmad fixpipe
 set_fix_pipe_pre_quant_flag set_hf32_{,trans_}mode set_mm_layout_transform"""
 ADVANCED = """
 {,a}{cos,sin,tan}{,h} axpy ceil digamma erf{,c} exp floor frac lgamma log power round sign trunc xor concat extract
@@ -70,7 +72,7 @@ def expanded(text):
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        ("asc", f"jit {NAMES} {PARAMETERS}"),
+        ("asc", f"jit {NAMES} {PARAMETERS} {CUBE}"),
         ("asc.language", NAMES.split("LaunchOptions")[1]),
         ("asc.adv", ADVANCED),
         ("asc.language.adv", ADVANCED),
