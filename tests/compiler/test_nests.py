@@ -142,7 +142,7 @@ def test_a_tile_of_rows_is_one_nest_that_leaves_nothing_in_ub(form):
     optimized = Optimized(kernel, *args)
     assert len(optimized.nests) == 1 and "UB" not in optimized.stores
     assert passes in (None, len(optimized.stages))
-    assert "guard failed" not in kernel.hotspots(2, *args)
+    assert "staged, as" not in kernel.hotspots(2, *args)
 
 
 @pytest.mark.parametrize("op", ["max", "sum"])
@@ -310,3 +310,45 @@ def test_atomic_rows_lose_nothing_across_blocks_streams_and_pages(dtype, rounds)
     for stream in streams:
         stream.synchronize()
     assert (total == 48 * rounds).all() and (total.base[-256:] == 0x7B).all()
+
+
+def total_by_rows(out, x, w, buffers, rows, cols, pitch, mode):
+    for row in range(rows):
+        pyasc.Muls(out[row * pitch], x[row * pitch], 2.0, cols)
+        pyasc.MulAddDst(w, x[row * pitch], x[row * pitch], cols)
+
+
+def total_by_repeats(out, x, w, buffers, rows, cols, pitch, mode):
+    for col in range(0, cols, 64):
+        pyasc.Add(w[col], x[col], w[col], min(64, cols - col), rows, BinaryRepeatParams(1, 1, 1, 0, pitch // 8, 0))
+
+
+def total_of_one_row(out, x, w, buffers, rows, cols, pitch, mode):
+    """Nothing in it moves with the loop, and yet it cannot be done once."""
+    pyasc.Muls(buffers[0], w, 0.0, cols)
+    for row in range(rows):
+        pyasc.Muls(out[row * pitch], x[row * pitch], 2.0, cols)
+        pyasc.Exp(buffers[1], buffers[0], cols)
+        pyasc.Add(w, w, buffers[1], cols)
+
+
+@pytest.mark.parametrize(
+    ("form", "term"), [(total_by_rows, np.square), (total_by_repeats, np.positive), (total_of_one_row, np.ones_like)]
+)
+def test_a_total_over_the_rows_is_added_up_in_the_nest(form, term):
+    def then_show_the_total(out, x, w, buffers, rows, cols, pitch, mode):
+        form(out, x, w, buffers, rows, cols, pitch, mode)
+        for row in range(rows):
+            pyasc.Muls(out[row * pitch], w, 1.0, cols)
+
+    (x, w), kernel = arguments(197), by_rows(then_show_the_total)
+    totals = np.vstack([w, term(x)]).cumsum(0)[np.minimum(np.arange(TOTAL) // TILE_ROWS * TILE_ROWS + TILE_ROWS, TOTAL)]
+    agrees(lambda out: kernel[1](x, w, out, TOTAL, 197, TILE_ROWS), totals)
+    assert "runs as written" not in kernel.explain(x, w, x, TOTAL, 197, TILE_ROWS)
+
+
+def test_rows_without_padding_may_be_counted_flat():
+    kernel = by_rows(lambda out, x, w, buffers, rows, cols, pitch, mode: pyasc.Muls(out, x, 2.0, rows * cols))
+    x, w = arguments(72)
+    agrees(lambda out: kernel[2](x, w, out, TOTAL, 72, TILE_ROWS), 2 * x)
+    assert Optimized(kernel, x, w, x, TOTAL, 72, TILE_ROWS).stores == ["GM"]

@@ -88,7 +88,11 @@ def _keeps_to_its_columns(written: Footprint, other: Footprint, geometry: Geomet
             other.access.span.address, {a.index: b.index for a, b in zip(other.axes, written.axes)}
         )
         twin = Footprint(other.access.at(renamed), other.count, written.axes)
-        rows = [geometry.keep_own_rows(written.inside(level), twin.inside(level)) for level in range(len(twin.axes))]
+        rows = [
+            geometry.keep_own_rows(written.inside(level), twin.inside(level))
+            for level, axis in enumerate(twin.axes)
+            if depends_on(written.access.span.address, {axis.index})
+        ]
         alike = ops.all_of(geometry.coincide(written, twin), *rows)
     if geometry.guesses.when_aligned(alike) and written.access.span.space.nbytes:
         return alike

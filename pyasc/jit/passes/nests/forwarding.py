@@ -1,7 +1,8 @@
 """Works out what each lane that a nest must store is made of, by following its reads back to the writes before them.
 
 A read is *forwarded* when it takes the expression that a step wrote, in place of the memory. What no step wrote is
-loaded. Nothing is stored on the way, so all loads see the memory as it was before the nest.
+loaded. Nothing is stored on the way, so loads see the memory as it was before the nest. Only a running total is
+read back from one row to the next.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from .guards import Guard, Refusal, has_rows
 from .overlaps import Binding, NeedsRows, NeedsSplit, Overlaps, bound
 from .steps import Step, Term
 
+TOTAL = "total"  # names the one kind of load that is meant to see what the nest has stored
 _MAX_PIECES = 6
 _SHORT_ROW = 16  # lanes
 
@@ -68,10 +70,14 @@ class Forwarder:
         """Stores what the step wrote. In local memory that is whatever is there in the end."""
         assert step.dst
         in_gm, self._step = step.dst.span.space is GM, step
-        binding = self._enter([axis for axis in step.axes if in_gm or axis.index in variables(step.dst.span.address)])
+        accumulates = self.overlaps.accumulates(step)
+        moving = variables(step.dst.span.address)
+        binding = self._enter([axis for axis in step.axes if in_gm or accumulates or axis.index in moving])
         dst = step.dst.at(self._scalar(step.dst.span.address, binding))
 
         def produce(start: Scalar, count: Scalar) -> Expr:
+            if accumulates:
+                return self._computed(step, binding, start, count, accumulates)
             if in_gm:
                 return self._value(step, binding, start, count)
             return self._read(self._moved(dst, start), count, None, 0, {})
@@ -220,7 +226,7 @@ class Forwarder:
             self._known[key] = self._computed(step, binding, start, count)
         return self._known[key]  # type: ignore[no-any-return]
 
-    def _computed(self, step: Step, binding: Binding, start: Scalar, count: Scalar) -> Expr:
+    def _computed(self, step: Step, binding: Binding, start: Scalar, count: Scalar, accumulates: bool = False) -> Expr:
         assert step.value is not None
         self.overlaps.check_lanes(step)
         found: dict[Expr, Scalar] = {}
@@ -228,6 +234,10 @@ class Forwarder:
             if expr.op == "operand":
                 source = step.sources[expr.attr]
                 source = self._moved(source.at(self._scalar(source.span.address, binding)), start)
+                if accumulates and step.is_in_place(step.sources[expr.attr]):
+                    self.readers[step, expr.attr] = None
+                    found[expr] = self._load(source._replace(name=TOTAL), False, step)
+                    continue
                 try:
                     found[expr] = self._read(source, count, step, expr.attr, binding)
                 except _Undefined:

@@ -51,6 +51,10 @@ def _has_work(statement: Statement) -> bool:
     return any(isinstance(inner, Primitive) for inner in walk([statement]))
 
 
+def _work_among(steps: list[Step]) -> list[Step]:
+    return [s for s in steps if isinstance(s.statement, Primitive) and not getattr(s.statement, "filler", False)]
+
+
 def _place_of(statement: Statement, body: Body) -> int:
     """Of the statement that holds it. One that joins two arms is known only by its number."""
     found = [
@@ -174,8 +178,10 @@ class _Fusion(Liveness):
             stored += [step for step in reversed(each.steps) if self._is_needed(step, surviving, numbers)]
             surviving = self.surviving(statement, surviving)
         run.stored = tuple(reversed(stored))
+        drops_nothing = all(step in stored for step in _work_among(steps))
         for step in run.stored:
-            if step.is_copy and step.sources[0].span.space is GM and step.statement in run.statements and not step.axes:
+            is_copy_in = step.is_copy and step.sources[0].span.space is GM and step.statement in run.statements
+            if is_copy_in and (drops_nothing or not step.axes):  # it is better made lazily
                 raise Refusal("the tile that it copies in is read later too", step.statement)
         if run.stored not in run.plans:
             end = max(numbers)
@@ -203,7 +209,7 @@ class _Fusion(Liveness):
 
     def _is_worth_a_nest(self, run: _Run, steps: list[Step]) -> bool:
         """One instruction is, if it is in a loop, gathers, or has so few lanes that a call would cost more."""
-        work = [s for s in steps if isinstance(s.statement, Primitive) and not getattr(s.statement, "filler", False)]
+        work = _work_among(steps)
         return (
             len(work) > 1
             or any(isinstance(statement, Loop) for statement in run.statements if work)

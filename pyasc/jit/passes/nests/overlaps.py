@@ -90,6 +90,17 @@ class Overlaps:
             self._keep_iterations_apart(found.writer, found.writer.written, shared, last_counts=True)
         return found
 
+    def accumulates(self, step: Step) -> bool:
+        """Whether the step builds on its own last result, row after row. If so, no other step may write there."""
+        own, writers = step.written, [w for w in self._writers if w is not step and w.value is not None]
+        if not step.fold or any(same(w.written.access.span.address, own.access.span.address) for w in writers):
+            return False
+        for other in (writer for writer in writers if not cannot_meet(own, writer.written)):
+            first, second = sorted((step, other), key=self._places.__getitem__)
+            refusal = Refusal("it writes where a total is being added up", second.statement, first.statement)
+            self._expect(self._geometry.are_apart(own, other.written), own, refusal)
+        return True
+
     def _expect(self, condition: Scalar, footprint: Footprint, refusal: Refusal) -> None:
         """Arguments are taken to be apart or the same, but in local memory it must be so in the samples."""
         in_gm = footprint.access.span.space is GM
@@ -259,11 +270,13 @@ class Overlaps:
         if {-1, 1} <= starts or (not same(gap, 0) and guesses.signs(room - gap, *has_lanes) == UNKNOWN):
             raise refuse("it is not clear whether it reads what was written")
         if -1 in starts or (1 in ends and -1 not in ends):
-            if access.group or same(read.count, 1) or not same(size, read.row_bytes) or dst.dtype.bits < 8:
+            if not (access.group or same(read.count, 1) or dst.dtype.bits < 8) and same(size, read.row_bytes):
+                raise NeedsSplit(
+                    ops.exact_div(8 * (-gap if -1 in starts else expand(room - gap)), access.dtype.bits), refuse
+                )
+            # Padded rows and a flat count go together only if the tiling leaves no padding.
+            if -1 in starts or 1 in guesses.signs(excess, *has_lanes, aligned=True):
                 raise refuse("it reads lanes from several places")
-            raise NeedsSplit(
-                ops.exact_div(8 * (-gap if -1 in starts else expand(room - gap)), access.dtype.bits), refuse
-            )
         self._guard.rely_on(gap >= 0, at_most(excess, 0) or excess <= 0)
         return Source(writer, binding, offset)
 

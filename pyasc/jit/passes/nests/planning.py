@@ -7,14 +7,14 @@ from collections.abc import Collection, Container, Sequence
 from typing import NamedTuple
 
 from ....ir import ops
-from ....ir.expr import Expr, Scalar
+from ....ir.expr import Expr, Scalar, postorder
 from ....ir.memory import GM
 from ....ir.nests import SPILLS, Unchecked
 from ....ir.statements import Assign, Body
 from ..analysis.polynomials import depends_on, variables
 from .folds import unfolded
 from .footprints import Footprint, Geometry
-from .forwarding import Forwarder
+from .forwarding import TOTAL, Forwarder
 from .guards import Guard, Refusal, for_all
 from .overlaps import cannot_meet
 from .probes import probed
@@ -64,6 +64,11 @@ def plan_nest(
 
     schedule = Schedule(forwarder, [*stores, *[value for _, value in assigned]], geometry, guard)
     _keep_stores_out_of_the_way(schedule, geometry, guard)
+    if any(expr.op == "scan" for expr in postorder(task.value for task in schedule.tasks)):  # its rows run together
+        rows = [
+            found.inside(len(found.axes) - 1) for *_, found, written in schedule.footprints() if written and found.axes
+        ]
+        guard.require(*[geometry.keep_own_rows(row, row) for row in rows if row.access.span.space is not SPILLS])
     terms = list({part: None for term in guard.terms for part in for_all(term, geometry)})
     if any(term is False for term in terms):
         raise Refusal("its operands can never be shown to be safe", steps[-1].statement)
@@ -108,6 +113,8 @@ def _keep_stores_out_of_the_way(schedule: Schedule, geometry: Geometry, guard: G
         (place, task, a, is_written), (store_place, store, b, _) = sorted((first, second), key=lambda found: found[3])
         in_gm = a.access.span.space is GM
         if not (first[3] or second[3]) or cannot_meet(a, b) or (is_written and (not in_gm or task.step is store.step)):
+            continue
+        if a.access.name == TOTAL and task is store:
             continue
         order = None if is_written else store_place - place
         condition = _is_harmless(a, b, order, geometry)

@@ -247,7 +247,8 @@ class _Raiser:
         written: list[Access] = []
         for step in raised.steps:
             if step.dst and not moves(step.dst) and not any(_starts_alike(step.dst, other) for other in written):
-                if any(_starts_alike(step.dst, source) for source in step.sources):
+                is_total = step.fold is axis and not (ops.is_plain(axis.length) and axis.length <= _MAX_TAPS)
+                if not is_total and any(_starts_alike(step.dst, source) for source in step.sources):
                     raise Refusal("each iteration builds on the result of the one before", loop)
                 written.append(step.dst)
         return raised

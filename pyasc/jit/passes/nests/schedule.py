@@ -14,12 +14,13 @@ from ....ir.nests import SPILLS, Stage
 from ....ir.statements import REDUCTIONS, Body, Load, Loop, Statement, Store, altered
 from ..analysis.polynomials import depends_on
 from .footprints import Axes, Footprint, Geometry
-from .forwarding import Forwarder, Task
+from .forwarding import TOTAL, Forwarder, Task
 from .guards import Guard, Refusal
 
 _CHEAP = 5  # a value that costs more is stored for a later stage, and one that does not is computed again
 _MAX_OPERANDS = 24
 _MAX_COST_OF_SUM = 100  # a sum's loop is unrolled over a whole repeat
+_EVERY_ROW = Var("row", bool_)  # what a running total depends on, though its address does not
 _COSTS = {"call": 20, "lookup": 10, "scan": 10, "div": 6, "sqrt": 8, "bitcast": 0}
 
 
@@ -65,6 +66,7 @@ class Schedule:
             elif expr.op in ("operand", "lookup"):
                 access = (self._loads if expr.op == "operand" else self._forwarder.tables)[expr.attr]
                 yield from self._scalars_of([access.span.address])
+                yield from [_EVERY_ROW] * (access.name == TOTAL)
 
     def _inputs(self, task: Task) -> list[Expr]:
         return list(self._scalars_of([task.value, *[a.span.address for a in (task.src, task.dst) if a]]))
@@ -80,6 +82,7 @@ class Schedule:
 
     def _depth(self, variables: Iterable[Expr], axes: Axes) -> int:
         levels: dict[Expr, int] = {axis.index: level for level, axis in enumerate(axes, 1)}
+        levels[_EVERY_ROW] = len(axes)
         return max((levels.get(v) or self._depths.get(v, 0) for v in variables), default=0)
 
     def _place(self, task: Task) -> None:

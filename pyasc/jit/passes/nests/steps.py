@@ -31,10 +31,18 @@ class Step:
     @property
     def fold(self) -> Axis | None:
         """An axis along which it combines into the same lanes again and again. That one may have no rows."""
-        address = self.dst.span.address if self.dst and len(self.sources) == 2 and not self.reduction else None
-        if address is None or not any(same(source.span.address, address) for source in self.sources):
+        if self.reduction or len(self.sources) < 2 or not any(map(self.is_in_place, self.sources)):
             return None
+        address = self.written.access.span.address
         return next((axis for axis in reversed(self.axes) if not depends_on(address, {axis.index})), None)
+
+    def is_in_place(self, source: Access) -> bool:
+        return (
+            self.dst is not None
+            and source.dtype is self.dst.dtype
+            and same(source.span.address, self.dst.span.address)
+            and not (source.group or self.dst.group)
+        )
 
     @property
     def rows(self) -> Axes:
