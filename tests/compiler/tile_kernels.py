@@ -46,9 +46,9 @@ class Optimized:
 class Optimizing(Simulation):
     """Interprets the optimized IR. The passes drop what the hazard checks need, so its findings mean nothing."""
 
-    def launch(self, function, signature, options, blocks, words, trace):
+    def launch(self, function, signature, options, blocks, words, trace, *rest):
         program = passes.optimize(trace()).program
-        super().launch(function, signature, options, blocks, words, lambda: program)
+        super().launch(function, signature, options, blocks, words, lambda: program, *rest)
 
 
 def agrees(launch, expected, rtol=0.0, atol=0.0):

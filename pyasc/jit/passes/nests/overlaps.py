@@ -83,6 +83,8 @@ class Overlaps:
                 rows: Binding = {axis.index: binding[axis.index] for axis in writer.axes[: shared_axes(writer, reader)]}
                 if found := self._match(read, writer, rows, _refusing(reader or stored, writer)):
                     break
+        if found and self._is_total(found.writer):
+            raise _refusing(reader or stored, found.writer)("it reads a total that is still being added up")
         shared = shared_axes(found and found.writer, reader)
         if reader:
             self._keep_iterations_apart(reader, reader.read[source], shared)
@@ -90,12 +92,21 @@ class Overlaps:
             self._keep_iterations_apart(found.writer, found.writer.written, shared, last_counts=True)
         return found
 
-    def accumulates(self, step: Step) -> bool:
-        """Whether the step builds on its own last result, row after row. If so, no other step may write there."""
-        own, writers = step.written, [w for w in self._writers if w is not step and w.value is not None]
-        if not step.fold or any(same(w.written.access.span.address, own.access.span.address) for w in writers):
+    def _is_total(self, step: Step) -> bool:
+        """Whether the step builds on its own last result, row after row, and not on a temporary."""
+        if (fold := step.fold) is None:
             return False
-        for other in (writer for writer in writers if not cannot_meet(own, writer.written)):
+        others = [writer for writer in self._writers if writer is not step and any(a is fold for a in writer.axes)]
+        return not any(step.is_in_place(writer.written.access) for writer in others)
+
+    def accumulates(self, step: Step) -> bool:
+        """Whether it is a total. If so, no other step may write there."""
+        if not self._is_total(step):
+            return False
+        own = step.written
+        for other in self._writers:
+            if other is step or other.value is None or cannot_meet(own, other.written):
+                continue
             first, second = sorted((step, other), key=self._places.__getitem__)
             refusal = Refusal("it writes where a total is being added up", second.statement, first.statement)
             self._expect(self._geometry.are_apart(own, other.written), own, refusal)
