@@ -20,7 +20,7 @@ def test_a_random_kernel_gives_the_same_bits_on_every_engine(seed):
 
 
 def test_wrong_kernels_fault_alike_and_harm_nothing():
-    seeds = [*range(1, 20, 2), *[seed + 1 for seed in FLAT]]
+    seeds = [*range(1, 20, 2), 29, *[seed + 1 for seed in FLAT]]
     assert sum(trial(seed, wrong=True, staged=seed % 3 == 0) for seed in seeds) > 14
 
 

@@ -47,6 +47,7 @@ class Program(NamedTuple):
     launch: Callable[[int, bool], Launch]  # fresh arguments, given the launch's number and whether to spoil them
     steps: int = 0  # how many parts the writer can be asked to drop
     is_absurd: bool = False  # its integers may wrap and its results are unspecified, so only compiled faults compare
+    kernel_type: pyasc.KernelType | None = None
 
 
 def indented(*parts: str) -> str:

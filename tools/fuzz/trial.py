@@ -16,7 +16,7 @@ from pyasc.ir.signature import Options
 from pyasc.jit.llvm import target
 from pyasc.runtime.kernel import Kernel
 
-from . import flat
+from . import cube, flat
 from .program import Launch, Program
 from .rows import kernel as rows
 
@@ -44,7 +44,9 @@ class Failure(NamedTuple):
 
 
 def generate(seed: int, wrong: bool = False, dropped: frozenset[int] = frozenset()) -> Program:
-    """One pair of seeds in sixteen has flat kernels."""
+    """One pair of seeds in sixteen has flat kernels, and one has cube kernels."""
+    if seed // 2 % 16 == 14:
+        return cube.generate(seed, dropped)
     return flat.Writer(seed).program(wrong) if seed // 2 % 16 == 15 else rows.generate(seed, wrong, dropped)
 
 
@@ -53,8 +55,10 @@ def kernels(program: Program) -> dict[str, Kernel]:
     name, namespace = "<fuzzed>", {"__name__": "fuzzed"}
     linecache.cache[name] = (len(program.source), None, program.source.splitlines(keepends=True), name)
     exec(compile(program.source, name, "exec"), namespace)
+    options = Options(strict=program.strict)
+    options = options if program.kernel_type is None else options.with_type(program.kernel_type)
     return {
-        engine: Kernel(namespace["fuzzed"], Options(strict=program.strict, fuse=engine == "optimized"))
+        engine: Kernel(namespace["fuzzed"], options._replace(fuse=engine == "optimized"))
         for engine in ("simulated", "staged", "optimized")
     }
 
