@@ -17,7 +17,7 @@ TOPICS = {
     "textbook": "twelve simple kernels against a numba loop, eager torch and torch.compile",
     "forms": "other ways to write a kernel, against its flat form",
     "launching": "the cost of a launch, of a stream, of an Operator and of tensor lists, and the use of two threads",
-    "matmul": "ops.matmul, a tiled Matmul kernel and ops.conv3d against torch in float32",
+    "matmul": "products, attention and conv3d against torch in the same dtype, and raw Mmad against Matmul",
     "llama": "examples/llama.py against transformers; downloads a model of 270 MB, and needs the llama extra",
     "simulator": "the time and memory of a checked run",
     "compiling": "cold compile times against a trivial numba.njit function, and a new process's first result",

@@ -1,81 +1,167 @@
-"""The cube against torch. torch's CPU kernels for half are far slower than converting, so its peer converts."""
+"""The products of a small language model, and convolutions, against eager torch in the same dtype."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
+from torch.nn import functional
 
 import pyasc
+from examples.raw_matmul import raw_matmul
 from pyasc import CubeFormat, MatmulType, TPosition, ops
 
-from .harness import Bench, keeping
+from .harness import NEARBY, Bench, Result, keeping
 from .kernels import global_tensor
-from .report import speedup_table
+from .report import mean, speedup_table, times
 
-SIZE, BASE_M, BASE_N = 1024, 128, 256
+FLOATS = "float32", "bfloat16"
+SIZE, BASE = 1024, 64
+TORCH = "torch"
+
+
+class Case(NamedTuple):
+    """`shapes(scale)` are those of the inputs for one call of the rotation. `ways` gives the peer's calls for them."""
+
+    name: str
+    ours: Callable[..., Any]
+    ways: Callable[..., Sequence[Callable[[], Any]]]
+    shapes: Callable[[float], Sequence[tuple[int, ...]]]
+    dtypes: Sequence[str] = (*FLOATS, "int8")
+    scales: Sequence[float] = NEARBY
+    peer: str = TORCH
+
+
+def products(a, b):
+    if a.dtype != torch.int8:
+        return [lambda: a @ b]
+    if a.ndim == 2:
+        return [lambda: torch._int_mm(a, b)]
+    return [lambda: torch.stack(list(map(torch._int_mm, a, b))), lambda: a.int() @ b.int()]
+
+
+def linear(x, w):
+    return products(x, w.T) + [lambda: functional.linear(x, w)] * (x.dtype != torch.int8)
+
+
+def projections(m: int, k: int, n: int, **options: Any) -> list[Case]:
+    name = f"{m} x {k} x {n}"
+    return [
+        Case(f"{name}, x @ w", ops.matmul, products, lambda s: [(m, k), (k, int(n * s))], **options),
+        Case(
+            f"{name}, x @ w.T", lambda x, w: ops.matmul(x, w.T), linear, lambda s: [(m, k), (int(n * s), k)], **options
+        ),
+    ]
+
+
+def batched(count: int, m: int, k: int, n: int) -> Case:
+    def shapes(scale):
+        return [(int(count * scale), m, k), (int(count * scale), k, n)]
+
+    return Case(f"batch of {count}, {m} x {k} x {n}", ops.matmul, products, shapes)
+
+
+def attention(name: str, queries: int, keys: int) -> Case:
+    """Nine heads of 64 share three of keys and values."""
+
+    def ways(q, k, v):
+        fused = functional.scaled_dot_product_attention
+        as_rows = [lambda: fused(q.view(1, 3, 3, 64), k, v).view(q.shape)] if queries == 1 else []
+        return [lambda: fused(q, k, v, is_causal=queries > 1, enable_gqa=True), *as_rows]
+
+    def shapes(scale):
+        return [(1, 9, max(1, int(queries * scale)), 64), *[(1, 3, int(keys * scale), 64)] * 2]
+
+    return Case(f"attention, {name}", functools.partial(ops.attention, causal=True), ways, shapes, FLOATS)
+
+
+def convolution(image: tuple[int, ...], filters: int, window: tuple[int, ...], stride: Any = 1) -> Case:
+    (channels, *volume), options = image, {"stride": stride, "padding": tuple(size // 2 for size in window)}
+
+    def ways(x, weight, bias):
+        last = [tensor.contiguous(memory_format=torch.channels_last_3d) for tensor in (x, weight)]
+        return [functools.partial(functional.conv3d, *pair, bias, **options) for pair in ((x, weight), last)]
+
+    return Case(
+        f"conv3d, {channels} to {filters} channels of {'x'.join(map(str, volume))}, {'x'.join(map(str, window))}",
+        functools.partial(ops.conv3d, **options),
+        ways,
+        lambda _: [(1, *image), (filters, channels, *window), (filters,)],
+        FLOATS,
+        scales=[1],
+    )
 
 
 @pyasc.kernel
 def tiled_kernel(a, b, c, tiling):
     kind = MatmulType(TPosition.GM, CubeFormat.ND, a.dtype)
-    mm, row = pyasc.Matmul(kind, kind, kind), pyasc.GetBlockIdx() * tiling.single_core_m
+    mm, column = pyasc.Matmul(kind, kind, kind), pyasc.GetBlockIdx() * tiling.single_core_n
     pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
-    mm.SetTensorA(global_tensor(a + row * tiling.k_a))
-    mm.SetTensorB(global_tensor(b))
+    mm.SetTensorA(global_tensor(a))
+    mm.SetTensorB(global_tensor(b + column))
     while mm.Iterate():
-        mm.GetTensorC(global_tensor(c + row * tiling.n))
+        mm.GetTensorC(global_tensor(c + column))
 
 
 def tiled(a, b):
-    c, cores = torch.empty_like(a), len(a) // BASE_M
-    tiling = pyasc.TCubeTiling(
-        cores,
-        m=len(a),
-        n=SIZE,
-        k_a=SIZE,
-        k_b=SIZE,
-        single_core_m=BASE_M,
-        single_core_n=SIZE,
-        single_core_k=SIZE,
-        base_m=BASE_M,
-        base_n=BASE_N,
-    )
+    c, cores = torch.empty_like(a), SIZE // BASE
+    tiling = pyasc.TCubeTiling(cores, SIZE, SIZE, SIZE, SIZE, SIZE, BASE, SIZE, base_m=BASE, base_n=BASE)
     tiled_kernel[cores // 2](a, b, c, tiling)
     return c
 
 
-MATRICES = [[(rows, SIZE), (SIZE, SIZE)] for rows in (SIZE - 2 * BASE_M, SIZE, SIZE + 2 * BASE_M)]
+def raw(a, b):
+    c = torch.empty_like(a)
+    raw_matmul[16](a, b, c, SIZE, SIZE, SIZE)
+    return c
 
-# The name, our function, torch's, and the shapes of the inputs for each call of the rotation.
+
+def square(name: str, ours: Any, dtype: str, ways: Any = products, peer: str = TORCH) -> Case:
+    return Case(f"{name}, {SIZE}^3", ours, ways, lambda _: [(SIZE, SIZE)] * 2, [dtype], [1], peer)
+
+
 CASES = [
-    ("ops.matmul, 1024^3", ops.matmul, torch.matmul, MATRICES),
-    ("Iterate over 128x256 tiles, 1024^3", tiled, torch.matmul, MATRICES),
-    (
-        "ops.conv3d, 32 channels of 32^3, 3x3x3",
-        functools.partial(ops.conv3d, padding=1),
-        functools.partial(torch.nn.functional.conv3d, padding=1),
-        [[(1, 32, depth, 32, 32), (32, 32, 3, 3, 3), (32,)] for depth in (30, 32, 34)],
-    ),
+    *[case for rows in (1, 8) for case in projections(rows, 576, 1536)],
+    *projections(128, 576, 1536, scales=[1]),
+    *projections(1, 576, 49152, scales=[1]),
+    batched(16, 128, 64, 128),
+    batched(256, 16, 32, 16),
+    attention("prefill of 128", 128, 128),
+    attention("decode at 256", 1, 256),
+    convolution((32, 4, 32, 32), 32, (3, 3, 3)),
+    convolution((3, 8, 64, 64), 16, (3, 3, 3)),
+    convolution((3, 8, 56, 56), 64, (3, 7, 7), stride=(1, 2, 2)),
+    square("ops.matmul", ops.matmul, "float32"),
+    square(f"Iterate over {BASE}x{BASE} tiles", tiled, "float32"),
+    square("raw Mmad", raw, "float16", lambda a, b: [lambda: ops.matmul(a, b)], "ops.matmul"),
 ]
 
 
-def in_float32(function, *inputs):
-    return function(*[tensor.float() for tensor in inputs]).to(inputs[0].dtype)
+def random(shape: tuple[int, ...], dtype: str, generator: torch.Generator) -> torch.Tensor:
+    if dtype == "int8":
+        return torch.randint(-128, 128, shape, dtype=torch.int8, generator=generator)
+    return torch.rand(shape, generator=generator).sub_(0.5).to(getattr(torch, dtype))
 
 
 def run(bench: Bench) -> None:
     generator = torch.Generator().manual_seed(0)
-    for case, function, peer, rotation in CASES:
-        for dtype in ("float32", "float16"):
-            if bench.wants(name := f"{case}, {dtype}"):
-                ours, theirs = [], []
-                for shapes in rotation:
-                    inputs = [torch.randn(shape, generator=generator).to(getattr(torch, dtype)) for shape in shapes]
-                    ours.append(keeping(functools.partial(function, *inputs)))
-                    theirs.append(keeping(functools.partial(in_float32, peer, *inputs)))
-                    torch.testing.assert_close(ours[-1](), theirs[-1](), rtol=2e-3, atol=1e-3)
-                bench.race(name, ours, {"torch in float32": [theirs]})
+    for case in CASES:
+        for dtype in case.dtypes:
+            if bench.wants(name := f"{case.name}, {dtype}"):
+                rotation = [[random(shape, dtype, generator) for shape in case.shapes(scale)] for scale in case.scales]
+                ours = [keeping(functools.partial(case.ours, *inputs)) for inputs in rotation]
+                ways = [list(map(keeping, way)) for way in zip(*[case.ways(*inputs) for inputs in rotation])]
+                tolerance = {"int8": 0, "bfloat16": 3e-2}.get(dtype, 1e-3)
+                for way in ways:
+                    torch.testing.assert_close(ours[0](), way[0](), rtol=tolerance, atol=tolerance)
+                bench.race(name, ours, {case.peer: ways})
 
 
-tabulate = speedup_table
+def tabulate(results: Sequence[Result]) -> str:
+    ratios = [result.speedup for result in results if TORCH in result.peers and result.speedup]
+    if not ratios:
+        return speedup_table(results)
+    summary = f"Against torch, the geometric mean is {times(mean(ratios))}, and the least is {times(min(ratios))}."
+    return f"{speedup_table(results)}\n\n{summary}"

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .expr import Scalar
 from .memory import Access, Space, Span, whole
 from .statements import Operand, Primitive, Shape
 
 ROW_ALIGNMENT = 32  # elements
 PANELS = Space("cube panels", 320 * 1024)
+KEPT = tuple(Space(f"packed {name}", 1024 * 1024) for name in "AB")  # each is empty if its first int64 is 0
 
 
 @dataclass(eq=False)
@@ -18,6 +20,7 @@ class Multiply(Primitive):
     Each element takes its products in the order of k, one fused multiply-add each. `a` and `b` describe the matrices
     as they are stored, which may be in GM, and a `group` of theirs is a multiple of 8. The rows of `total` have room
     for a multiple of ROW_ALIGNMENT elements: that padding is clobbered, and so are the `panels`.
+    `lasting` says of each factor that it is the same throughout the block, so that it may be `kept` in packed form.
     """
 
     shape: Shape
@@ -27,6 +30,8 @@ class Multiply(Primitive):
     a_transposed: bool
     b_transposed: bool
     panels: Span = whole(PANELS)
+    lasting: tuple[Scalar, ...] = (False, False)
+    kept: tuple[Span, ...] = tuple(map(whole, KEPT))
 
     def operands(self) -> list[Operand]:
         m, n, k = self.shape

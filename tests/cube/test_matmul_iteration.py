@@ -249,3 +249,30 @@ def test_unwritten_rows_of_a_local_operand_matter_only_if_they_are_stored():
         with pyasc.simulate() as sim:
             half_filled[1](*operands(16, 16, 16), tiling_for(16, 16, 16), rows)
         assert [finding.id for finding in sim.findings] == ids
+
+
+@pyasc.kernel(cube_only=True)
+def twice(a, b, c, tiling):
+    mm = registered(a, b, c, tiling)
+    for _ in range(2):
+        while mm.Iterate():
+            mm.GetTensorC(tensor(c))
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_a_factor_that_stays_packed_is_never_stale(order):
+    m, n, k = 70, 90, 300
+    tiling, b, c = tiling_for(m, n, k, 16, 16, iterate_order=order), whole((k, n), np.float32, 0), np.empty((m, n), "f")
+    a = whole((m, k), np.float32, 1)
+    # A launch ends on the factor that starts the next.
+    for rows, columns in [(m, n), (m, 16), (m, 16), (16, n), (16, n)]:
+        a[:], b[:] = a[::-1].copy(), b[:, ::-1].copy()
+        tiling.single_core_m, tiling.single_core_n = rows, columns
+        twice[1](a, b, c, tiling)
+        np.testing.assert_array_equal(c[:rows, :columns], product(a, b)[:rows, :columns])
+    assert "lasting=" in twice.inspect("optimized", a, b, c, tiling)
+    tiling.single_core_m, tiling.single_core_n, compiled, simulated = m, 16, b.copy(), b.copy()
+    twice[1](a, compiled, compiled, tiling)  # C overwrites B
+    with pyasc.simulate():
+        twice[1](a, simulated, simulated, tiling)
+    np.testing.assert_allclose(compiled, simulated, rtol=1e-3)

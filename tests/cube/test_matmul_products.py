@@ -180,29 +180,36 @@ def test_plain_x86_64_gives_the_same_products():
     )
 
 
+AVX512 = Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx2,+fma,+f16c,+avx512f,+avx512bw")
+ARM = Target("aarch64-unknown-linux-gnu", "generic", "+neon,+dotprod")
+
+
 @pytest.mark.parametrize(
-    ("target", "instruction"),
+    ("target", "dtype", "instruction"),
     [
-        (
-            Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx2,+fma,+f16c,+avx512f,+avx512bw"),
-            r"vfmadd\w+ .*%zmm",
-        ),
-        (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), r"fmla\s+v"),
+        (AVX512, bfloat16, r"vfmadd\w+ .*%zmm"),
+        (AVX512._replace(features=f"{AVX512.features},+avx512vnni"), np.int8, r"vpdpbusd .*%zmm"),
+        (ARM, np.float16, r"fmla\s+v"),
+        (ARM, np.int8, r"sdot\s+v"),
     ],
 )
-def test_other_cpus_register_tiles(monkeypatch, target, instruction):
-    """Their code is generated, and the same tiles are run on this CPU."""
-    a, b, c = whole((59, 261), np.float16, 1), whole((261, 259), np.float16, 2), guarded((59, 259), np.float32)
-    arguments, fresh = (a, b, c, tiling_for(59, 259, 261)), pyasc.kernel(multiply, cube_only=True)
+def test_other_cpus(monkeypatch, target, dtype, instruction):
+    """Their code is generated, and the same tiles are run on this CPU, with the dot products spelled out."""
+    rng, fresh, trans_b = np.random.default_rng(0), pyasc.kernel(multiply, cube_only=True), target.is_x86 or None
+    a, b = (rng.integers(-128, 128, shape).astype(dtype) for shape in ((59, 261), (261, 259)))
+    c, stored = guarded((59, 259), np.int32 if dtype is np.int8 else np.float32), b.T.copy() if trans_b else b
     with monkeypatch.context() as patch:
         patch.setattr("pyasc.jit.llvm.target.host", lambda: target)
-        assert re.search(instruction, fresh.inspect("asm", *arguments).replace("\t", " "))
-    tile = products._registers(target)
+        code = fresh.inspect("asm", a, stored, c, tiling_for(59, 259, 261), None, None, trans_b, (0, 0, 0))
+        assert re.search(instruction, code.replace("\t", " "))
+    tile, dot = products._registers(target), products.dot_for(target, pyasc.int8 if dtype is np.int8 else pyasc.half)
     monkeypatch.setattr(products, "_registers", lambda _: tile)
-    monkeypatch.setattr(cache, "key", lambda text, key=cache.key: key(f"{tile}{text}"))
-    fresh[1](*arguments)
+    monkeypatch.setattr(products, "dot_for", lambda *_: dot._replace(intrinsic=""))
+    monkeypatch.setattr(cache, "key", lambda text, key=cache.key: key(f"{target}{text}"))
+    for m in (1, 7, 59):
+        fresh[1](a, stored, c, tiling_for(m, 259, 261), None, None, trans_b, (0, 0, 0))
+        np.testing.assert_array_equal(c[:m], product(a, b)[:m])
     assert fresh.stats.compiles == 1
-    check(c, product(a, b))
 
 
 def test_pitches_atomics_and_a_scalar_a(engine):

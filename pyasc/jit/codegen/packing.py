@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import zlib
+
 from ...ir import ops
-from ...ir.memory import GM, MAX_STRIDE
+from ...ir.memory import GM, MAX_STRIDE, Span
 from ...ir.statements import Operand
 from ..llvm.builder import I64, PTR, Value, Variable
 from .context import Context
 from .dots import WORD
-from .words import Words
+from .words import CACHE_LINE, Words
 
 
 class Source:
@@ -28,6 +30,13 @@ class Source:
         self.pitch, self.group_stride = (
             context.scalar(ops.clamp(stride, 0, MAX_STRIDE)) for stride in (matrix.strides[0], matrix.group_stride)
         )
+
+    @property
+    def key(self) -> list[Value]:
+        """All but the shape that its packed form depends on."""
+        words = self.words
+        form = zlib.crc32(f"{words.dtype} {words.group} {words.turned}".encode())
+        return [self._start, self.pitch, self.group_stride, self._context.fn.value(form)]
 
     def at(self, line: Value, front: Value) -> Value:
         """Where an element is, given its row of A or column of B, and its place along K."""
@@ -72,6 +81,24 @@ class Source:
                 context.call(clipped, spare, pointer, self._begin, self._end, size)
                 value.set(fn.load(type_, spare))
         return [value.get() for value in values]
+
+
+class Kept:
+    """The packed blocks of a factor that comes again and again, such as B while `Iterate` goes down C. They are stored
+    the second time in a row that it is seen, if they fit, and used from the third."""
+
+    def __init__(self, context: Context, area: Span, key: list[Value], is_wanted: Value, nbytes: Value) -> None:
+        self._fn, header = context.fn, context.pointer(area)
+        fn, seen = self._fn, self._fn.load(I64, header)
+        for index, word in enumerate(key, 1):
+            seen = fn.select(fn.load(word.type, header + 8 * index).eq(word), seen, 0)
+            fn.store(word, header + 8 * index)
+        self._seen = fn.select(is_wanted & (nbytes <= area.space.nbytes - CACHE_LINE), seen + 1, 0)
+        fn.store(self._seen, header)
+        self._blocks, self.is_stale = header + CACHE_LINE, self._seen < 3
+
+    def place(self, offset: Value, otherwise: Value) -> Value:
+        return self._fn.select(self._seen >= 2, self._blocks + offset, otherwise)
 
 
 def _copy_clipped(context: Context) -> None:

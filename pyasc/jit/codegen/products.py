@@ -10,13 +10,14 @@ from ..llvm.target import Target
 from . import thin_products
 from .context import Context
 from .dots import WORD, Dot, Sums, dot_for
-from .packing import Source
+from .packing import Kept, Source
 from .staged import generates
 from .words import CACHE_LINE, Words
 
 _HEIGHT, _STEPS = 144, 256  # of a packed block of A, in words
 _A_PITCH = WORD * _STEPS + CACHE_LINE  # no power of two, so that rows fall in different cache sets
-_B_START = _HEIGHT * _A_PITCH
+_B_START, _B_PITCH = _HEIGHT * _A_PITCH, _STEPS * WORD  # the latter for each column
+_MOST_TO_KEEP = 64  # rows or columns of the other factor
 _UNROLL = 4
 
 
@@ -44,7 +45,9 @@ class _Product:
         self._context, self._fn, self._dot = context, context.fn, dot_for(target, product.a.dtype)
         self._m, self._n, self._k = map(context.scalar, product.shape)
         self._total, self._pitch = context.pointer(product.total.span), context.scalar(product.total.strides[0])
-        self._panels = context.pointer(product.panels)
+        self._columns, self._deepest = _registers(target).vectors * self._dot.lanes, _STEPS * self._dot.terms
+        self._padded_m, self._padded_n = (self._m + 7) & -8, (self._n + self._columns - 1) & -self._columns
+        self._product, self._panels = product, context.pointer(product.panels)
         self._a, self._b = (
             Source(context, side, Words(target, self._dot, side.access.dtype, side.access.group, is_b, transposed))
             for side, is_b, transposed in zip(
@@ -57,50 +60,67 @@ class _Product:
         fn, n, k = self._fn, self._n, self._k
         is_thin = (self._m <= thin_products.ROWS) & self._b.is_whole & (k >= thin_products.DEPTH_UNIT)
         width = fn.select(is_thin, n & -thin_products.VECTORS * self._dot.lanes, 0)
-        depth = k & -thin_products.DEPTH_UNIT
+        depth, kept = k & -thin_products.DEPTH_UNIT, self._kept(width.eq(0))
         with fn.if_(width > 0):
             self._thin(width, depth)
         with fn.range(0, 2) as edge:
-            is_first = edge.eq(0)
-            self._packed(fn.select(is_first, 0, width), fn.select(is_first, width, n), fn.select(is_first, depth, 0))
+            start, stop, first = (fn.select(edge.eq(0), *pair) for pair in ((0, width), (width, n), (depth, 0)))
+            with fn.if_(start < stop):
+                self._packed(start, stop, first, *kept)
+
+    def _kept(self, is_all_packed: Value) -> list[Kept]:
+        """Keeping a factor pays only where the other one is small."""
+        context, m, n, k = self._context, self._m, self._n, self._k
+        blocks = (k + (self._deepest - 1)) // self._deepest
+        sides = (self._a, m, n, self._padded_m * _A_PITCH), (self._b, n, m, self._padded_n * _B_PITCH)
+        return [
+            Kept(
+                context,
+                area,
+                [*source.key, lines, k],
+                context.scalar(lasts) & source.is_whole & is_all_packed & (others <= _MOST_TO_KEEP),
+                blocks * nbytes,
+            )
+            for (source, lines, others, nbytes), area, lasts in zip(
+                sides, self._product.kept, self._product.lasting, strict=True
+            )
+        ]
 
     def _thin(self, width: Value, k: Value) -> None:
         fn, b, zero = self._fn, self._b, self._fn.value(0)
         multiply = thin_products.thin_product(self._context, b.words)
         with fn.range(0, k, thin_products.DEPTH) as front:
             depth = fn.minimum(k - front, thin_products.DEPTH)
-            self._pack_a(self._panels, thin_products.A_PITCH, zero, self._m, front, depth, self._total, width)
+            self._a.pack(zero, self._m, front, depth, self._panels, thin_products.A_PITCH)
+            self._prepare(self._panels, thin_products.A_PITCH, self._m, depth, self._total, width)
             strides = self._pitch, b.pitch, b.group_stride
             self._context.call(multiply, self._total, self._panels, b.at(zero, front), *strides, self._m, width, depth)
 
-    def _packed(self, start: Value, stop: Value, first: Value) -> None:
+    def _packed(self, start: Value, stop: Value, first: Value, kept_a: Kept, kept_b: Kept) -> None:
         """Adds the products from `first` on to some columns."""
-        context, fn, dot, b = self._context, self._fn, self._dot, self._b
-        columns, deepest = _registers(context.unit.target).vectors * dot.lanes, _STEPS * dot.terms
-        strip, panel = self._panels, self._panels + _B_START
+        context, fn, dot, b, columns = self._context, self._fn, self._dot, self._b, self._columns
         multiply = context.unit.shared(dot, "panel_product", [PTR] * 4 + [I64] * 6, lambda inner: _panel(inner, dot))
-        with (
-            fn.range(0, fn.select(start < stop, self._m, 0), _HEIGHT) as top,
-            fn.range(first, self._k, deepest) as front,
-        ):
-            height, depth = fn.minimum(self._m - top, _HEIGHT), fn.minimum(self._k - front, deepest)
-            total = self._total + top * self._pitch
-            steps = self._pack_a(strip, _A_PITCH, top, height, front, depth, total + start * WORD, stop - start)
+        with fn.range(0, self._m, _HEIGHT) as top, fn.range(first, self._k, self._deepest) as front:
+            height, depth = fn.minimum(self._m - top, _HEIGHT), fn.minimum(self._k - front, self._deepest)
+            total, block = self._total + top * self._pitch, front // self._deepest
+            strip = kept_a.place((block * self._padded_m + top) * _A_PITCH, self._panels)
+            with fn.if_(kept_a.is_stale):
+                self._a.pack(top, height, front, depth, strip, _A_PITCH)
+            steps = self._prepare(strip, _A_PITCH, height, depth, total + start * WORD, stop - start)
             with fn.range(start, stop, columns) as left:
-                b.pack(left, fn.minimum(stop - left, columns), front, depth, panel, columns * WORD)
+                panel = kept_b.place((block * self._padded_n + left) * _B_PITCH, self._panels + _B_START)
+                with fn.if_(kept_b.is_stale):
+                    b.pack(left, fn.minimum(stop - left, columns), front, depth, panel, columns * WORD)
                 is_last = left + columns >= stop
                 ahead = b.at(fn.select(is_last, start, left + columns), fn.select(is_last, front + depth, front))
                 rows, length = b.words.stored(fn.value(columns), depth)
-                rows = fn.select(is_last & (front + depth >= self._k), 0, rows) if b.is_far else fn.value(0)
-                fetch = b.pitch, rows, length * b.words.dtype.bits >> 3
+                fetches = kept_b.is_stale & ~(is_last & (front + depth >= self._k)) & b.is_far
+                fetch = b.pitch, fn.select(fetches, rows, 0), length * b.words.dtype.bits >> 3
                 context.call(multiply, total + left * WORD, strip, panel, ahead, self._pitch, height, steps, *fetch)
 
-    def _pack_a(
-        self, strip: Value, pitch: int, top: Value, rows: Value, front: Value, depth: Value, total: Value, width: Value
-    ) -> Value:
-        """Readies some rows of A, and their sums, for a product. Gives its number of steps."""
+    def _prepare(self, strip: Value, pitch: int, rows: Value, depth: Value, total: Value, width: Value) -> Value:
+        """Readies some packed rows of A, and their sums, for a product. Gives its number of steps."""
         fn, dot = self._fn, self._dot
-        self._a.pack(top, rows, front, depth, strip, pitch)
         steps = (depth + (dot.terms - 1)) // dot.terms
         if dot.terms > 1:
             with fn.range(0, rows) as row:
@@ -116,8 +136,9 @@ def _panel(context: Context, dot: Dot) -> None:
     total, strip, panel, ahead, pitch, height, steps, ahead_pitch, ahead_rows, ahead_bytes = fn.arguments[1:]
     top, fetched, size = fn.variable(0), fn.variable(0), dot.lanes * WORD
     share = ahead_rows // fn.maximum(height // tallest, 1) + 1
+    spared = fn.select((height % tallest).eq(2), 4, 0) if tallest == 6 else 0  # 4 + 4 rows are quicker than 6 + 2
     for rows in (tallest, *[rows for rows in (4, 2, 1) if rows < tallest]):
-        with fn.range(top.get(), height - (rows - 1), rows) as row:
+        with fn.range(top.get(), height - (rows - 1) - (spared if rows == tallest else 0), rows) as row:
             sums, done = (
                 Sums(fn, dot, [total + (row + index) * pitch for index in range(rows)], vectors),
                 fn.variable(0),

@@ -11,6 +11,7 @@ from .analysis.guesses import Guesses
 from .cleanup import drop_notes_and_repeated_checks, drop_unused_assignments
 from .explanation import Report
 from .indexed_arguments import index_arguments
+from .kept_factors import keep_factors
 from .lazy_copies import make_copies_lazy
 from .nests.fusion import fuse
 from .outlining import outline
@@ -51,6 +52,7 @@ def optimize(program: Program) -> Optimized:
         body = keep_resident(body, program)
         body = hoist_probes(body, program)
         body = hoist_bounds_checks(body)
+        body = keep_factors(body, program)
         body = make_copies_lazy(body, program)
     if program.options.timed:
         body = clocks.around_all(body)
