@@ -99,10 +99,10 @@ def nd_to_nz(dst: Access, src: Access, params: Nd2NzParams) -> None:
     )
     strips, rest = columns // width, columns % width
     dst_steps, src_steps = (size * dst_matrix, BLOCK_BYTES * dst_row), (size * src_matrix, size * src_row)
-    transfer(
-        (matrices, rows, strips, width),
-        _walk(dst, 0, *dst_steps, BLOCK_BYTES * dst_strip),
-        _walk(src, 0, *src_steps, BLOCK_BYTES),
+    transfer(  # a strip at a time: the strips of one row tend to fall in one set of the CPU's cache
+        (matrices, strips, rows, width),
+        _walk(dst, 0, dst_steps[0], BLOCK_BYTES * dst_strip, dst_steps[1]),
+        _walk(src, 0, src_steps[0], BLOCK_BYTES, src_steps[1]),
     )
     if not same(rest, 0):
         last, bits = _walk(dst, BLOCK_BYTES * dst_strip * strips, *dst_steps), integer(8 * size)
