@@ -5,6 +5,7 @@ from . import torch as torch
 from . import acl as acl
 from . import c as c
 from . import compat as compat
+from . import cpp as cpp
 from .errors import (
     CompileError as CompileError,
     Error as Error,

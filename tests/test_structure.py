@@ -23,6 +23,7 @@ LAYERS = [
     {"runtime", "tiling"},
     {"operators"},
     {"acl", "graphs", "torch"},
+    {"cpp"},
     {"templates"},
     {"ops"},
     {"compat"},
@@ -32,7 +33,7 @@ LAYERS = [
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 USERS = DEPTH["templates"]  # from here on, code is written against the public names, as users' code is
 
-NAMESPACES = ("acl", "c", "compat", "ops", "templates", "tiling", "torch")
+NAMESPACES = ("acl", "c", "compat", "cpp", "ops", "templates", "tiling", "torch")
 PINNED = ROOT / "tests" / "public_names.txt"
 SOURCES = {path: ast.parse(path.read_text(encoding="utf-8")) for path in sorted(ROOT.glob("pyasc/**/*.py"))}
 
@@ -124,14 +125,14 @@ def test_every_public_name_is_in_the_manual(names):
 
 
 def ids_in_the_source():
-    """An id is `assertion` or a hyphenated phrase. The only other such strings name a thread, a file or a command."""
+    """An id is a hyphenated phrase, or one of two words. Other such strings name a thread, a file or a command."""
     texts = {
         node.value
         for tree in SOURCES.values()
         for node in ast.walk(tree)
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     }
-    return {text for text in texts if re.fullmatch(r"assertion|(?!pyasc-)[a-z]+(-[a-z]+)+", text)}
+    return {text for text in texts if re.fullmatch(r"assertion|crash|(?!pyasc-)[a-z]+(-[a-z]+)+", text)}
 
 
 def test_every_id_has_an_entry_with_its_cause_and_fix():

@@ -106,7 +106,7 @@ def load(key: str, compile_: Callable[[], bytes], exports: Iterable[str], offere
         library = Library(code, exports, _IMPORTS)
         # The compiler is imported late. If it was edited meanwhile, this is not the code that the key stands for.
         if _read_sources() == _source_digest():
-            _store(key, code)
+            store(key, code)
         return Loaded(library, code, "compiler")
 
 
@@ -132,7 +132,7 @@ def _checksum(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
-def _store(key: str, code: bytes) -> None:
+def store(key: str, code: bytes) -> None:
     folder = directory()
     draft = os.path.join(folder, f"{key}.{os.getpid()}.tmp")
     try:

@@ -1,0 +1,297 @@
+"""What each form of call does. Most are the language's own. Those here have another shape in C++, or are its own."""
+
+from __future__ import annotations
+
+import functools
+import re
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..c._pointers import UbufPointer, in_global_memory, local
+from ..chip.table import SYSTEM_WORKSPACE_BYTES
+from ..errors import KernelError
+from ..ir import dtypes, events
+from ..ir.memory import Access
+from ..ir.output import SPECIFIER
+from ..language.builder import current, instruction, note
+from ..language.memory.static import static_tensor
+from ..language.tensors import GlobalAddress, LocalTensor, Pointer
+from ..sim.numbers import Unwritten
+from .block import Block
+from .process import crash
+from .records import find
+from .values import lacking
+
+_SPECIAL: dict[str, Callable[..., Any]] = {}
+_TAKE_POINTERS = re.compile(r"asc_.*|\..*|GroupBarrier|SetHcclContext|\w+ByPassDCache")
+_AFTER_BRANCHES = ("tiling_key_is", "end_pipe", ".Destroy", "PipeBarrier", "SetAtomicNone", "printf", "print")
+
+
+def special(function: Callable[..., Any]) -> Callable[..., Any]:
+    """It is called with the block, and then the call's arguments."""
+    _SPECIAL[function.__name__.rstrip("_")] = function
+    return function
+
+
+def _as_tensor(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_as_tensor, value))
+    if isinstance(value, Pointer):
+        return (local if isinstance(value, UbufPointer) else in_global_memory)(value, "a pointer")
+    return value
+
+
+def _function(name: str, owner: Any = None) -> Callable[..., Any]:
+    function = find(name) if owner is None else getattr(owner, name, None)
+    if function is None:
+        raise lacking(name)
+    return function  # type: ignore[no-any-return]
+
+
+@functools.cache
+def resolve(form: str) -> Callable[[Block, list[Any]], Any]:
+    name, *keywords = form[1:].split()
+    is_work, takes_pointers = name not in _AFTER_BRANCHES, _TAKE_POINTERS.fullmatch(name)
+
+    def call(block: Block, arguments: list[Any]) -> Any:
+        if is_work:
+            block.missed_key = None
+        if not takes_pointers and (UbufPointer in map(type, arguments) or tuple in map(type, arguments)):
+            arguments = list(map(_as_tensor, arguments))
+        count = len(arguments) - len(keywords)
+        named = dict(zip(keywords, arguments[count:]))
+        if name in _SPECIAL:
+            return _SPECIAL[name](block, *arguments[:count], **named)
+        if name[0] == ".":
+            return _function(name[1:], arguments[0])(*arguments[1:count], **named)
+        return _function(name)(*arguments[:count], **named)
+
+    return call
+
+
+# The process and the launch
+
+
+@special
+def enter(block: Block, *introduction: Any) -> None:
+    """`launch.launch` has read it already."""
+
+
+@special
+def hint(block: Block, *arguments: Any) -> None:
+    """A call that changes only the device's speed."""
+
+
+@special
+def crash_(block: Block, number: int, address: int) -> None:
+    error = crash(block.frames, number, address)
+    error.block = current().block_index
+    raise error
+
+
+@special
+def tiling_key_is(block: Block, key: int) -> bool:
+    matches = key == (block.setting.tiling_key or 0)
+    block.has_key |= matches
+    block.missed_key = block.missed_key or block.frames
+    return matches
+
+
+@special
+def SetSysWorkspace(block: Block, address: int) -> None:
+    block.system_workspace = address
+
+
+@special
+def GetSysWorkSpacePtr(block: Block) -> int:
+    return block.system_workspace or block.setting.workspace
+
+
+@special
+def GetUserWorkspace(block: Block, address: int) -> int:
+    return (block.system_workspace or address) + SYSTEM_WORKSPACE_BYTES
+
+
+# Raw accesses
+
+
+def _words(block: Block, address: int, size: int) -> tuple[Any, int]:
+    """The widest integers that make up these bytes, and their number."""
+    width = min(8, size & -size)
+    return block.pointer(address, f"int{8 * width}"), size // width
+
+
+@instruction()
+def raw_access(action: Callable[[], Any]) -> Any:
+    return action()
+
+
+@special
+def load(block: Block, address: int, size: int) -> bytes:
+    pointer, count = _words(block, address, size)
+    words = raw_access(lambda: [pointer[index] for index in range(count)])
+    # A struct may have padding, which nothing writes.
+    words = [(word.use() if count == 1 else word.value) if isinstance(word, Unwritten) else word for word in words]
+    return np.array(words, pointer.dtype.dtype).tobytes()
+
+
+@special
+def store(block: Block, address: int, data: bytes) -> None:
+    pointer, _ = _words(block, address, len(data))
+    words = np.frombuffer(data, pointer.dtype.dtype).tolist()
+    raw_access(lambda: [pointer.__setitem__(index, word) for index, word in enumerate(words)])
+
+
+@special
+def tiling(block: Block, address: int, size: int, signature: str) -> bytes:
+    """No bytes tell C++ to copy them itself, as it must from the host's memory."""
+    name = re.search(r"S = (?:\w+::|const )*([^;\]]*)", signature)
+    if data := block.setting.tilings(address, name[1] if name else ""):
+        return data.ljust(size, b"\0")
+    try:
+        pointer = block.pointer(address)
+    except KernelError:
+        return b""
+    if not isinstance(pointer, GlobalAddress):
+        return b""
+    return current().peek(Access(pointer._span, dtypes.uint8), size).tobytes().ljust(size, b"\0")  # type: ignore[no-any-return]
+
+
+@special
+def pointer_to(block: Block, tensor: LocalTensor) -> int:
+    return block.address_of(tensor._located())
+
+
+@special
+def ubuf(block: Block, dtype: dtypes.DType, count: int) -> int:
+    block.arrays.append(tensor := raw_access(lambda: static_tensor(dtype, count)))
+    return block.address_of(tensor._span)
+
+
+# Text
+
+
+def _fitted(template: str, values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """C lets values be left over."""
+    return template, *values[: sum(match[2] != "%" for match in SPECIFIER.finditer(template))]
+
+
+@special
+def printf(block: Block, template: str, *values: Any) -> None:
+    find("printf")(*_fitted(template, values))
+
+
+@special
+def print_(block: Block, text: bytes) -> None:
+    find("printf")("%s", text.decode(errors="replace"))
+
+
+@special
+def ascendc_assert(block: Block, condition: bool, template: str = "", *values: Any) -> None:
+    find("ascendc_assert")(condition, *_fitted(template, values))
+
+
+# Tensors and buffers
+
+
+@special
+def changed(block: Block, tensor: LocalTensor, method: str, *arguments: Any) -> LocalTensor:
+    """A changed copy, since other C++ tensors may share the handle."""
+    getattr(copy := tensor._with(), method)(*arguments)
+    return copy
+
+
+@special
+def Concat(block: Block, src: LocalTensor, work: LocalTensor, repeats: int) -> LocalTensor:
+    find("Concat")(dst := LocalTensor(src.dtype), src, work, repeats)
+    return dst
+
+
+@special
+def end_pipe(block: Block, pipe: Any) -> None:
+    raw_access(lambda: note(events.Barrier()))
+
+
+@special
+def pool_start(block: Block, pool: Any) -> int:
+    return pool._base  # type: ignore[no-any-return]
+
+
+@special
+def start_placing(block: Block, buffers: Any, count: int) -> None:
+    block.placed[buffers] = [None] * count
+
+
+@special
+def place(block: Block, buffers: Any, index: int, address: int, size: int) -> None:
+    (places := block.placed[buffers])[index] = address, size
+    if all(places):
+        find("GetTPipePtr")().InitBuffer(buffers, *places)
+
+
+# Results
+
+
+@special
+def accumulator_bits(block: Block) -> int:
+    return int(struct.unpack("I", struct.pack("f", float(find("GetAccVal")(dtypes.float32))))[0])
+
+
+@special
+def extreme_and_index(block: Block, dtype: dtypes.DType) -> tuple[Any, Any]:
+    """The index comes as the bits of a `dtype`."""
+    value, index = find("GetReduceMaxMinCount")(dtype)
+    return value, np.array(int(index), f"u{dtype.itemsize}").view(dtype.dtype).item()
+
+
+@special
+def merge_and_count(block: Block, dst: Any, lists: Any, lengths: Any, *rest: Any, **options: Any) -> Any:
+    find("MrgSort")(dst, lists, lengths, None, *rest, **options)
+    return find("GetMrgSortResult")()
+
+
+@special
+def SetOverflow(block: Block, is_on: int) -> None:
+    find("SetSaturationFlag")(not is_on)
+
+
+# Matmul
+
+
+@special
+def Matmul(block: Block, a: Any, b: Any, c: Any, bias: Any, config: Any, has_callbacks: bool, policy: str) -> Any:
+    if has_callbacks or policy.startswith("Trian"):
+        raise lacking("Matmul's callbacks" if has_callbacks else policy)
+    matmul = find("Matmul")(a, b, c, bias, config)
+    if isinstance(config, find("MatmulApiStaticTiling")):
+        vars(config).update({name: 0 for name, value in vars(config).items() if value == -1})
+        vars(matmul)["_static_tiling"] = config
+    return matmul
+
+
+@special
+def init_matmul(block: Block, matmul: Any, tiling: Any = None) -> None:
+    """A `MatmulImpl` is never registered, and a static tiling stands in for a null one."""
+    if matmul._serial < 0:
+        find("REGIST_MATMUL_OBJ")(None, None, matmul)
+    if tiling := tiling or vars(matmul).get("_static_tiling"):
+        matmul.Init(tiling)
+
+
+@special
+def get_local_c(block: Block, matmul: Any, tensor: LocalTensor, do_pad: bool, **options: Any) -> None:
+    if do_pad:
+        raise lacking("GetTensorC with doPad")
+    matmul.GetTensorC(tensor, **options)
+
+
+@special
+def iterate_n_batch(
+    block: Block, matmul: Any, *counts: Any, en_partial_sum: bool, en_atomic: int, **options: Any
+) -> None:
+    if en_partial_sum or en_atomic:
+        raise lacking("IterateNBatch with partial sums or atomics")
+    matmul.IterateNBatch(*counts, **options)

@@ -1,0 +1,17 @@
+// Ascend C for pyasc's simulator. The files in "generated/" are written by header.py, from the tables in api/.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include "pyasc/wire.h"
+#include "generated/types.h"
+#include "pyasc/macros.h"
+#include "pyasc/scalars.h"
+#include "pyasc/tensors.h"
+#include "generated/calls.h"
+#include "pyasc/operators.h"
+#include "pyasc/buffers.h"
+#include "pyasc/matmul.h"

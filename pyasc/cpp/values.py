@@ -1,0 +1,89 @@
+"""Decodes the arguments of a call from C++. One is a plain integer, or a list that starts with the name of a method."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import CompileError
+from ..ir import dtypes
+from . import declarations
+from .layouts import plain
+from .records import find
+
+
+def lacking(what: str) -> CompileError:
+    return CompileError(f"pyasc does not have {what} yet. It is ours to add: please report it")
+
+
+@functools.cache
+def _member(name: str, number: int) -> Any:
+    """Python's member of the same name, as some enums are numbered differently there."""
+    cls, listed = find(name), declarations.types().get(name)
+    if cls is None:
+        return number
+    names = [key for key, value in getattr(listed, "members", {}).items() if value == number]
+    if not names:
+        return next((member for member in cls if member.value == number), number)
+    if names[0] not in cls.__members__:
+        raise lacking(f"{name}::{names[0]}")
+    return cls[names[0]]
+
+
+def _snake_case(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)
+
+
+@functools.cache
+def _constructor(name: str) -> Callable[..., Any]:
+    """Makes Python's struct from the C++ fields, less those that it has no use for."""
+    cls, listed = find(name), declarations.types().get(name)
+    if not isinstance(listed, declarations.Struct):
+        return cls  # type: ignore[no-any-return]
+    if cls is None:
+        raise lacking(name)
+    if dataclasses.is_dataclass(cls):
+        known = {plain(field.name): field.name for field in dataclasses.fields(cls)}
+        names = [known.get(plain(field)) for field in listed.python_names]
+    else:
+        names = [_snake_case(field) for field in listed.python_names]
+    return lambda *values: cls(**{name: value for name, value in zip(names, values) if name})
+
+
+class Values:
+    """What needs no block. `Block` adds tensors, pointers and objects."""
+
+    def decode(self, items: Any) -> list[Any]:
+        return [item if type(item) is int else getattr(self, f"_{item[0]}")(*item[1:]) for item in items]
+
+    _bool = staticmethod(bool)
+    _bytes = staticmethod(bytes.fromhex)
+    _dtype = staticmethod(dtypes.as_dtype)
+    _enum = staticmethod(_member)
+
+    def _none(self) -> None:
+        return None
+
+    def _float(self, bits: int) -> float:
+        return struct.unpack("d", struct.pack("Q", bits))[0]  # type: ignore[no-any-return]
+
+    def _text(self, digits: str) -> str:
+        return bytes.fromhex(digits).decode(errors="replace")
+
+    def _tuple(self, *items: Any) -> tuple[Any, ...]:
+        return tuple(self.decode(items))
+
+    def _struct(self, name: str, *fields: Any) -> Any:
+        return _constructor(name)(*self.decode(fields))
+
+    def _pattern(self, name: str) -> Any:
+        return find("Pattern").Reduce[name]
+
+    def _pointer(self, dtype: str, address: int) -> Any:
+        return address
+
+
+decode = Values().decode
