@@ -70,7 +70,7 @@ def DataCopyPad(
     if GM not in (dst.span.space, src.span.space):
         raise CompileError("DataCopyPad goes between GM and UB: within UB, use DataCopy or Copy")
     if checks.is_braces(data_copy_params):  # as in C++, four values are the narrow struct
-        kind = DataCopyParams if len(data_copy_params) == 4 else DataCopyExtParams
+        kind: Any = DataCopyParams if len(data_copy_params) == 4 else DataCopyExtParams
         data_copy_params = checks.expect(data_copy_params, kind, "data_copy_params")
         if checks.is_braces(pad_params) and kind is DataCopyParams:
             pad_params = checks.expect(pad_params, DataCopyPadParams, "pad_params")

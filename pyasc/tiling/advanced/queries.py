@@ -118,7 +118,8 @@ def top_k(
     is_largest: bool,
     data_type_size: int,
 ) -> Sizes:
-    return temp_sizes.top_k(*checked_shape((inner, outter)), is_init_index, mode == TOPK_NSMALL, is_largest)
+    inner, outter = checked_shape((inner, outter), "(inner, outter)")
+    return temp_sizes.top_k(inner, outter, is_init_index, mode == TOPK_NSMALL, is_largest)
 
 
 def selection(
