@@ -20,9 +20,9 @@ def _does_more(body: Body, other: Body, kinds: tuple[type[Statement], ...]) -> b
 
 def inferred(options: Options, trial: Program, uses_cube: bool) -> Options:
     """`trial` was traced `on_both_kinds`. Merely asking which kind of core this is does not start a cube core."""
-    arms = next((statement.bodies for statement in trial.body if isinstance(statement, If)), ([], []))
+    vector, cube = next((statement.bodies for statement in trial.body if isinstance(statement, If)), ([], []))
     work = (Signal, Wait, Store, Print, Primitive)
-    if not uses_cube and not _does_more(*arms[::-1], work if options.task_ratio else (Signal, Wait)):
+    if not uses_cube and not _does_more(cube, vector, work if options.task_ratio else (Signal, Wait)):
         return options
-    is_mixed = options.task_ratio or not uses_cube or _does_more(*arms, work)
+    is_mixed = options.task_ratio or not uses_cube or _does_more(vector, cube, work)
     return trial.options if is_mixed else options.with_type(KernelType.AIC_ONLY)

@@ -123,6 +123,7 @@ class _Output:
         self._relu, self._splits = switches(params, relu, split)
         self._mode = checks.member(params.quant_pre, QuantMode_t, "quant_pre").name
         self.has_words, self.is_to_gm = self._mode.startswith("V"), self._dst.span.space is GM
+        self.has_word = self._mode in ("DEQF16", "QF322B8_PRE", "REQ8")
         pair, name = (src.dtype, dst.dtype), instruction_name()
         if pair not in _CONVERSIONS[self._mode.removeprefix("V")]:
             fitting = [f"QuantMode_t.{mode}" for mode, pairs in _CONVERSIONS.items() if pair in pairs]
@@ -151,7 +152,7 @@ class _Output:
             value = ops.select(ops.splat(ops.select(self._relu, 1, 0), int32) != 0, ops.maximum(value, 0), value)
         if self._words:
             value = _quantised(value, ops.operand(1, uint64), dtype)
-        elif "Q" in self._mode[:4] and self._mode != "NoQuant":
+        elif self.has_word:
             value = _quantised(value, ops.splat(_WORD.get(), uint64), dtype)
         sources = (src, at(self._words, 0, 0)._replace(dtype=uint64)) if self._words else (src,)
         with unit_flags(self._unit_flag, src, shape, is_mmad=False):
@@ -205,7 +206,7 @@ def Fixpipe(dst: Any, src: LocalTensor, cbuf_workspace: Any = None, params: Any 
         note(events.Barrier(PipeID.PIPE_FIX))
     if layout is CO2Layout.ROW_MAJOR:
         SetFixpipeNz2ndFlag(params.nd_num, params.src_nd_stride, params.dst_nd_stride)
-    if dst.dtype.bits == 8 or (src.dtype, dst.dtype, output.has_words) == (int32, half, False):
+    if output.has_word:
         SetFixpipePreQuantFlag(params.deq_scalar)
     output.store(layout is CO2Layout.ROW_MAJOR, words)
 

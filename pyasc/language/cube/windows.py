@@ -140,7 +140,7 @@ def _axes(params: LoadData3DParamsV2, config: IsResetLoad3dConfig) -> tuple[_Axi
         stride, taps, dilation = numbers(
             params, **{f"stride_{name}": 63, f"filter_{name}": U8, f"dilation_filter_{name}": U8}
         )
-        taps += ops.select(*switches(params, f"filter_size_{name}"), 256, 0)
+        taps += ops.select(switches(params, f"filter_size_{name}")[0], 256, 0)
         require(
             ops.all_of(stride > 0, taps > 0, dilation > 0),
             "field-overflow",

@@ -260,6 +260,8 @@ def _above_declared(top: Scalar) -> Scalar:
 class TPipe(Allocator):
     """The core's allocator and event pool. In each memory, buffers lie next to each other in `InitBuffer` order."""
 
+    _tops: tuple[Scalar, ...]  # of the cube core's memories, as `_top` is of UB
+
     def __init__(self) -> None:
         self.Init()
         PIPE.set(self)
