@@ -1,5 +1,7 @@
 """The host's size queries and tiling functions."""
 
+import pickle
+
 import pytest
 
 import pyasc
@@ -54,7 +56,7 @@ def test_sizes_worked_by_hand(name, arguments, expected):
     ],
 )
 def test_queries_with_lists_of_their_own_take_the_short_one_too(name):
-    query = getattr(pyasc, f"Get{name}MaxMinTmpSize")
+    query = pickle.loads(pickle.dumps(getattr(pyasc, f"Get{name}MaxMinTmpSize")))
     assert query([8, 64], 4) == query(src_shape=[8, 64], type_size=4, is_reuse_source=False) == query([8, 64], 4, False)
 
 

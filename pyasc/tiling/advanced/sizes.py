@@ -122,3 +122,10 @@ GetSoftMaxFlashMinTmpSize = get_softmax_flash_min_tmp_size = query(_q.softmax_fl
 GetSoftMaxFlashV2MinTmpSize = get_softmax_flash_v2_min_tmp_size = query(_q.softmax_flash_v2, part="min")
 GetSortTmpSize = get_sort_tmp_size = query(_q.records, part="min")
 GetConcatTmpSize = get_concat_tmp_size = query(_q.concat, part="min")
+
+# A pickle finds a function by its module and its name. Older ones hold the private names below.
+for _name, _query in list(globals().items()):
+    if _name.endswith("TmpSize"):
+        _query.__module__, _query.__qualname__ = __name__, _name
+_sizes, _rounding_sizes, _quant_sizes = GetSinhMaxMinTmpSize, GetRoundMaxMinTmpSize, GetAscendQuantMaxMinTmpSize
+_largest_size, _least_size = GetSoftMaxMaxTmpSize, GetSoftMaxMinTmpSize
