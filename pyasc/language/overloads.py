@@ -18,6 +18,7 @@ def overloaded(
         is_second = marks(args) or any(keyword in kwargs for keyword in keywords)
         return (second if is_second else first)(*args, **kwargs)
 
+    either.__module__ = "pyasc"  # where a pickle finds it: its first module holds `first`
     parameters = inspect.signature(second).parameters
     either.__doc__ = f"{first.__doc__}\n\n    `{first.__name__}({', '.join(parameters)})`: {second.__doc__}"
     return either
