@@ -70,7 +70,7 @@ class LaneLoop:
         # Two registers of float32 pack into one of 16-bit results with fewer shuffles than each would alone.
         # Half has no instruction for two at once, so where one fills 32 bytes, joining them only adds a shuffle.
         narrow = [dst.dtype for dst, _ in stores if dst.dtype.bits in (8, 16)]
-        is_wide_enough = all(dtype is float16 for dtype in narrow) and (self.width >= 16 or target.converts_half)
+        is_wide_enough = all(dtype is float16 for dtype in narrow) and self.width >= 16
         packs = not reductions and narrow and float32 in dtypes and not is_wide_enough and not self._has_scan
         pairs = 2 if packs and not any(access.group for access in accesses) else 1
         self.width *= pairs
