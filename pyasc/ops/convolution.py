@@ -91,8 +91,10 @@ def tile_number(number: int, t: ConvTiling) -> Tile:
     number, filters = divmod(number, pyasc.ceildiv(t.filters, t.filters_per_tile))
     number, across = divmod(number, pyasc.ceildiv(t.w.outputs, t.w.part))
     number, down = divmod(number, pyasc.ceildiv(t.h.outputs, t.h.part))
+    image, plane = divmod(number, t.d.outputs)
     return Tile(
-        *divmod(number, t.d.outputs),
+        image,
+        plane,
         *_part(filters * t.filters_per_tile, t.filters_per_tile, t.filters),
         *_part(down * t.h.part, t.h.part, t.h.outputs),
         *_part(across * t.w.part, t.w.part, t.w.outputs),

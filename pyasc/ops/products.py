@@ -24,7 +24,8 @@ from .casting import cast
 from .tiles import FLOATS
 
 _LARGEST_PART, _SMALLEST_PART = 256, 32  # rows or columns of C that a core takes at a time
-_FEW_ROWS, _WIDEST_PART = 8, 4096  # so few rows take as long as reading B does, which is quicker in long runs
+_FEW_ROWS = 8  # which take as long as reading B does
+_WIDEST_PART, _SHORTEST_RUN = 4096, 512  # for those: memory is quicker in long runs
 _ENOUGH_PARTS, _WORTH_SHARING = 8, 2**20  # the latter in multiply-adds
 
 
@@ -53,12 +54,17 @@ def matmul_kernel(
     transpose_b: Annotated[bool, pyasc.ConstExpr] = False,
 ) -> None:
     """The batch axes come innermost first."""
-    kinds = (a.dtype, transpose_a), (b.dtype, transpose_b), (c.dtype, False), (_sum_dtype(a.dtype), False)
-    mm = pyasc.Matmul(*[MatmulType(TPosition.GM, CubeFormat.ND, dtype, flag) for dtype, flag in kinds])
+    mm = pyasc.Matmul(
+        MatmulType(TPosition.GM, CubeFormat.ND, a.dtype, transpose_a),
+        MatmulType(TPosition.GM, CubeFormat.ND, b.dtype, transpose_b),
+        MatmulType(TPosition.GM, CubeFormat.ND, c.dtype),
+        MatmulType(TPosition.GM, CubeFormat.ND, _sum_dtype(a.dtype)),
+    )
     pyasc.REGIST_MATMUL_OBJ(pyasc.TPipe(), None, mm, tiling)
     m, n, k, height, width = tiling.m, tiling.n, tiling.k_a, tiling.single_core_m, tiling.single_core_n
     across, down = pyasc.ceildiv(n, width), pyasc.ceildiv(m, height)
-    for part in range(pyasc.GetBlockIdx(), parts, pyasc.GetBlockNum()):
+    block, blocks = pyasc.GetBlockIdx(), pyasc.GetBlockNum()
+    for part in range(parts * block // blocks, parts * (block + 1) // blocks):
         matrix, place = divmod(part, down * across)
         row, column = place // across * height, place % across * width
         rest, matrix_a, matrix_b = matrix, 0, 0
@@ -104,7 +110,7 @@ def _infer(
     return (*[in_b if in_a == 1 else in_a for in_a, in_b in reversed(_batches(a, b))], *a.shape[-2:-1], *columns)
 
 
-def _split(matrices: int, m: int, n: int, k: int) -> tuple[int, int, int]:
+def _split(matrices: int, m: int, n: int, k: int, transpose_b: bool) -> tuple[int, int, int]:
     """The height and width of the parts of C, and their number. They are nearly equal."""
     widest = _LARGEST_PART if m > _FEW_ROWS else _WIDEST_PART
     down, across = pyasc.ceildiv(m, _LARGEST_PART), pyasc.ceildiv(n, widest)
@@ -112,7 +118,8 @@ def _split(matrices: int, m: int, n: int, k: int) -> tuple[int, int, int]:
         height, width = min(m, pyasc.align_up(pyasc.ceildiv(m, down), 16)), pyasc.align_up(pyasc.ceildiv(n, across), 32)
         parts = matrices * pyasc.ceildiv(m, height) * pyasc.ceildiv(n, width)
         is_small = max(height, width) <= _SMALLEST_PART or max(height, _FEW_ROWS) * width * k <= _WORTH_SHARING
-        if parts >= _ENOUGH_PARTS or is_small:
+        has_short_runs = m <= _FEW_ROWS and not transpose_b and width < 2 * _SHORTEST_RUN
+        if parts >= (2 if has_short_runs else _ENOUGH_PARTS) or is_small:
             return height, min(n, width), parts
         down, across = (2 * down, across) if height > width else (down, 2 * across)
 
@@ -136,7 +143,7 @@ def _tile(
         m, axes = m * count_a, []
     if n == 1 and not axes and bias is None:  # a row times a matrix is quicker, and has the same bits
         a, b, m, n, transpose_a, transpose_b = b, a, 1, m, False, not transpose_a
-    height, width, parts = _split(c.size // (m * n), m, n, k)
+    height, width, parts = _split(c.size // (m * n), m, n, k, transpose_b)
     if bias is not None and bias.dtype is not _sum_dtype(a.dtype):
         narrow, bias = bias, plan.workspace(bias.shape, pyasc.float32)
         plan.call(cast, narrow, pyasc.float32, out=bias)

@@ -49,6 +49,18 @@ def test_transposed_views_are_not_copied(monkeypatch, wrap):
         np.testing.assert_array_equal(ops.matmul(wrap(x).swapaxes(1, 2), wrap(w)), x.swapaxes(1, 2) @ w)
 
 
+def test_a_transposed_matrix_times_a_vector():
+    a, v = whole((40, 70), np.float32, 1), whole(40, np.float32, 2)
+    np.testing.assert_array_equal(ops.matmul(a.T, v), a.T @ v)
+
+
+@pytest.mark.parametrize(("flag", "output", "message"), [("other", "y", "not a bool Attr"), ("flag", "x", "in place")])
+def test_transposed_by_is_checked(flag, output, message):
+    ports = {"inputs": [pyasc.Input("x", transposed_by=flag)], "outputs": [pyasc.Output(output)]}
+    with pytest.raises(ValueError, match=message):
+        pyasc.Operator("Turn", **ports, attrs=[pyasc.Attr("flag", bool, False)], tiling=lambda *_: None)
+
+
 def test_int8_gives_int32(engine):
     rng = np.random.default_rng(0)
     x, w = (rng.integers(-128, 128, shape, np.int8) for shape in ((3, 131), (70, 131)))

@@ -42,12 +42,14 @@ class Dot(NamedTuple):
             return (
                 fn.intrinsic("fma", a, b, sums) if self.intrinsic else fn.binary("fadd", fn.binary("fmul", a, b), sums)
             )
+        if self.intrinsic and self.offset:
+            return fn.call(self.type, self.intrinsic, sums, b, a)  # every version of LLVM takes its bytes as int32s
         parts = vector(f"i{self.element.bits}", self.lanes * self.terms)
         a, b = fn.cast("bitcast", a, parts), fn.cast("bitcast", b, parts)
         if self.intrinsic and self.element is int16:
             return sums + fn.call(self.type, self.intrinsic, a, b)
         if self.intrinsic:
-            return fn.call(self.type, self.intrinsic, sums, b, a)
+            return fn.call(self.type, self.intrinsic, sums, a, b)
         wide = vector(I32, self.lanes * self.terms)
         products = fn.cast("sext", a, wide) * fn.cast("zext" if self.offset else "sext", b, wide)
         for term in range(self.terms):

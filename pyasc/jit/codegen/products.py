@@ -46,6 +46,7 @@ class _Product:
         self._m, self._n, self._k = map(context.scalar, product.shape)
         self._total, self._pitch = context.pointer(product.total.span), context.scalar(product.total.strides[0])
         self._columns, self._deepest = _registers(target).vectors * self._dot.lanes, _STEPS * self._dot.terms
+        # Packing stores whole patches and panels.
         self._padded_m, self._padded_n = (self._m + 7) & -8, (self._n + self._columns - 1) & -self._columns
         self._product, self._panels = product, context.pointer(product.panels)
         self._a, self._b = (
@@ -139,10 +140,8 @@ def _panel(context: Context, dot: Dot) -> None:
     spared = fn.select((height % tallest).eq(2), 4, 0) if tallest == 6 else 0  # 4 + 4 rows are quicker than 6 + 2
     for rows in (tallest, *[rows for rows in (4, 2, 1) if rows < tallest]):
         with fn.range(top.get(), height - (rows - 1) - (spared if rows == tallest else 0), rows) as row:
-            sums, done = (
-                Sums(fn, dot, [total + (row + index) * pitch for index in range(rows)], vectors),
-                fn.variable(0),
-            )
+            sums = Sums(fn, dot, [total + (row + index) * pitch for index in range(rows)], vectors)
+            done = fn.variable(0)
             if rows == tallest:
                 with fn.range(fetched.get(), fn.minimum(fetched.get() + share, ahead_rows)) as index:
                     with fn.range(0, ahead_bytes, CACHE_LINE) as line:

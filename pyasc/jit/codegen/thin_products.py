@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..llvm.builder import I32, I64, PTR, Function, Value, vector
+from ..llvm.builder import I32, I64, PTR, Function, Operand, Value, vector
 from .context import Context
 from .dots import WORD, Sums
 from .words import CACHE_LINE, Words
@@ -50,6 +50,9 @@ class _Thin:
                 sums, a = Sums(fn, words.dot, places, vectors), [self._a + row * A_PITCH for row in rows]
                 with fn.range(front, front + depth, terms) as k:
                     b = [self._b + (k + term) * self._pitch for term in range(terms)]
+                    for row in b if height > 1 else ():  # with one row, the CPU's own prefetching does better
+                        for line in range(0, words.nbytes(columns), CACHE_LINE):
+                            fn.prefetch(row + (depth * self._pitch + offsets[0] + line), soon=False)
                     factors = [next(words.read([row + offset for row in b], self._group_stride)) for offset in offsets]
                     sums.add([row + k * words.dot.element.itemsize for row in a], factors)
                 sums.store()
@@ -84,15 +87,17 @@ class _Thin:
         """A second vector hides the first one's latency. It stays a cache line behind, so as not to evict its lines."""
         fn, words, (lanes, depth) = self._fn, self._words, self._words.patch
         lag = min(CACHE_LINE * 8 // words.dtype.bits, DEPTH_UNIT)
-        phases = [(0, lag, [0]), (lag, self._k, [0, 1]), (self._k, self._k + lag, [1])]
+        phases: list[tuple[Operand, Operand, list[int]]] = [(0, self._k, [0])]
+        if vectors == 2:
+            phases = [(0, lag, [0]), (lag, self._k, [0, 1]), (self._k, self._k + lag, [1])]
 
-        def steps(part: int, front: Value) -> Iterator[None]:
+        def read(part: int, front: Value) -> Iterator[Value]:
             corner = b + (part * lanes * pitch + words.offset(front, self._group_stride))
-            a = self._a + front * words.dot.element.itemsize
-            for step, factor in enumerate(words.read([corner + pitch * i for i in range(lanes)], self._group_stride)):
-                yield sums.add([a + (row * A_PITCH + step * WORD) for row in range(height)], [factor], part)
+            return words.read([corner + pitch * lane for lane in range(lanes)], self._group_stride)
 
-        for start, stop, parts in phases if vectors == 2 else [(0, self._k, [0])]:
+        for start, stop, parts in phases:
             with fn.range(start, stop, depth) as front:
-                for _ in zip(*[steps(part, front - part * lag) for part in parts], strict=True):
-                    pass
+                a = [self._a + (front - part * lag) * words.dot.element.itemsize for part in parts]
+                for step, factors in enumerate(zip(*[read(part, front - part * lag) for part in parts], strict=True)):
+                    for part, first, factor in zip(parts, a, factors, strict=True):
+                        sums.add([first + (row * A_PITCH + step * WORD) for row in range(height)], [factor], part)
