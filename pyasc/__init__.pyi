@@ -1,5 +1,6 @@
 from . import ops as ops
 from . import templates as templates
+from . import testing as testing
 from . import tiling as tiling
 from . import torch as torch
 from . import acl as acl
@@ -39,5 +40,6 @@ from .operators import *
 from .runtime import *
 from .sim import *
 from .tiling.advanced import *
+from .tuning import tune as tune
 
 __version__: str

@@ -26,14 +26,14 @@ LAYERS = [
     {"cpp"},
     {"templates"},
     {"ops"},
-    {"compat"},
+    {"compat", "testing", "tuning"},
     {"cli"},
     {"__init__", "__main__"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 USERS = DEPTH["templates"]  # from here on, code is written against the public names, as users' code is
 
-NAMESPACES = ("acl", "c", "compat", "cpp", "ops", "templates", "tiling", "torch")
+NAMESPACES = ("acl", "c", "compat", "cpp", "ops", "templates", "testing", "tiling", "torch")
 PINNED = ROOT / "tests" / "public_names.txt"
 SOURCES = {path: ast.parse(path.read_text(encoding="utf-8")) for path in sorted(ROOT.glob("pyasc/**/*.py"))}
 

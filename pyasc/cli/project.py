@@ -25,21 +25,17 @@ from ..operators.prototype import Input, Output, Prototype, is_name
 _SKELETON = pathlib.Path(__file__).with_name("skeleton")
 # The skeleton's own names. A tensor or attribute keeps such a name in the operator's interface, but not inside it.
 _LOCALS = """
-    BUFFER_NUM Tiles TilingData ValueError address compute count dataclasses local min offset operands pipe plan pyasc
-    queued range result results shape sources split start stop sum targets tensor tiles tiling total zip
+    BUFFER_NUM Tiles TilingData ValueError address attrs compute count dataclasses local min numpy offset operands
+    pipe plan pyasc queued range result results shape sources split start stop sum targets tensor tiles tiling total zip
 """
 _TAKEN_PACKAGES = """
-    COLUMNS arguments aten check column expected inputs llvmlite numba numpy prim prims pyasc pytest reference results
-    shape tests torch
+    ATTRS aten expected inputs llvmlite numba numpy prim prims pyasc pytest reference results tests torch
 """
 
-_COPY = """\
-        if result.dtype == {first}.dtype:
-            pyasc.DataCopy(result, {first}, pyasc.align_up(count, 32 // result.dtype.itemsize))
-        else:
-    """
-_CLEAR = """\
-        pyasc.Duplicate(result.ReinterpretCast(pyasc.int16), 0, pyasc.ceildiv(count * result.dtype.itemsize, 2))"""
+_COPY = "    pyasc.DataCopy({result}, {first}, pyasc.align_up(count, 32 // {result}.dtype.itemsize))"
+_CLEAR = (
+    "    pyasc.Duplicate({result}.ReinterpretCast(pyasc.int16), 0, pyasc.ceildiv(count * {result}.dtype.itemsize, 2))"
+)
 _SAME_SHAPES = """\
     for tensor in [{others}]:
         if tensor.shape != shape:
@@ -145,8 +141,12 @@ class _Skeleton:
             inference=inference,
             compute_parameters=", ".join([*names(self._sources), *results, "count", *scalars]),
             compute_arguments=", ".join(["*operands", "*results", "count", *scalars]),
-            results=", ".join(results),
-            placeholder=(_COPY.format(first=names(self._sources)[0]) if sources else "") + _CLEAR,
+            placeholder="\n".join(
+                _COPY.format(result=result, first=names(self._sources)[0])
+                if self._is_copy(port)
+                else _CLEAR.format(result=result)
+                for result, port in zip(results, prototype.outputs)
+            ),
             kernel_parameters=", ".join([*tensors, "tiling", *scalars]),
             sources=", ".join(sources),
             targets=", ".join(targets),
@@ -158,41 +158,52 @@ class _Skeleton:
             attrs=_lines(map(_attr, prototype.attrs), 4),
         )
 
+    def _is_copy(self, port: Output) -> bool:
+        """Whether the placeholder copies the first input to this output. Otherwise it clears it."""
+        columns = self._prototype.columns
+        return bool(self._sources) and all(port._fixed_dtype(it) is self._sources[0]._fixed_dtype(it) for it in columns)
+
     def test(self, package: str) -> str:
-        prototype = self._prototype
-        columns: dict[Any, str] = {}
-        for column in prototype.columns:  # of the columns with equal inputs, a call always gets the first
-            dtypes = [port._fixed_dtype(column) for port in (*prototype.inputs, *prototype.outputs)]
-            columns.setdefault(tuple(dtypes[: len(prototype.inputs)]), _literal(dtypes, "torch"))
-        arguments = [f"[inputs[{n}]]" if port.dynamic else f"inputs[{n}]" for n, port in enumerate(prototype.inputs)]
-        arguments += [
-            _literal(_example(attr.type) if attr.default is REQUIRED else attr.default, "torch")
-            for attr in prototype.attrs
+        prototype, fresh = self._prototype, self._prototype.fresh_outputs
+        first = self._tensors(self._sources)[0] if self._sources else None
+        expected = []
+        for port in prototype.outputs:
+            value = (
+                first if self._is_copy(port) else f"numpy.zeros({f'{first}.shape' if first else _SHAPE_WITHOUT_INPUTS})"
+            )
+            if port in fresh:
+                expected.append(f"[{value}]" if port.dynamic else f"{value}")
+            elif prototype.inputs[prototype.positions[port.name]].dynamic:
+                expected.append(f"[{value}, *{self._locals[port.name]}[1:]]")
+            else:
+                expected.append(f"{value}")
+        required = max((number + 1 for number, port in enumerate(prototype.inputs) if not port.optional), default=0)
+        parameters = [
+            name + "=None" * (number >= required) for number, name in enumerate(self._names(prototype.inputs))
         ]
-        fresh = prototype.fresh_outputs
+        attrs = {
+            attr.name: _example(attr.type) if attr.default is REQUIRED else attr.default for attr in prototype.attrs
+        }
+        tensors = [f"torch.ones(8, 1023, dtype={_literal(port._fixed_dtype(0), 'torch')})" for port in prototype.inputs]
         actual = [
             f"inputs[{prototype.positions[port.name]}]"
             if port not in fresh
-            else "results" + f"[{fresh.index(port)}]" * (len(fresh) > 1) + "[0]" * port.dynamic
+            else "results" + f"[{fresh.index(port)}]" * (len(fresh) > 1)
             for port in prototype.outputs
         ]
-        reference = f"    return [torch.zeros({_SHAPE_WITHOUT_INPUTS}, dtype=dtype) for dtype in dtypes]"
-        if self._sources:
-            reference = (
-                f"    first = inputs[{prototype.positions[self._sources[0].name]}]\n    return [first.clone() "
-                "if dtype == first.dtype else torch.zeros_like(first, dtype=dtype) for dtype in dtypes]"
-            )
         return _fill(
             "test.py",
             type=prototype.name,
             function=self.function,
             package=package,
-            reference=reference,
-            columns=_lines(columns.values(), 0),
-            input_count=len(prototype.inputs),
-            actual=", ".join(actual),
-            arguments=", ".join(arguments),
+            parameters=", ".join([*parameters, "/", "**attrs"] if parameters else ["**attrs"]),
+            expected=", ".join(expected),
+            attrs=", ".join(f'"{name}": {_literal(value)}' for name, value in attrs.items()),
+            shapes="" if first else f", shapes=[{_SHAPE_WITHOUT_INPUTS}]",
+            inputs=_lines((f"[{it}]" if port.dynamic else it for it, port in zip(tensors, prototype.inputs)), 4),
+            arguments=", ".join(["*inputs", *(_literal(value, "torch") for value in attrs.values())]),
             assignment="results = " if fresh else "",
+            actual=", ".join(actual),
         )
 
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .timeline.estimate import Timeline
     from .timeline.recording import Recording
 
-_active: ContextVar[Simulation | None] = ContextVar("pyasc_simulation", default=None)
+_active: ContextVar[Simulation | Literal[False] | None] = ContextVar("pyasc_simulation", default=None)
 _process_wide: list[Simulation] = []
 
 
@@ -53,7 +53,7 @@ class Simulation:
         self._found = Findings()
         self._recordings: list[Recording] = []
         self._timeline: Timeline | None = None
-        self._tokens: list[Token[Simulation | None]] = []
+        self._tokens: list[Token[Simulation | Literal[False] | None]] = []
         self._lock = threading.Lock()
 
     def __enter__(self) -> Simulation:
@@ -141,7 +141,8 @@ class Simulation:
 def _recording(launch: Launch) -> Recording:
     recording, per_block = launch.checks.recording, launch.instances // launch.blocks
     recording.teams = [tuple(range(first, first + per_block)) for first in range(0, launch.instances, per_block)]
-    recording.array_bytes = {word: argument.data.size for word, argument in launch.arguments.items()}
+    for word, argument in launch.arguments.items():
+        recording.arrays[word] = range(start := argument.data.ctypes.data, start + argument.data.size)
     return recording
 
 
@@ -193,6 +194,16 @@ def whole_process(simulation: Simulation) -> Iterator[Simulation]:
         _process_wide.remove(simulation)
 
 
+@contextmanager
+def unsimulated() -> Iterator[None]:
+    """This thread's launches run compiled, whatever simulation is around them."""
+    token = _active.set(False)
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
 def simulate(*, interpret: bool = False, blocks: Iterable[int] | None = None) -> Simulation:
     """A context in which launches run as plain Python over NumPy, checked for hazards and timed by a model.
 
@@ -205,7 +216,7 @@ def simulate(*, interpret: bool = False, blocks: Iterable[int] | None = None) ->
 def current() -> Simulation | None:
     """The simulation that a launch made now belongs to."""
     if (simulation := _active.get()) is not None:
-        return simulation
+        return simulation or None
     if _process_wide:
         return _process_wide[-1]
     return _from_environment() if _switches.ALWAYS_SIMULATE else None

@@ -59,7 +59,9 @@ def test_the_wheel_builds_installs_and_passes_the_projects_own_tests(tmp_path):
     python("-m", "build", "--wheel", "--no-isolation", cwd=root)
     python("-m", "pip", "install", "--no-index", "--no-deps", "--target", site, *(root / "dist").glob("my_ops-*.whl"))
     (root / "my_ops").rename(root / "moved_away")
-    assert "10 passed" in python("-m", "pytest", "-q", "-k", "1023 or hazards", cwd=root, path=[site])
+    few_shapes = "functools.partial(pyasc.testing.check, shapes=[(3, 1023)])"  # the search takes seconds a dtype
+    (root / "conftest.py").write_text(f"import functools, pyasc\npyasc.testing.check = {few_shapes}")
+    assert "8 passed" in python("-m", "pytest", "-q", cwd=root, path=[site])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "gbk"])

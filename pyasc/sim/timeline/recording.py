@@ -110,7 +110,7 @@ class Recording:
         self.cores = platforms.get_platform().aic_cores * cores_per_cube
         self.blocks: dict[int, BlockRecording] = {}
         self.teams: list[tuple[int, ...]] = []  # the instances of each block of the launch
-        self.array_bytes: dict[int, int] = {}  # by an argument's word
+        self.arrays: dict[Any, range] = {}  # their addresses, by an argument's word
 
     @property
     def slots(self) -> int:

@@ -110,7 +110,7 @@ class _Cache:
             for (array, _), nbytes in {(it.array, it.begin): it.nbytes for it in transfers}.items():
                 touched[array] += nbytes
             for array, nbytes in touched.items():
-                self._parts[block, array] = min(max(recording.array_bytes[array] / nbytes, 1), weight), weight
+                self._parts[block, array] = min(max(len(recording.arrays[array]) / nbytes, 1), weight), weight
 
     def serve(self, block: BlockRecording, transfer: Transfer) -> None:
         if transfer.bypasses:
