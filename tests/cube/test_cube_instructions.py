@@ -132,6 +132,13 @@ def test_a_3d_load_may_take_its_geometry_and_padding_from_registers():
     np.testing.assert_array_equal(dst[:256], expected.ravel())
 
 
+def test_int4_is_padded_in_pairs():
+    params = pyasc.LoadData3DParamsV2((1, 0, 0, 0), 4, 3, 64, 64, 16, pad_value=-2)
+    src, dst = loaded(lambda *sides: pyasc.LoadData(*sides, params), np.int8, A2, pyasc.int4)
+    expected = np.pad(nibbles(src[:384]).reshape(4, 3, 64), [(0, 0), (1, 0), (0, 0)], constant_values=14)
+    np.testing.assert_array_equal(nibbles(dst[:512]), expected.ravel())
+
+
 def test_fill():
     _, dst = loaded(lambda dst, _: pyasc.Fill(dst, pyasc.InitConstValueParams(2, 2, 1, 1.5)), np.float32, B2)
     np.testing.assert_array_equal(dst[: 6 * 128], np.repeat([1.5, 1.5, 0] * 2, 128))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ...chip.table import BLOCK_BYTES, L0A, Space
 from ...errors import CompileError
 from ...ir import ops
+from ...ir.dtypes import int64
 from ...ir.expr import Scalar, same
 from ...ir.memory import Access
 from ...ir.reordering import Transpose
@@ -153,11 +154,14 @@ def _axes(params: LoadData3DParamsV2, config: IsResetLoad3dConfig) -> tuple[_Axi
 
 def _unfold(src: Access, down: _Axis, across: _Axis, strip: Scalar, first: Scalar, rows: Scalar) -> None:
     """Gathers some rows of one strip of the im2col matrix, a line of the output at a time."""
-    c0, length, stride = c0_of(src.dtype), ops.maximum(across.outputs, 1), across.stride
+    length, stride = ops.maximum(across.outputs, 1), across.stride
     plane, tap = strip // (down.taps * across.taps), strip % (down.taps * across.taps)
     top, left = down.first_input(tap // across.taps), across.first_input(tap % across.taps)
-    emit(Map((rows * c0,), scratch(_STRIP, src.dtype), ops.splat(LOAD_PADDING.get(), src.dtype)))
-    src = movable(src)
+    padding = LOAD_PADDING.get()
+    if src.dtype.bits < 8:
+        src, padding = movable(src), (ops.cast(padding, int64) & 15) * 17
+    c0 = c0_of(src.dtype)
+    emit(Map((rows * c0,), scratch(_STRIP, src.dtype), ops.splat(padding, src.dtype)))
 
     def gather(step: Scalar) -> None:
         line = first // length + step
@@ -167,7 +171,7 @@ def _unfold(src: Access, down: _Axis, across: _Axis, strip: Scalar, first: Scala
         pixel = (plane * down.length + y) * across.length + left + start * stride
         emit(
             Copy(
-                (ops.select(ops.within(y, 0, down.length - 1), stop - start, 0), c0_of(src.dtype)),
+                (ops.select(ops.within(y, 0, down.length - 1), stop - start, 0), c0),
                 at(scratch(_STRIP, src.dtype), (start - skipped) * BLOCK_BYTES, BLOCK_BYTES),
                 at(src, pixel * BLOCK_BYTES, stride * BLOCK_BYTES),
             )
