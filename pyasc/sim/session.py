@@ -141,6 +141,7 @@ class Simulation:
 def _recording(launch: Launch) -> Recording:
     recording, per_block = launch.checks.recording, launch.instances // launch.blocks
     recording.teams = [tuple(range(first, first + per_block)) for first in range(0, launch.instances, per_block)]
+    recording.is_mixed = launch.options.is_mixed
     for word, argument in launch.arguments.items():
         recording.arrays[word] = range(start := argument.data.ctypes.data, start + argument.data.size)
     return recording

@@ -33,6 +33,28 @@ def test_l2_serves_what_was_read_lately(monkeypatch, blocks):
     assert times[0] / times[1] == pytest.approx(828.1 / 365.7, rel=0.1)
 
 
+@pyasc.kernel(kernel_type=pyasc.KernelType.MIX_AIC_1_2)
+def mmads(count, n):
+    if pyasc.ASCEND_IS_AIC:
+        a, b, c = [
+            pyasc.LocalTensor(dtype, position, 0, size)
+            for dtype, position, size in (
+                (pyasc.half, pyasc.TPosition.A2, 128 * 64),
+                (pyasc.half, pyasc.TPosition.B2, 64 * 256),
+                (pyasc.float32, pyasc.TPosition.CO1, 128 * 256),
+            )
+        ]
+        for step in range(count):
+            pyasc.Mmad(c, a, b, pyasc.MmadParams(128, n, 64, cmatrix_init_val=step == 0))
+
+
+def test_the_published_mmad_time_on_each_cube_core():
+    with pyasc.simulate(blocks=[0]) as sim:
+        mmads[48](8, 256)
+    (kernel,) = sim.timeline.to_dict()["kernels"]
+    assert kernel["busy"]["M"] * kernel["microseconds"] * 1850 == pytest.approx(2 * 4225, rel=0.1)  # in two waves
+
+
 def timeline(blocks=1, tiles=8, tile=4096, depth=1, interpret=False):
     x = np.ones(blocks * tiles * tile, np.float16)
     with pyasc.simulate(interpret=interpret) as sim:

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from ...chip.table import BLOCK_BYTES, GM, MEMORIES, UB, Hardware
+from ...chip.table import BLOCK_BYTES, GM, L1, UB
 from ...ir.hints import CubeSteps
 from ...ir.product import Multiply
 from . import costs
@@ -41,10 +41,11 @@ def local_time(pipe: str, work: Work) -> float:
     kind, shape, _, places = work
     if issubclass(kind, Multiply):
         return mmad_time(shape, places[0][0].dtype.bits)
-    memory = places[-1][0].span.space
-    if pipe == "FIX" and memory is MEMORIES[Hardware.L1]:
+    written = max(places, key=lambda place: place[2])
+    memory = written[0].span.space
+    if pipe == "FIX" and memory is L1:
         return math.prod(shape) / costs.FIX_ELEMENTS_PER_CYCLE * costs.CYCLE
-    return _l0_load_time(memory.name, _nbytes(places[-1])) if memory.name in costs.L0_BYTES_PER_CYCLE else 0.0
+    return _l0_load_time(memory.name, _nbytes(written)) if memory.name in costs.L0_BYTES_PER_CYCLE else 0.0
 
 
 class MatmulCall:
@@ -82,7 +83,7 @@ class MatmulCall:
             min(given if given > 0 else unset, whole) for given, unset, whole in zip(tiling, usual, shape, strict=False)
         ]
         (m, n, k), (down, across, deep) = base, (whole / part for whole, part in zip(shape, base, strict=True))
-        fitting = max(1, int(MEMORIES[Hardware.L1].nbytes / (2 * (m + n) * k * size)))
+        fitting = max(1, int(L1.nbytes / (2 * (m + n) * k * size)))
         steps, loading, moving, overlaps = down * across * deep, 0.0, 0.0, []
         for place, memory, width, is_along_k, times, step, depth in (
             (a, "L0A", m, not a_transposed, across, tiling.step_k_a, tiling.depth_a1),

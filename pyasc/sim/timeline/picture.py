@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ...chip.table import PIPES
 from ..findings import plural
 from . import costs
 from .schedule import Schedule, Slice
-from .summary import UNITS
 
 COLORS = {
     "S": "#8c8c8c",
@@ -71,7 +71,7 @@ def _close_up(axes: Any, run: Schedule, pipes: list[str]) -> tuple[float, float]
             width, name = min(piece.end, end) - piece.start, piece.site.instruction
             if width / (end - start) > _LETTER * len(name) + 0.004:
                 axes.text(piece.start + width / 2, row, name, ha="center", va="center", color="white", fontsize=7.5)
-    axes.set_yticks(range(len(pipes)), [f"{pipe} ({UNITS[pipe]})" for pipe in pipes])
+    axes.set_yticks(range(len(pipes)), [f"{pipe} ({PIPES[pipe]})" for pipe in pipes])
     axes.set(xlim=(start, end), ylim=(len(pipes) - 0.5, -0.5))
     part = "" if end == run.end else f", first {_CLOSE_UP_OPERATIONS} operations"
     axes.set_title(

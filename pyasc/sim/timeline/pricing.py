@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...chip.table import GM, UB
+from ...chip.table import CUBE_MEMORIES, GM, L0C
 from ..checks.clocks import PIPES, Clock
 from . import costs, cube
 from .recording import BlockRecording, Operation, Recording
@@ -61,15 +61,16 @@ def price(recording: Recording) -> Prices:
 
 def _cost(pipe: str, operation: Operation) -> Cost:
     cost, name = Cost(operation, operation.after, _STARTS.get(pipe, costs.COPY_START)), operation.site.instruction
+    places = [place for work in operation.work for place in work[3]]
+    memories = {access.span.space for access, _, _ in places}
     if pipe == "S":
         cost.start, cost.work = operation.calls * costs.ISSUE, operation.accesses * costs.SCALAR_ACCESS
-    elif pipe == "M" and name != "Mmad":
+    elif pipe == "M" and L0C not in memories:
         call = cube.MatmulCall(operation)
         cost.work, cost.transfers, cost.matmul, cost.on_cube = call.time, call.transfers, call.pipes, True
     else:
-        places = [place for work in operation.work for place in work[3]]
         cost.transfers = [transfer_of(place, operation.hints) for place in places if place[0].span.space is GM]
-        cost.on_cube = pipe != "V" and all(place[0].span.space is not UB for place in places)
+        cost.on_cube = not memories.isdisjoint(CUBE_MEMORIES)
         for work in operation.work:
             if pipe == "V":
                 time, conflict = vector_time(name, work)

@@ -16,7 +16,7 @@ from ..checks.clocks import PIPES, Clock, Clocks, S, V
 from ..machine.region import Region
 
 Place = tuple[Access, tuple[int, ...], bool]  # an operand, its shape, and whether it is written
-Work = tuple[type[Statement], tuple[int, ...], Any, tuple[Place, ...]]  # a primitive's class, shape, detail and places
+Work = tuple[Any, tuple[int, ...], Any, tuple[Place, ...]]  # a primitive's class, shape, detail and places
 
 
 class Hints(NamedTuple):
@@ -107,12 +107,17 @@ class Recording:
 
     def __init__(self, kernel: str, cores_per_cube: int) -> None:
         self.kernel = kernel
-        self.cores = platforms.get_platform().aic_cores * cores_per_cube
+        self._cubes, self._cores_per_cube = platforms.get_platform().aic_cores, cores_per_cube
         self.blocks: dict[int, BlockRecording] = {}
         self.teams: list[tuple[int, ...]] = []  # the instances of each block of the launch
+        self.is_mixed = False  # whether the first of those is the cube core
         self.arrays: dict[Any, range] = {}  # their addresses, by an argument's word
 
     @property
     def slots(self) -> int:
         """How many blocks of the launch run at a time."""
-        return self.cores // len(self.teams[0])
+        return self._cubes if self.is_mixed else self._cubes * self._cores_per_cube // len(self.teams[0])
+
+    @property
+    def cores(self) -> int:
+        return self.slots * len(self.teams[0])

@@ -85,7 +85,8 @@ class Schedule:
 
     def share_of_cores(self, piece: Slice) -> float:
         """Among those of its kind that are in use."""
-        return len(piece.cores) * (len(self.recording.teams[0]) if piece.on_cube else 1) / self.cores
+        team = len(self.recording.teams[0])
+        return len(piece.cores) * team / self.cores / (1 if piece.on_cube else team - self.recording.is_mixed)
 
     def working_times(self) -> dict[int, float]:
         """For each slot, the microseconds until its last block ended."""
@@ -135,17 +136,14 @@ class Schedule:
         times = {PIPES[pipe]: self._now - start}
         if cost.matmul is not None:  # its loads are what waits for GM
             times = {**cost.matmul, "MTE2": cost.matmul["MTE2"] + self._now - start - cost.time}
+        on_cube = cost.on_cube or (self.recording.is_mixed and member is member.gang.members[0])
         for name, time in times.items():
             if time > 1e-6:
-                cores, nbytes = (
-                    member.gang.slots if cost.on_cube else member.cores,
-                    cost.nbytes * (name == "MTE2" or not cost.matmul),
-                )
+                cores = member.gang.slots if on_cube else member.cores
+                nbytes = cost.nbytes if name == "MTE2" or cost.matmul is None else 0
                 begin = self._now - time if name == "FIX" else start
                 span = begin / 1000, (begin + time) / 1000
-                self.slices.append(
-                    Slice(cores, cost.on_cube, name, *span, member.instances, cost.operation.site, nbytes)
-                )
+                self.slices.append(Slice(cores, on_cube, name, *span, member.instances, cost.operation.site, nbytes))
 
     def _advance(self, member: _Member) -> None:
         for pipe, operations in enumerate(member.pipes):

@@ -15,7 +15,6 @@ from ..findings import paint, plural
 from . import costs
 from .schedule import Schedule
 
-UNITS = {"MTE1": "to L0", "FIX": "from L0C", **PIPES}
 _HOT_LINES = 8
 
 
@@ -105,9 +104,9 @@ def describe(kernel: dict[str, Any], color: bool) -> str:
         paint(f"{kernel['kernel']}: an estimated {kernel['microseconds']:.1f} us", "bold", color)
         + f" ({plural(kernel['launches'], 'launch')}, {plural(kernel['blocks'], 'block')} on {kernel['cores']} of "
         f"{kernel['chip_cores']} cores)",
-        f"  Bounding pipe: {pipe} ({UNITS[pipe]}). {_verdict(kernel)}",
+        f"  Bounding pipe: {pipe} ({PIPES[pipe]}). {_verdict(kernel)}",
     ]
-    text += [f"    {name:<5}{UNITS[name]:<9}{_bar(share)} {share:4.0%}" for name, share in kernel["busy"].items()]
+    text += [f"    {name:<5}{PIPES[name]:<9}{_bar(share)} {share:4.0%}" for name, share in kernel["busy"].items()]
     text += [
         f"    {'GM bandwidth':<14}{_bar(kernel['gm_share'])} {kernel['gm_share']:4.0%}",
         f"  Load balance: the average core works {kernel['load_balance']:.0%} as long as the slowest",

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ..checks.clocks import PIPES
 from .schedule import Schedule
-from .summary import UNITS, innermost
+from .summary import innermost
 
 _FIRST_CUBE = 1001  # of the processes' numbers
 
@@ -32,7 +33,7 @@ def trace_events(runs: Sequence[Schedule]) -> list[dict[str, Any]]:
         events.append(span(run.recording.kernel, 0, 0, run.start, run.end, blocks=len(run.recording.blocks)))
         for core, block, piece in run.by_core():
             process, frame = core + (_FIRST_CUBE if piece.on_cube else 1), innermost(piece.site)
-            thread = len(UNITS) * process + list(UNITS).index(piece.pipe)
+            thread = len(PIPES) * process + PIPES.index(piece.pipe)
             if thread not in tracks:
                 tracks.add(thread)
                 events += [
