@@ -59,7 +59,11 @@ class Sample:
             return False
         if (block := instance // self._per_block) >= self._done:
             self._done = min((checked for checked in self._checked if checked > block), default=self._launch.blocks)
+            arguments = map(self._launch.arguments.__getitem__, self._native.written)
+            before = {argument: argument.data.copy() for argument in arguments if argument.may_be_unwritten}
             self._native.run(block, self._done)
+            for argument, data in before.items():
+                argument.unwritten[argument.data != data] = 0
         return True
 
     def finish(self) -> None:
