@@ -25,21 +25,34 @@ def _extreme(pick: Any, merge_bits: Any) -> Callable[[Any, Any], Any]:
     def apply(a: Any, b: Any) -> Any:
         if a.dtype.kind != "f":
             return pick(a, b)
-        return np.where(a == b, merge_bits(_unsigned(a), _unsigned(b)).view(a.dtype), pick(a, b))  # -0 < +0
+        picked = pick(a, b)
+        if not (picked == 0).any():
+            return picked
+        return np.where(a == b, merge_bits(_unsigned(a), _unsigned(b)).view(a.dtype), picked)  # -0 < +0
 
     return apply
 
 
 def _fma(a: Any, b: Any, c: Any) -> Any:
-    """Exact for float32: the float64 sum is rounded to odd, so that narrowing it rounds only once."""
+    """Exact for float32. The float64 sum narrows as the exact one would, unless it lies halfway or is subnormal."""
     if a.dtype == np.float64:
         return a * b + c
-    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
-    total = np.asarray(product + addend)
+    product = np.multiply(a, b, dtype=np.float64)
+    total = np.asarray(product + c)
+    result = total.astype(a.dtype)
+    doubtful = (total.view(np.int64).astype(np.uint32) << 3 == 2**31) | (np.abs(result) <= 2.0**-126)
+    if doubtful.any():
+        result[doubtful] = _sum_to_odd(*[np.broadcast_to(x, total.shape)[doubtful] for x in (product, c)])
+    return result
+
+
+def _sum_to_odd(product: Any, addend: Any) -> Any:
+    """A float64 sum that is rounded to odd, so that narrowing it rounds only once."""
+    total = product + addend
     part = total - product
     error = (product - (total - part)) + (addend - part)
     nudge = np.isfinite(error) & (error != 0) & (total.view(np.int64) & 1 == 0)
-    return np.where(nudge, np.nextafter(total, np.copysign(np.inf, error)), total).astype(a.dtype)
+    return np.where(nudge, np.nextafter(total, np.copysign(np.inf, error)), total)
 
 
 def _bit_count(count: Callable[[int, int], int]) -> Callable[[Any], Any]:
@@ -123,6 +136,11 @@ def apply(op: str, dtype: DType, attr: Any, args: tuple[Expr, ...], values: list
         parameters, body = attr.expand(tuple(arg.dtype for arg in args))
         return evaluate(body, dict(zip(parameters, values, strict=True)))
     raise KeyError(f"no value was given for {op} {attr}")
+
+
+def function_of(node: Expr) -> Callable[..., Any]:
+    """`apply` for one node, as a function of its operands' values."""
+    return _OPS.get(node.op) or (lambda *values: apply(node.op, node.dtype, node.attr, node.args, [*values]))
 
 
 def evaluate(expr: Expr, known: dict[Expr, Any], lookup: Lookup | None = None) -> Any:

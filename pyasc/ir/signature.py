@@ -73,10 +73,21 @@ class Options(NamedTuple):
         return 1 + self.task_ratio
 
 
-def words(signature: Signature, prefix: str = "") -> Iterator[str]:
-    """The name of the parameter or field behind each word."""
+def _typed_words(signature: Signature, prefix: str = "") -> Iterator[tuple[str, ArgumentType | None]]:
     for name, kind in signature:
         if isinstance(kind, Record):
-            yield from words(kind.fields, f"{prefix}{name}.")
+            yield from _typed_words(kind.fields, f"{prefix}{name}.")
         elif not isinstance(kind, Constant):
-            yield from [prefix + name] * (2 if isinstance(kind, ArrayType) else 1)
+            yield prefix + name, kind
+            if isinstance(kind, ArrayType):
+                yield prefix + name, None
+
+
+def words(signature: Signature) -> Iterator[str]:
+    """The name of the parameter or field behind each word."""
+    return (name for name, _ in _typed_words(signature))
+
+
+def array_words(signature: Signature) -> Iterator[tuple[int, DType]]:
+    """The number of each array's first word, and its dtype."""
+    return ((word, kind.dtype) for word, (_, kind) in enumerate(_typed_words(signature)) if isinstance(kind, ArrayType))

@@ -91,6 +91,14 @@ class Builder(ABC):
     def needs(self, feature: str) -> None:
         """Declares a feature of the whole kernel. The tracer starts over if it has not assumed it from the start."""
 
+    def perform(self, function: Callable[..., R], pipe: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
+        """Runs an instruction that no other instruction has called."""
+        self.site = Site(self.frames(), function.__name__, pipe)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.site = None
+
     def load(self, src: Access, index: Scalar) -> Scalar:
         """Reads one element, as the scalar that kernel code gets."""
         return ops.widen(self.emit(Load(src, index), src.dtype))
@@ -261,11 +269,7 @@ def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable
                 kwargs = _renamed(kwargs, _own_spellings(function))
             if builder.site is not None:
                 return function(*args, **kwargs)
-            builder.site = Site(builder.frames(), function.__name__, pipe)
-            try:
-                return function(*args, **kwargs)
-            finally:
-                builder.site = None
+            return builder.perform(function, pipe, args, kwargs)
 
         vars(issue).update(pipe=pipe, dtypes=dtypes)
         return issue

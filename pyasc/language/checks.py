@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import enum
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeGuard, TypeVar
+
+import numpy as np
 
 from ..errors import CompileError
 from ..ir import dtypes, ops
@@ -58,6 +61,8 @@ def integer(value: Any, name: str) -> Scalar:
     """An int, or an int64 expression."""
     if type(value) is int:
         return value
+    if isinstance(value, np.integer):
+        return operator.index(value)
     value = scalar(value, name)
     if ops.dtype_of(value).kind == "f" and not current().options.c_scalars:  # C converts it
         raise CompileError(

@@ -6,6 +6,7 @@ import ast
 import bdb
 import functools
 import inspect
+import itertools
 import os
 import sys
 import textwrap
@@ -35,6 +36,7 @@ from ..language.vector.reducing import READS_RESULTS
 from . import numbers
 from .machine.core import Core
 from .machine.elements import converts_directly, ordinary_element
+from .replay import Place, Recorder
 
 R = TypeVar("R")
 _STANDARD_LIBRARY, _NUMPY = (os.path.dirname(inspect.getfile(module)) + os.sep for module in (ast, np))
@@ -98,17 +100,20 @@ def _is_users(file: str) -> bool:
     return not (is_library(file) or is_standard or file.startswith((_lazy.__file__, _NUMPY)))
 
 
-_frame = functools.lru_cache(maxsize=4096)(Frame)  # quicker than making one, and then quicker to compare
-
-
 class Eager(Builder):
     def __init__(self, core: Core, features: Features) -> None:
         super().__init__(core.launch.options)
-        self.block_index, self.block_count = core.index, core.launch.blocks
+        self.block_count = core.launch.blocks
+        self._emitted: list[Statement] | None = None  # by a call that is being recorded, while it can be replayed
         self._core = core
         self._features = features
-        self._blamed: tuple[tuple[Frame, ...] | None, int] = None, 0  # an instruction with an unwritten scalar operand
+        self._blame = 0  # of the scalar operands of the instruction in progress
         self._arrays: dict[int, tuple[tuple[Frame, ...], Callable[[], Any]]] = {}  # by number, oldest first
+
+    @property
+    def block_index(self) -> int:  # type: ignore[override]
+        self._emitted = None
+        return self._core.index
 
     def run(self, function: Callable[..., Any]) -> None:
         launch = self._core.launch
@@ -161,22 +166,59 @@ class Eager(Builder):
         return PythonDiffers(error)
 
     def frames(self) -> tuple[Frame, ...]:
-        stack, frame = [], sys._getframe(1)
+        key, frame = [], sys._getframe(1)
         while frame is not self._entry and (caller := frame.f_back):
-            if _is_users(frame.f_code.co_filename):
-                stack.append(_frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
+            key += id(frame.f_code), frame.f_lasti  # a line number is slow to find
             frame = caller
-        return tuple(stack[::-1])
+        known = self._core.launch.places.get(stack := tuple(key))
+        if known is None:
+            calls = [call for call, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), len(key) // 2)]
+            codes = [call.f_code for call in calls]  # which keep their ids while they are held
+            frames = [
+                Frame(code.co_filename, call.f_lineno, code.co_name) for call, code in zip(calls, codes, strict=True)
+            ]
+            known = self._core.launch.places[stack] = tuple(at for at in frames[::-1] if _is_users(at.file)), codes
+        return known[0]  # type: ignore[no-any-return]
+
+    def perform(self, function: Callable[..., R], pipe: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
+        core, frames, registers = self._core, self.frames(), self.registers
+        place = core.launch.places.get((function, frames))
+        if place is None:
+            place = core.launch.places[function, frames] = Place(Site(frames, function.__name__, pipe))
+        core.monitor.next_instruction()
+        core.scalar_blame = core.scalar_origin = 0
+        if place.is_replayable:
+            key, addresses = place.key(args, kwargs)
+            if replay := place.find(key, registers):
+                return replay.run(core.run, registers, args, addresses)  # type: ignore[no-any-return]
+
+        def recorded(recorder: Recorder) -> tuple[R, list[Statement] | None]:
+            self.registers, self._emitted = recorder, []  # type: ignore[assignment]
+            return function(*args, **kwargs), self._emitted
+
+        self.site = place.site
+        try:
+            if place.is_replayable and place.has_met(key):
+                return place.record(recorded, registers, args, kwargs)  # type: ignore[no-any-return]
+            return function(*args, **kwargs)
+        finally:
+            self.site, self.registers, self._emitted, self._blame = None, registers, None, 0
 
     def emit(self, statement: Statement, result: DType | None = None) -> Scalar:
         core = self._core
+        if self.site is None:
+            core.monitor.next_instruction()
         site = statement.site = self.site or Site(self.frames())
-        core.scalar_blame = self._blamed[1] if site.frames is self._blamed[0] else 0
+        if result is not None:
+            self._emitted = None
+        elif self._emitted is not None:
+            self._emitted.append(statement)
+        core.use_scalar(self._blame)
         value = core.run(statement)
         if result is None:
             return None
         if core.result_blame and site.pipe != "S":
-            self._blamed = site.frames, core.result_blame
+            self._blame = core.result_blame
         return ops.const(to_python(value, result), result)
 
     def load(self, src: Access, index: Scalar) -> Scalar:
@@ -193,21 +235,22 @@ class Eager(Builder):
             element[0] = value
 
     def _ordinary_element(self, access: Access, index: Scalar, written: bool) -> Any:
-        site = self.site
-        if site is None or site.frames is self._blamed[0] or access.dtype is uint64:  # which a kernel sees as signed
+        site, self._emitted = self.site, None
+        if site is None or self._blame or access.dtype is uint64:  # which a kernel sees as signed
             return None
         return ordinary_element(self._core, site, access, index, written)
 
-    def _used(self, blame: int) -> None:
-        if self.site:
-            self._blamed = self.site.frames, blame
+    def _used(self, blame: int, is_index: bool) -> None:
+        self._emitted = None
+        if self.site and not (is_index and blame < 0):
+            self._blame = max(self._blame or blame, blame)
         else:
-            self._core.monitor.decided(blame, Site(self.frames()))
+            self._core.monitor.decided(blame, self.site or Site(self.frames()), is_index)
 
     def declare(self, array: Mutable, end: Scalar) -> int:
         """Python's loops all look alike from here. So a line takes back an array of its own that nothing refers to any
         more, or its oldest one if UB is full."""
-        frames = self.frames()
+        frames, self._emitted = self.frames(), None
         own = {number: lease() for number, (place, lease) in self._arrays.items() if place == frames}
         reusable = [number for number, lease in own.items() if lease is None] or (list(own) if end > UB_BYTES else [])
         number = reusable[0] if reusable else len(self._arrays)
@@ -216,6 +259,7 @@ class Eager(Builder):
         return number
 
     def peek(self, access: Access, count: Scalar | None) -> Any:
+        self._emitted = None
         return self._core.peek(access, count)
 
     def call(self, function: Callable[..., R], *args: Any, **kwargs: Any) -> R:

@@ -10,7 +10,9 @@ from typing import Any
 
 from ..errors import Frame
 
-NOTES = frozenset({"output-unwritten", "index-overflow", "ub-reserved"})
+NOTES = frozenset(
+    {"output-unwritten", "index-overflow", "ub-reserved", "float-overflow", "padding-used", "atomic-order"}
+)
 
 
 @dataclass

@@ -13,7 +13,8 @@ from ..ir.expr import Expr, Scalar, Var
 from ..ir.nests import Nest, Once, Outlined, Stage, Unchecked
 from ..ir.program import Program
 from ..ir.statements import Assign, Block, Body, Check, If, Label, Leave, Loop, Print, Statement, altered, mapped, parts
-from .machine.core import Core, nodes_of
+from .machine.core import Core
+from .machine.formulas import formula
 
 
 class Interpreter:
@@ -44,14 +45,12 @@ class Interpreter:
     def _blame(self, source: Any) -> int:
         if not self._blames:
             return 0
-        return max(
-            (self._blames.get(node, 0) for part in parts(source) if isinstance(part, Expr) for node in nodes_of(part)),
-            default=0,
-        )
+        nodes = (node for part in parts(source) if isinstance(part, Expr) for node in formula(part).nodes)
+        return max((self._blames[node] for node in nodes if node in self._blames), default=0)
 
     def _decide(self, statement: Statement, value: Scalar) -> Scalar:
         if blame := self._blame(value):
-            self._core.monitor.decided(blame, statement.site)
+            self._core.monitor.decided(blame, statement.site, isinstance(statement, Loop))
         return self._number(value)
 
     def _body(self, body: Body) -> Label | None:
@@ -100,7 +99,7 @@ class Interpreter:
 
     def _simple(self, statement: Statement) -> None:
         core, concrete = self._core, self._concrete(statement)
-        core.scalar_blame = 0 if isinstance(statement, Print) else self._blame(statement)
+        core.use_scalar(0 if isinstance(statement, Print) else self._blame(statement))
         result = core.run(concrete)
         if statement.result is not None:
             self._set(statement.result, result, core.result_blame)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import Frame, KernelWarning
 from ..ir.memory import SHARED
-from ..ir.signature import Options, Signature, words as word_names
+from ..ir.signature import Options, Signature, array_words, words as word_names
 from .checks.launch import LaunchChecks
 from .machine.memory import Argument, Journal, Memory, link_overlapping
 from .output import Output
@@ -33,11 +33,12 @@ class Launch:
         self.names = list(word_names(signature))
         self.instances = blocks * (options.team_size if options.is_mixed else instances_per_block)
         self.arguments = {
-            word: Argument(value, self.names[word]) for word, value in enumerate(words) if isinstance(value, np.ndarray)
+            word: Argument(words[word], self.names[word], dtype) for word, dtype in array_words(signature)
         }
         link_overlapping(list(self.arguments.values()))
         self.shared = Memory(SHARED, np.zeros(SHARED.nbytes, np.uint8))
         self.journal, self.output, self.turns = Journal(), Output(self.instances), Turns(self.instances)
+        self.places: dict[Any, Any] = {}  # for `Eager`, which shares what it learns among the blocks
         self.warnings: dict[tuple[Frame, ...], KernelWarning] = {}
         self.checks = LaunchChecks(name, options, list(self.arguments.values()))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "pos", "abs")
 _BITWISE = ("and", "or", "xor", "lshift", "rshift", "invert")
+_MASKING = (operator.and_, operator.xor, operator.rshift, operator.mod)  # after these, a wrap was meant
 
 
 def _operators(cls: type, names: tuple[str, ...], apply: Callable[..., Any]) -> None:
@@ -34,7 +35,8 @@ def _ieee(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 class Unwritten:
-    """A number read from unwritten bytes, or computed from one. `used(blame)` is told when anything depends on it.
+    """A number read from unwritten bytes, or computed from one. With a negative `blame`, it has an origin
+    instead. `used(blame, is_index)` is told when anything depends on it.
 
     Its subclasses are NumPy scalars, so that it passes for a number, but no int or float, whose value `range` and
     `math` would take without asking.
@@ -42,14 +44,14 @@ class Unwritten:
 
     value: Any
     blame: int
-    used: Callable[[int], None]
+    used: Callable[[int, bool], None]
 
-    def use(self) -> Any:
-        self.used(self.blame)
+    def use(self, is_index: bool) -> Any:
+        self.used(self.blame, is_index)
         return self.value
 
     def __repr__(self) -> str:
-        return f"{self.value} (unwritten)"
+        return f"{self.value}{' (unwritten)' * (self.blame > 0)}"
 
     __str__ = __repr__
 
@@ -65,7 +67,7 @@ class _UnwrittenFloat(Unwritten, np.float32):  # type: ignore[misc]
     pass
 
 
-def unwritten(value: Any, blame: int, used: Callable[[int], None]) -> Any:
+def unwritten(value: Any, blame: int, used: Callable[[int, bool], None]) -> Any:
     number = _UnwrittenFloat(0) if isinstance(value, float) else _UnwrittenInt(0)
     number.value, number.blame, number.used = value, blame, used
     return number
@@ -74,14 +76,13 @@ def unwritten(value: Any, blame: int, used: Callable[[int], None]) -> Any:
 def _carry(function: Callable[..., Any], *operands: Any) -> Any:
     if not all(isinstance(operand, int | float | Unwritten) for operand in operands):
         return NotImplemented
-    source = next(operand for operand in operands if isinstance(operand, Unwritten))
-    return unwritten(
-        function(*[x.value if isinstance(x, Unwritten) else x for x in operands]), source.blame, source.used
-    )
+    source = max((operand for operand in operands if isinstance(operand, Unwritten)), key=lambda number: number.blame)
+    result = function(*[x.value if isinstance(x, Unwritten) else x for x in operands])
+    return result if source.blame < 0 and function in _MASKING else unwritten(result, source.blame, source.used)
 
 
 def _decide(function: Callable[..., Any], *operands: Any) -> Any:
-    return function(*[x.use() if isinstance(x, Unwritten) else x for x in operands])
+    return function(*[x.use(function is operator.index) if isinstance(x, Unwritten) else x for x in operands])
 
 
 _operators(Float, _ARITHMETIC, _ieee)

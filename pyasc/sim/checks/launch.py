@@ -8,27 +8,49 @@ from dataclasses import dataclass, field
 from ...ir.signature import Options
 from ...ir.statements import Site
 from ..findings import Finding, Findings
+from ..machine.layouts import Runs
 from ..machine.memory import Argument, Memory
 from ..machine.region import Region
 from ..timeline.recording import Recording
+from .atomics import AtomicSums
 from .cache import ScalarCache
-from .clocks import READ, WRITE, Clock, Record
+from .clocks import READ, WRITE, Clock, Record, S
+from .local import Operand
+from .origins import Origin, Origins
 from .shadow import Shadow
 
 _MAX_BLAME = 255  # it is kept in a byte
 _MAX_SUSPECT_STORES = 256
 
 
-@dataclass
+def runs_in_allocation(operand: Operand) -> Runs:
+    base = getattr(operand.memory, "base", 0)
+    return [(begin + base, end + base) for begin, end in operand.runs()] if base else operand.runs()
+
+
+@dataclass(eq=False)
 class Allocation:
     """The history of the GM under one argument, or under several that overlap."""
 
     shadow: Shadow = field(default_factory=Shadow)
+    deferred: list[tuple[Operand, Record]] = field(default_factory=list)  # reads, while nothing has written here
     is_read: bool = False
     has_scalar_stores: bool = False
     first_write: Record | None = None
     # Stores of unwritten bytes. One that the kernel reads back was to a workspace, and is dropped.
     suspects: list[tuple[Region, int, Record]] = field(default_factory=list)
+
+    def settle(self) -> None:
+        """Enters the deferred reads, before a write is checked."""
+        for region, record in self.deferred:
+            self.shadow.add(runs_in_allocation(region), record)
+        self.deferred.clear()
+
+    def remember(self, operand: Operand, record: Record) -> None:
+        if self.first_write is None and record.pipe != S:
+            self.deferred.append((operand, record))
+        else:
+            self.shadow.add(runs_in_allocation(operand), record)
 
     def accessed(self, record: Record) -> None:
         self.is_read |= record.kind != WRITE
@@ -63,6 +85,8 @@ class LaunchChecks:
         self.checks_pipes = True
         self.counters: dict[tuple[Memory, int], Counter] = {}
         self.caches: dict[int, ScalarCache] = {}
+        self.origins = Origins(self._origin_matters)
+        self.sums = AtomicSums(self._order_matters, 2**20 + 2 * sum(argument.data.size for argument in arguments))
         self._arguments = arguments
         self._allocations = {argument.allocation: Allocation() for argument in arguments}
         self._sites: dict[Site, Site] = {}
@@ -72,6 +96,12 @@ class LaunchChecks:
 
     def report(self, id: str, message: str, block: int, site: Site, related: Site | None = None) -> None:
         self.found.add(Finding(id, message, self.kernel, block, site.frames, related.frames if related else ()))
+
+    def _origin_matters(self, origin: Origin, effect: str, block: int, site: Site) -> None:
+        self.report(origin.id, origin.message(subject(origin.site), effect), block, origin.site, site)
+
+    def _order_matters(self, message: str, first: Record, last: Record) -> None:
+        self.report("atomic-order", message, last.block, last.site, first.site)
 
     def allocation(self, argument: Argument) -> Allocation:
         return self._allocations[argument.allocation]
@@ -109,6 +139,7 @@ class LaunchChecks:
             allocation.suspects.append((region, region.blame(), record))
 
     def finish(self) -> None:
+        self.sums.finish()
         for allocation in self._allocations.values():
             for region, blame, record in allocation.suspects:
                 if region.unwritten().any():

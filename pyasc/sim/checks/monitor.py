@@ -17,19 +17,19 @@ from ..machine.region import Region
 from ..timeline.recording import BlockRecording
 from .buffers import RESERVED_FROM, Buffer, BufferMap
 from .cache import LINE_BYTES, ScalarCache
-from .clocks import ATOMIC, PIPES, READ, WRITE, Clocks, M, Record, S, V, merge
+from .clocks import PIPES, READ, Clocks, M, Record, S, V, merge
 from .events import Events
 from .launch import Counter, LaunchChecks, Waiter, subject
+from .local import Element
+from .origins import WRAP
 from .overlap import forbidden_overlap
 from .races import Races
 
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
+_BARRIER_PIPES = {pipe: _PIPE_NUMBERS.get(pipe.name.removeprefix("PIPE_"), M) for pipe in PipeID}
+_NO_SITE = Site((), "none")
 _NEAR = 2**31  # elements that a 32-bit offset reaches
 _TURN_OFF = {sync.Mode.COUNTER: "SetMaskNorm()", sync.Mode.ATOMIC: "SetAtomicNone()", sync.Mode.MASK: "ResetMask()"}
-
-
-def _kind(region: Region) -> int:
-    return READ if not region.written else ATOMIC if region.atomic else WRITE
 
 
 class Monitor:
@@ -50,6 +50,10 @@ class Monitor:
     def _report_sync(self, *finding: Any) -> None:
         if self._launch.checks_pipes:
             self._report(*finding)
+
+    def next_instruction(self) -> None:
+        """What is issued next is another instruction, even if it has the same site."""
+        self._issued = _NO_SITE
 
     def issue(self, site: Site) -> None:
         """Called before every statement. An instruction that moves on to another pipe keeps its frames."""
@@ -73,19 +77,16 @@ class Monitor:
         self._recording.issue(self._site)
 
     def accessed(self, statement: Statement, regions: list[Region]) -> None:
-        pipe, site, races = self._pipe, self._site, self._races
-        touches = [
-            races.touch(region, Record(self._block, pipe, 0, _kind(region), site))
-            for region in regions
-            if isinstance(region.memory, Argument) or (region.memory.space is UB and self._is_live(region))
-        ]
-        races.check(touches)  # auto-sync may add waits, so only then is the operation started and numbered
-        self._recording.work(pipe, self._clocks.start(pipe), site, statement, regions)
-        for region, shadow, runs, unnumbered in touches:
-            record = Record(self._block, pipe, self._clocks.issued[pipe], unnumbered.kind, site)
-            races.remember(shadow, runs, record)
+        pipe, site, local, in_gm = self._pipe, self._site, [], []
+        for region in regions:
             if isinstance(region.memory, Argument):
-                self._touched_argument(region.memory, region, record)
+                in_gm.append(region)
+            elif region.memory.space is UB and self._is_live(region):
+                local.append(region)
+        is_new, records = self._races.check(local, in_gm, self._block, pipe, site)
+        self._recording.work(pipe, is_new, site, statement, regions)
+        for region, record in zip(in_gm, records, strict=True):
+            self._touched_argument(region.memory, region, record)  # type: ignore[arg-type]
         if pipe == V and (broken := forbidden_overlap(statement, regions)):
             dst, src, rule = broken
             places = [
@@ -107,12 +108,9 @@ class Monitor:
             is_special = end > self._buffers.peak or self._buffers.freed_at(span) is not None
         if is_special or self._pipe != S:
             return False
-        record = self._races.ordered_scalar(memory, begin, end, self._block, WRITE if written else READ, self._site)
-        if record is None:
+        if not self._races.ordered_scalar(Element(memory, written, begin, end), self._block, self._site):
             return False
         self._recording.scalar_access(self._site)
-        if allocation:
-            allocation.accessed(record)
         return True
 
     def _is_live(self, region: Region) -> bool:
@@ -171,13 +169,24 @@ class Monitor:
 
         return self._launch.blame(self._site, what)
 
-    def decided(self, blame: int, site: Site) -> None:
-        """Control flow or an address depends on unwritten bytes."""
-        self._launch.unwritten_matters(blame, f"{subject(site)} makes a decision on them", self._block, site)
+    def decided(self, blame: int, site: Site, is_index: bool = False) -> None:
+        """Control flow or an address depends on a scalar that has a blame or an origin."""
+        origins = self._launch.origins
+        if blame > 0:
+            self._launch.unwritten_matters(blame, f"{subject(site)} makes a decision on them", self._block, site)
+        elif origins[-blame].id != WRAP:
+            origins.matters(-blame, f"is used by {subject(site)}", self._block, site)
+        elif is_index:
+            origins.matters(-blame, f"is an offset, a count or a loop bound of {subject(site)}", self._block, site)
 
     def note(self, event: sync.Event) -> None:
         events, buffers, site = self._events, self._buffers, self._site
         match event:
+            case sync.Barrier(PipeID.PIPE_ALL):
+                self._clocks.drain()
+            case sync.Barrier(pipe):
+                self._signalling_pipe = _BARRIER_PIPES[pipe]
+                self._clocks.order(self._signalling_pipe, self._signalling_pipe)
             case sync.QueueStep(sync.QueueAction.ALLOC, _, buffer, lower, upper):
                 events.reuse(range(buffer, buffer + 1))
                 buffers.taken(lower, upper)
@@ -202,11 +211,6 @@ class Monitor:
             case sync.Reset():
                 events.reset()
                 buffers.forget_frees()
-            case sync.Barrier(PipeID.PIPE_ALL):
-                self._clocks.drain()
-            case sync.Barrier(pipe):
-                self._signalling_pipe = _PIPE_NUMBERS.get(pipe.name.removeprefix("PIPE_"), M)
-                self._clocks.order(self._signalling_pipe, self._signalling_pipe)
             case sync.Allocation():
                 allocated = Buffer(*event, site)
                 if buffers.peak <= RESERVED_FROM < allocated.end:

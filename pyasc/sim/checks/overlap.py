@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from ...chip.table import REPEAT_BYTES
@@ -11,20 +13,36 @@ from ..machine.region import Region, Scattered
 
 # With a repeat stride of 0, these may read what an earlier repeat wrote: that is how rows are folded into one.
 _FOLDS = frozenset({"add", "sub", "mul", "max", "min", "addrelu", "subrelu"})
+_MAX_RULES = 1024
+_rules: dict[Hashable, str | None] = {}
 _NEVER = np.iinfo(np.int64).max
 
 
 def forbidden_overlap(statement: Statement, regions: list[Region]) -> tuple[Region, Region, str] | None:
     """The destination, the source and the rule that they break, if any. Unnamed operands are an instruction's own."""
-    dst = next((region for region in regions if region.written), None)
-    if dst is None or not dst.access.name or not isinstance(statement, Map | Copy):
+    if not isinstance(statement, Map | Copy):
         return None
-    for src in regions:
-        if src.access.name not in ("", dst.access.name) and src.overlaps(dst):
-            rule = None if dst.coincides(src) and not dst.revisits() else _broken_rule(statement, dst, src)
-            if rule:
-                return dst, src, rule
+    for dst in regions:
+        if dst.written and dst.access.name:
+            for src in regions:
+                is_same = src is dst or src.access.name in ("", dst.access.name)
+                is_suspect = not is_same and src.overlaps(dst) and (dst.revisits() or not dst.coincides(src))
+                if is_suspect and (rule := _remembered_rule(statement, dst, src)):
+                    return dst, src, rule
     return None
+
+
+def _remembered_rule(statement: Map | Copy, dst: Region, src: Region) -> str | None:
+    if dst.where is not None or src.where is not None:
+        return _broken_rule(statement, dst, src)
+    lanes = statement.repeat_lanes if isinstance(statement, Map) else 0
+    case = statement.site.instruction, lanes, dst.layout, src.layout, dst.begin - src.begin
+    if case not in (rules := _rules):
+        if len(rules) >= _MAX_RULES:
+            rules.clear()
+        rules[case] = rule = _broken_rule(statement, dst, src)
+        return rule
+    return rules.get(case)
 
 
 def _lanes(region: Region, lanes_per_repeat: int) -> tuple[Array, Array]:

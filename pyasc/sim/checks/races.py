@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ...ir.memory import GM
 from ...ir.statements import Site
-from ..machine.memory import Argument, Memory
-from ..machine.region import Region, Runs
+from ..machine.layouts import Runs, blocks_between
+from ..machine.memory import Argument
+from ..machine.region import Region
 from .buffers import BufferMap
 from .cache import LINE_BYTES, ScalarCache, is_cached, whole_lines
 from .clocks import ATOMIC, PIPES, READ, WRITE, ZERO, Clocks, Record, S, V, later
-from .launch import LaunchChecks, subject
+from .launch import Allocation, LaunchChecks, runs_in_allocation, subject
+from .local import Element, LocalHistory, Operand, Use
 from .shadow import Shadow
 
 _VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "atomically updates"}
 
 
-class Touch(NamedTuple):
-    """An operand, and where its history is kept."""
-
-    region: Region
-    shadow: Shadow
-    runs: Runs
-    record: Record
-
-
 Conflict = tuple[Region, int, int, Record, Record]  # the operand, the bytes, the earlier access and the later one
+
+
+def kind_of(region: Region) -> int:
+    return READ if not region.written else ATOMIC if region.atomic else WRITE
 
 
 def _keeps(region: Region, begin: int, end: int) -> bool:
@@ -41,75 +37,125 @@ class Races:
     def __init__(self, launch: LaunchChecks, clocks: Clocks, buffers: BufferMap, cache: ScalarCache) -> None:
         self._launch, self._clocks, self._buffers, self._cache = launch, clocks, buffers, cache
         self.auto_sync = launch.options.auto_sync
-        self._ub = Shadow()
-        self._pending: list[tuple[Shadow, Runs, Record]] = []
+        self._local = LocalHistory()
+        self._pending_uses: list[tuple[int, Use]] = []
+        self._pending: list[tuple[Allocation, Operand, Record]] = []
 
     def commit(self) -> None:
-        for shadow, runs, record in self._pending:
-            shadow.add(runs, record)
-        self._pending.clear()
+        if self._pending_uses:
+            for pipe, use in self._pending_uses:
+                self._local.add(pipe, use)
+            self._pending_uses.clear()
+        if self._pending:
+            for allocation, operand, record in self._pending:
+                allocation.remember(operand, record)
+            self._pending.clear()
 
-    def touch(self, region: Region, record: Record) -> Touch:
-        memory = region.memory
-        if not isinstance(memory, Argument):
-            return Touch(region, self._ub, region.runs(), record)
-        runs = [(begin + memory.base, end + memory.base) for begin, end in region.runs()]
-        return Touch(region, self._launch.allocation(memory).shadow, runs, record)
-
-    def remember(self, shadow: Shadow, runs: Runs, record: Record) -> None:
-        self._pending.append((shadow, runs, record))
-
-    def ordered_scalar(self, memory: Memory, begin: int, end: int, block: int, kind: int, site: Site) -> Record | None:
+    def ordered_scalar(self, element: Element, block: int, site: Site) -> bool:
         """Starts and remembers a scalar access, if it comes after all that could conflict with it."""
-        shadow, lower, upper, allocation = self._ub, begin, end, None
-        if isinstance(memory, Argument):
-            allocation, begin, end = self._launch.allocation(memory), begin + memory.base, end + memory.base
-            shadow = allocation.shadow
-            lower, upper = (begin, end) if kind == READ else whole_lines(begin, end)
-        new = Record(block, S, self._clocks.upcoming(S), kind, site)
-        for _, _, history in shadow.intervals([(lower, upper)]):
+        memory, written, begin, end = element
+        number = self._clocks.upcoming(S)
+        if not isinstance(memory, Argument):
+            blocks = blocks_between(begin, end)
+            reads, writes = (0, blocks) if written else (blocks, 0)
+            if self._local.suspects(S, self._clocks.done[S], reads, writes):
+                return False
+            self._clocks.start(S)
+            self._pending_uses.append((S, Use(number, site, reads, writes, (element,))))
+            return True
+        allocation, begin, end = self._launch.allocation(memory), begin + memory.base, end + memory.base
+        new, line = Record(block, S, number, WRITE if written else READ, site), (allocation.shadow, begin // LINE_BYTES)
+        if written:
+            allocation.settle()
+        for _, _, history in allocation.shadow.intervals([whole_lines(begin, end) if written else (begin, end)]):
             for old in history:
-                if not (old.kind == kind == READ or self._is_ordered(old, new)):
-                    return None
-                if allocation and old.kind != READ and self._cache.misses((shadow, begin // LINE_BYTES), old, new):
-                    return None
-        if allocation and is_cached(new):
-            self._cache.load((shadow, begin // LINE_BYTES))
-            allocation.has_scalar_stores |= kind != READ
+                if not (old.kind == new.kind == READ or self._is_ordered(old, new)):
+                    return False
+                if old.kind != READ and self._cache.misses(line, old, new):
+                    return False
+        if is_cached(new):
+            self._cache.load(line)
+            allocation.has_scalar_stores |= written
         self._clocks.start(S)
-        self.remember(shadow, [(begin, end)], new)
-        return new
+        allocation.accessed(new)
+        self._pending.append((allocation, element, new))
+        return True
 
-    def check(self, touches: list[Touch]) -> None:
+    def check(
+        self, local: list[Region], in_gm: list[Region], block: int, pipe: int, site: Site
+    ) -> tuple[bool, list[Record]]:
+        """Checks a statement's operands, and only then starts its operation, since auto-sync may add waits. Returns
+        whether the operation is a new one, and a record for each operand in GM."""
+        clocks, conflicts, reads, writes = self._clocks, [], 0, 0
+        for region in local:
+            if region.written:
+                writes |= region.blocks()
+            else:
+                reads |= region.blocks()
+        for other in self._local.suspects(pipe, clocks.done[pipe], reads, writes):
+            for region in local:
+                for begin, end, use, wrote in self._local.conflicts(
+                    other, clocks.done[pipe][other], region, region.blocks()
+                ):
+                    old = Record(block, other, use.number, WRITE if wrote else READ, use.site)
+                    conflicts.append((region, begin, end, old, Record(block, pipe, 0, kind_of(region), site)))
+                    break
+        shared = []
+        for region in in_gm:
+            allocation, new = self._allocation(region), Record(block, pipe, 0, kind_of(region), site)
+            if region.written or allocation.first_write or pipe == S:
+                if region.written:
+                    allocation.settle()
+                shared.append((region, allocation, runs := runs_in_allocation(region), new))
+                conflicts += self._conflicts(region, allocation.shadow, runs, new)
+        is_clean = not conflicts or self._resolve_all(conflicts)
+        for region, allocation, runs, new in shared:
+            if (cached := is_cached(new)) and runs:
+                self._cache.load((allocation.shadow, runs[0][0] // LINE_BYTES))
+                allocation.has_scalar_stores |= region.written
+            if is_clean and (cached or allocation.has_scalar_stores) and not region.unchanged:
+                self._check_lines(region, allocation.shadow, runs, new)
+        is_new, number = clocks.start(pipe), clocks.issued[pipe]
+        if local:
+            self._pending_uses.append((pipe, Use(number, site, reads, writes, local)))
+        return is_new, [self._remember(region, Record(block, pipe, number, kind_of(region), site)) for region in in_gm]
+
+    def _allocation(self, region: Region) -> Allocation:
+        assert isinstance(region.memory, Argument)
+        return self._launch.allocation(region.memory)
+
+    def _remember(self, region: Region, record: Record) -> Record:
+        self._pending.append((self._allocation(region), region, record))
+        if region.addition:
+            place = region.memory, region.begin, region.layout, region.dtype.name
+            self._launch.sums.add(place, region.memory.name, *region.addition, record, self._is_ordered)
+        return record
+
+    def _resolve_all(self, conflicts: list[Conflict]) -> bool:
         """One missing call often leaves several conflicts. Those that auto-sync resolves go first, and then the one
         with the pipe that has itself waited for most, since its remedy is the likeliest to cover the rest."""
+        done = self._clocks.done
+        olds = {old for *_, old, new in conflicts if old.block == new.block}
 
-        def rank(conflict: Conflict) -> tuple[bool, int]:
+        def rank(conflict: Conflict) -> tuple[bool, bool, int]:
             region, _, _, old, new = conflict
-            covered = later(self._clocks.done[new.pipe], self._clocks.snapshot(old.pipe))
-            return self._is_automatic(region, old, new), sum(covered)
+            is_covered = any(other.pipe != old.pipe and old.number <= done[other.pipe][old.pipe] for other in olds)
+            covers = later(done[new.pipe], self._clocks.snapshot(old.pipe))
+            return self._is_automatic(region, old, new), not is_covered, sum(covers)
 
-        conflicts = [conflict for touch in touches for conflict in self._conflicts(touch)]
-        clean = True
-        for region, begin, end, old, new in sorted(conflicts, key=rank, reverse=True):
-            clean &= self._is_ordered(old, new) or self._resolve(region, begin, end, old, new)
-        for region, shadow, runs, new in touches:
-            if isinstance(region.memory, Argument):
-                allocation, cached = self._launch.allocation(region.memory), is_cached(new)
-                if cached and runs:
-                    self._cache.load((shadow, runs[0][0] // LINE_BYTES))
-                    allocation.has_scalar_stores |= new.kind != READ
-                if clean and (cached or allocation.has_scalar_stores) and not region.unchanged:
-                    self._check_lines(region, shadow, runs, new)
+        is_clean = True
+        for conflict in sorted(conflicts, key=rank, reverse=True) if len(conflicts) > 1 else conflicts:
+            is_clean &= self._is_ordered(*conflict[3:]) or self._resolve(*conflict)
+        return is_clean
 
-    def _conflicts(self, touch: Touch) -> Iterator[Conflict]:
-        seen, new = set(), touch.record
-        for begin, end, history in touch.shadow.intervals(touch.runs):
-            if history and (case := (id(history), _keeps(touch.region, begin, end))) not in seen:
+    def _conflicts(self, region: Region, shadow: Shadow, runs: Runs, new: Record) -> Iterator[Conflict]:
+        seen = set()
+        for begin, end, history in shadow.intervals(runs):
+            if (case := (id(history), _keeps(region, begin, end))) not in seen:
                 seen.add(case)
                 for old in history:
                     if (old.kind != new.kind or new.kind == WRITE) and not self._is_ordered(old, new):
-                        yield touch.region, begin, end, old, new
+                        yield region, begin, end, old, new
 
     def _is_ordered(self, old: Record, new: Record) -> bool:
         if old.block != new.block:
@@ -121,7 +167,8 @@ class Races:
         if old.block != new.block:
             if old.kind == new.kind and _keeps(region, begin, end):
                 return True
-            self._report("core-overlap", self._between_cores(self._bytes(region, begin, end), old, new), old, new)
+            message = self._between_cores(self._bytes(region, begin, end), old, new, region.repeats_itself())
+            self._report("core-overlap", message, old, new)
             return False
         excused = not self._launch.checks_pipes or self._is_automatic(region, old, new)
         if not excused:
@@ -184,12 +231,16 @@ class Races:
         self._launch.report(id, message, new.block, new.site, old.site)
 
     @staticmethod
-    def _between_cores(where: str, old: Record, new: Record) -> str:
-        remedy = (
-            "Put SyncAll() between the two"
-            if old.kind != new.kind
-            else "Give each block its own range (DataCopyPad stores an exact length), or use atomics or SyncAll()"
-        )
+    def _between_cores(where: str, old: Record, new: Record, is_repeat: bool) -> str:
+        if old.kind != new.kind:
+            remedy = "Put SyncAll() between the two"
+        elif is_repeat:
+            remedy = (
+                "Both store the same values, so one repeats the other's work: let a block with no share return early"
+            )
+        else:
+            hint = " (DataCopyPad stores an exact length)" * (new.site.instruction == "DataCopy")
+            remedy = f"Give each block its own range{hint}, or use atomics or SyncAll()"
         return (
             f"{subject(new.site)} in block {new.block} {_VERBS[new.kind]} {where}, which {subject(old.site)} in "
             f"block {old.block} {_VERBS[old.kind]}, and nothing orders the two cores. {remedy}."

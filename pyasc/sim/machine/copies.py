@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...ir import ops
-from ...ir.evaluate import evaluate
 from ...ir.memory import GM
 from ...ir.statements import ATOMICS, Copy
+from . import origins
 from .core import Core, execute
+from .formulas import combiner
 from .lanes import disturbs, in_order
 from .region import Region, spread, unsigned
 from .unwritten import blame, tracks_unwritten
@@ -19,17 +19,22 @@ from .unwritten import blame, tracks_unwritten
 def _copy(statement: Copy, core: Core, src: Region, dst: Region) -> None:
     culprit = blame(core, [src, dst] if statement.atomic else [src])
     dst.atomic = bool(statement.atomic)
-    before = dst.read() if dst.memory.space is GM and core.launch.checks.tolerates_twins else None
-    for key in in_order(statement.shape, statement.shape[-1]) if disturbs(dst, [src]) else [...]:
-        values, mask = src.read(key), src.unwritten(key) if culprit else None
+    leaves = dst.memory.space is GM
+    before = dst.before = dst.read() if leaves else None
+    for key in in_order(statement.shape, statement.shape[-1]) if disturbs(dst, [src], statement.shape[-1]) else [...]:
+        values, mask, numbers = src.read(key), src.unwritten(key) if culprit else None, src.origins(key)
         if statement.atomic:
-            old, new = ops.operand(0, dst.dtype), ops.operand(1, dst.dtype)
-            values = evaluate(ATOMICS[statement.atomic](old, new), {old: dst.read(key), new: values})
+            old = dst.read(key)
+            if statement.atomic == "add" and dst.dtype.kind == "f" and key is ...:
+                dst.addition = old, values
+            values = combiner(ATOMICS[statement.atomic], dst.dtype)(old, values)
             mask = spread((mask | dst.unwritten(key)) != 0, dst.dtype.itemsize) if culprit else None
         if core.scalar_blame:
             mask = spread(True, dst.dtype.itemsize)
         dst.write(values, key)
-        dst.mark(mask, culprit, key)
-    if before is not None:
+        dst.mark(mask, culprit, key, None, None if leaves else numbers)
+        if leaves and numbers is not None:
+            origins.stored(core, numbers, dst)
+    if leaves and core.launch.checks.tolerates_twins:
         dst.changed = np.sort(dst.begin + (dst.bit_offsets[unsigned(before) != unsigned(dst.read())] >> 3))
         dst.unchanged = not dst.changed.size

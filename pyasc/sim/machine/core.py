@@ -11,13 +11,15 @@ from ...chip.table import GM_PADDING_BYTES
 from ...errors import CompileError, LaunchError
 from ...ir import ops
 from ...ir.evaluate import Lookup, evaluate
-from ...ir.expr import Expr, Scalar, postorder
+from ...ir.expr import Expr, Scalar
 from ...ir.faults import Fault
 from ...ir.memory import GM, SHARED, Access, Space, Span
 from ...ir.statements import Primitive, Site, Statement
 from ..checks.monitor import Monitor
 from ..launch import Launch
-from . import unwritten
+from . import origins, unwritten
+from .formulas import formula
+from .layouts import layout_of
 from .memory import Array, Memory, private
 from .region import Region
 
@@ -33,23 +35,30 @@ def execute(statement: Any, core: Core, *regions: Region) -> Array:
     raise CompileError(f"{statement.site.instruction or type(statement).__name__} is not supported by the simulator")
 
 
-@functools.lru_cache(maxsize=1024)
-def nodes_of(expr: Expr) -> tuple[Expr, ...]:
-    return tuple(postorder([expr]))
+@functools.cache
+def _handler(kind: type[Statement]) -> tuple[Any, bool]:
+    handler = execute.dispatch(kind)
+    return handler, getattr(handler, "tracks_unwritten", False)
 
 
 class Core:
     """`scalar_blame` is nonzero while a scalar operand comes from unwritten bytes, `result_blame` when the last result
-    did. Both number the instruction that first read those bytes."""
+    did. Both number the instruction that first read those bytes. `scalar_origin` is a scalar operand's
+    origin, and a negative `result_blame` the last result's."""
 
     def __init__(self, launch: Launch, index: int) -> None:
         self.launch, self.index = launch, index
         self.variables: dict[Expr, Array] = {}
-        self.scalar_blame = self.result_blame = 0
+        self.scalar_blame = self.scalar_origin = self.result_blame = 0
+        self.origins = launch.checks.origins
         self.site = Site()
         self.touched: list[Region] = []
         self.monitor = Monitor(launch.checks, index)
         self._memories: dict[Space, Memory] = {SHARED: launch.shared}
+
+    def use_scalar(self, blame: int) -> None:
+        """Says where the scalar operands of the next statements come from."""
+        self.scalar_blame, self.scalar_origin = max(blame, 0), max(-blame, 0)
 
     def begin(self, site: Site) -> None:
         self.launch.turns.poll(self.index)
@@ -58,43 +67,46 @@ class Core:
 
     def run(self, statement: Statement) -> Array:
         self.begin(statement.site)
-        result = self._primitive(statement) if isinstance(statement, Primitive) else execute(statement, self)
+        handler, tracks_unwritten = _handler(type(statement))
+        if not isinstance(statement, Primitive):
+            result = handler(statement, self)
+        elif min(statement.shape, default=1) < 1:
+            result = empty_result(statement, self)
+        else:
+            regions = [self.region(statement, number, *operand) for number, operand in enumerate(statement.operands())]
+            self.touched += regions
+            if tracks_unwritten:
+                result = handler(statement, self, *regions)
+            else:
+                found = [origins.of_scalar(self, region.origins()) for region in regions if not region.written]
+                result = unwritten.by_experiment(
+                    lambda: handler(statement, self, *regions), self, regions, max(found, default=0)
+                )
         if self.touched:
             self.monitor.accessed(statement, self.touched)
         return result
 
-    def _primitive(self, statement: Primitive) -> Array:
-        if any(length < 1 for length in statement.shape):
-            return empty_result(statement, self)
-        regions = [self.region(statement, number, *operand) for number, operand in enumerate(statement.operands())]
-        self.touched += regions
-        handler = execute.dispatch(type(statement))
-        if getattr(handler, "tracks_unwritten", False):
-            return handler(statement, self, *regions)
-        return unwritten.by_experiment(lambda: handler(statement, self, *regions), self, regions)
-
     def memory(self, span: Span) -> Memory:
         if span.space is GM:
             return self.launch.arguments[span.argument]
-        if span.space not in self._memories:
-            self._memories[span.space] = private(span.space)
-        return self._memories[span.space]
+        return self._memories.get(span.space) or self._memories.setdefault(span.space, private(span.space))
 
     def region(self, statement: Statement, check: int, access: Access, shape: tuple[int, ...], written: bool) -> Region:
         """An operand, once its bounds are checked."""
-        begin = min(max(access.span.address, -_FAR), _FAR)
-        if len(shape) == 1 and not access.group:
-            end, regular = begin + access.nbytes(shape[0]), shape[0] < 2**22 or access.is_regular(shape)
-        else:
-            end, regular = begin + access.extent(shape), access.is_regular(shape)
-        if not getattr(statement, "filler", False):
-            self.check_bounds(statement, check, access.span, begin, end, regular)
-        memory = self.memory(access.span)
+        span, layout = access.span, layout_of(access, shape)
+        begin = span.address
+        end = begin + layout.extent
+        if not (layout.is_regular and span.lower <= begin and end <= span.upper):
+            begin = min(max(begin, -_FAR), _FAR)
+            end = begin + (access.nbytes(shape[0]) if len(shape) == 1 and not access.group else layout.extent)
+            if not getattr(statement, "filler", False):
+                self.check_bounds(statement, check, span, begin, end, layout.is_regular)
+        memory = self.memory(span)
         if written and memory.space is GM:
             if not memory.data.flags.writeable:
                 raise LaunchError(f"'{memory.name}' is read-only, but the kernel writes to it: pass a writable array")
             self.launch.journal.save(memory, begin, end)
-        return Region(memory, access, shape, written, begin, end)
+        return Region(memory, access, layout, written, begin, end)
 
     def check_bounds(
         self, statement: Statement, check: int, span: Span, begin: int, end: int, regular: bool = True
@@ -117,17 +129,14 @@ class Core:
 
     def evaluate(self, value: Scalar, known: dict[Expr, Array] | None = None, lookup: Lookup | None = None) -> Array:
         """The NumPy value of a number or an expression. `known` gives its lanes, and gains every node."""
-        expr, known = ops.lift(value), {} if known is None else known
-        if self.variables:  # one that is only set on another path may be copied along, but its value never matters
-            known.update(
-                (node, self.variables.get(node, node.dtype.dtype.type(0)))
-                for node in nodes_of(expr)
-                if node.op == "var"
-            )
-            for node in (node for node in nodes_of(expr) if node.op == "word"):
+        prepared, known = formula(ops.lift(value)), {} if known is None else known
+        for node in prepared.leaves if self.variables else ():
+            if node.op == "var":  # one that is only set on another path may be copied along, but never matters
+                known[node] = self.variables.get(node, node.dtype.dtype.type(0))
+            elif node.op == "word":
                 word = self.launch.words[evaluate(node.args[0], known)]
                 known[node] = np.int64(0 if isinstance(word, np.ndarray) else word)
-        return evaluate(expr, known, lookup)
+        return prepared.evaluate(known, lookup)
 
     def peek(self, access: Access, count: int | None) -> Array:
         """The elements that a debugger shows. Nothing is checked or recorded."""
@@ -137,7 +146,12 @@ class Core:
         if not count:
             return np.empty(0, access.dtype.dtype)
         return Region(
-            self.memory(span), access, (count,), False, span.address, span.address + access.nbytes(count)
+            self.memory(span),
+            access,
+            layout_of(access, (count,)),
+            False,
+            span.address,
+            span.address + access.nbytes(count),
         ).read()
 
 

@@ -38,6 +38,8 @@ def ordinary_element(core: Core, site: Site, access: Access, index: int, written
     memory = core.memory(span)
     if end > memory.data.size or (written and not memory.data.flags.writeable):
         return None
+    if memory.origins is not None and any(memory.origins.data[begin:end]):
+        return None
     is_unwritten = memory.may_be_unwritten and any(memory.unwritten.data[begin:end])
     if (is_unwritten and not written) or not core.monitor.passes_scalar(memory, span, begin, end, written):
         return None

@@ -7,7 +7,8 @@ import numpy as np
 from ...ir.statements import Map
 from .core import Core, execute
 from .lanes import Lanes, disturbs, in_order
-from .region import Region
+from .memory import Array
+from .region import Key, Region
 from .unwritten import tracks_unwritten
 
 
@@ -15,17 +16,27 @@ from .unwritten import tracks_unwritten
 @tracks_unwritten
 def _map(statement: Map, core: Core, *regions: Region) -> None:
     *sources, dst = regions
-    in_a_table = any(
-        table.span.space is dst.memory.space and table.span.lower < dst.end and dst.begin < table.span.upper
-        for table in statement.tables
-    )
-    ordered = not statement.filler and (in_a_table or disturbs(dst, sources))
+    if statement.filler or not disturbs(dst, sources, statement.repeat_lanes):
+        operands = len(core.touched)
+        lanes = Lanes(core, statement, sources, statement.where, ..., statement.tables)
+        values = lanes.value(statement.value)
+        if not (statement.tables and any(map(dst.overlaps, core.touched[operands:]))):
+            _store(statement, lanes, values, dst, ...)
+            for region in regions if lanes.where is not None else ():
+                region.where = lanes.where
+            return
+        del core.touched[operands:]  # it looks up what it overwrites, so the order matters after all
     selected = None if statement.where is True else np.zeros(statement.shape, bool)
-    for key in in_order(statement.shape, statement.repeat_lanes) if ordered else [...]:
+    for key in in_order(statement.shape, statement.repeat_lanes):
         lanes = Lanes(core, statement, sources, statement.where, key, statement.tables)
-        dst.write(lanes.value(statement.value), key, lanes.where)
-        dst.mark(*lanes.unwritten(statement.value), key, lanes.where)
+        _store(statement, lanes, lanes.value(statement.value), dst, key)
         if selected is not None:
             selected[key] = lanes.where
     for region in regions:
         region.where = selected
+
+
+def _store(statement: Map, lanes: Lanes, values: Array, dst: Region, key: Key) -> None:
+    unwritten, blame = lanes.unwritten(statement.value)
+    dst.write(values, key, lanes.where)
+    dst.mark(unwritten, blame, key, lanes.where, lanes.origins(statement.value, unwritten))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.dtypes import DType
 from ...ir.memory import GM, SHARED, Space
 
 Array = Any  # a NumPy array or scalar
@@ -19,11 +20,13 @@ class Memory:
     """One space of a core, or one array argument.
 
     A bit of `unwritten` is set where the same bit of `data` is unwritten or was computed from such bits. For those
-    bytes, `blame` is the number of the first instruction that read them, or 0 if none has.
+    bytes, `blame` is the number of the first instruction that read them, or 0 if none has. `origins` has the
+    number of each byte's origin, once any byte has one.
     """
 
     def __init__(self, space: Space, data: Array, name: str = "") -> None:
         self.space, self.data, self.name = space, data, name
+        self.origins: Array = None
         self.may_be_unwritten = space is not GM and space is not SHARED
 
     @functools.cached_property
@@ -37,6 +40,8 @@ class Memory:
     def discard(self, begin: int, end: int) -> None:
         self.unwritten[begin:end] = 0xFF
         self.blame[begin:end] = 0
+        if self.origins is not None:
+            self.origins[begin:end] = 0
 
 
 def private(space: Space) -> Memory:
@@ -46,9 +51,9 @@ def private(space: Space) -> Memory:
 class Argument(Memory):
     """Arguments that overlap share an `allocation`, in which this one starts at byte `base`."""
 
-    def __init__(self, data: Array, name: str) -> None:
+    def __init__(self, data: Array, name: str, dtype: DType) -> None:
         super().__init__(GM, data, name)
-        self.allocation, self.base = self, 0
+        self.dtype, self.allocation, self.base = dtype, self, 0
 
 
 def link_overlapping(arguments: Sequence[Argument]) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from ...chip.table import REPEAT_BYTES
@@ -9,13 +11,16 @@ from ...ir import ops
 from ...ir.dtypes import HALVES, DType, float32
 from ...ir.evaluate import evaluate
 from ...ir.statements import REDUCTIONS, Reduce
+from . import origins
 from .core import Core, empty_result, execute
+from .formulas import combiner
 from .lanes import Lanes, in_order
 from .memory import Array
 from .region import Region, spread
 from .unwritten import tracks_unwritten
 
 
+@functools.cache
 def identity(op: str, dtype: DType) -> Array:
     return evaluate(ops.const(REDUCTIONS[op].identity(dtype), dtype), {})
 
@@ -27,8 +32,12 @@ def _nothing(statement: Reduce, core: Core) -> Array:
 
 def reduce_rows(op: str, dtype: DType, values: Array, where: Array) -> Array:
     """The last axis is kept, with length 1."""
-    left, right = ops.operand(0, dtype), ops.operand(1, dtype)
-    combined, neutral = ops.lift(REDUCTIONS[op].combine(left, right)), identity(op, dtype)
+    combine, neutral = combiner(REDUCTIONS[op].combine, dtype), identity(op, dtype)
+    if op in ("max", "min") and dtype not in HALVES:
+        pick = np.maximum if op == "max" else np.minimum
+        total = pick.reduce(values, -1, keepdims=True, initial=neutral, where=True if where is None else where)
+        if dtype.kind != "f" or (np.abs(total) > 0).all():  # only the tree tells which zero, or which NaN
+            return total
     *rows, count = values.shape
     lanes = REPEAT_BYTES // dtype.itemsize if REDUCTIONS[op].ordered else 1 << (count - 1).bit_length()
     tree = np.full((*rows, -(-count // lanes) * lanes), neutral)
@@ -37,12 +46,12 @@ def reduce_rows(op: str, dtype: DType, values: Array, where: Array) -> Array:
         step = np.multiply if op == "product" else np.add
         tree = step.accumulate(tree.reshape(*rows, -1, lanes), -2)[..., -1, :]
     for _ in range(lanes.bit_length() - 1):
-        tree = evaluate(combined, {left: tree[..., ::2], right: tree[..., 1::2]})
+        tree = combine(tree[..., ::2], tree[..., 1::2])
     total = np.full((*rows, 1), neutral)
     if op == "sum" and dtype not in HALVES:
         return np.add.accumulate(np.concatenate([total, tree], -1), -1, total.dtype)[..., -1:]
     for repeat in range(tree.shape[-1]):
-        total = evaluate(combined, {left: total, right: tree[..., repeat : repeat + 1]})
+        total = combine(total, tree[..., repeat : repeat + 1])
     return total
 
 
@@ -52,12 +61,14 @@ def _reduce(statement: Reduce, core: Core, *regions: Region) -> Array:
     sources, dst = (regions[:-1], regions[-1]) if statement.dst else (regions, None)
     dtype, shape = ops.dtype_of(statement.value), statement.shape
     ordered = dst is not None and (dst.revisits() or any(map(dst.overlaps, sources)))
+    reduce = functools.partial(reduce_rows, statement.op, dtype)
     selected = None if statement.where is True else np.zeros(shape, bool)
     for key in in_order(shape, shape[-1]) if ordered else [...]:
         lanes = Lanes(core, statement, sources, statement.where, key)
-        total = reduce_rows(
-            statement.op, dtype, np.broadcast_to(lanes.value(statement.value), lanes.shape), lanes.where
-        )
+        values = lanes.value(statement.value)
+        values = values if np.shape(values) == lanes.shape else np.broadcast_to(values, lanes.shape)
+        total = reduce(values, lanes.where)
+        numbers = origins.reduced(core, lanes.carried_origins(statement.value), values, lanes.where, total, reduce)
         mask, culprit = lanes.unwritten(statement.value)
         if mask is not None:
             flags = np.broadcast_to(mask != 0, lanes.shape)
@@ -67,9 +78,9 @@ def _reduce(statement: Reduce, core: Core, *regions: Region) -> Array:
             selected[key], rows = lanes.where, lanes.where.any(-1, keepdims=True)
         if dst:
             dst.write(total, key, rows)
-            dst.mark(mask, culprit, key, rows)
-        elif np.any(mask):
-            core.result_blame = culprit
+            dst.mark(mask, culprit, key, rows, numbers)
+        else:
+            core.result_blame = culprit if mask is not None and mask.any() else -origins.of_scalar(core, numbers)
     for region in regions if selected is not None else ():
         region.where = selected.any(-1, keepdims=True) if region is dst else selected  # type: ignore[union-attr]
     return total.flat[0]

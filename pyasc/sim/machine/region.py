@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from ...ir.memory import MAX_STRIDE, Access
+from ...ir.memory import Access
+from .layouts import UNSIGNED, Layout, Runs, blocks_between, layout_of, merged
 from .memory import Array, Memory
 
+_count_nonzero = np.count_nonzero  # quicker than `any`
 Key = Any  # a NumPy index into the primitive's shape
-Runs = list[tuple[int, int]]
-_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def unsigned(values: Array) -> Array:
-    return values.view(_UNSIGNED[values.dtype.itemsize])
+    return values.view(UNSIGNED[values.dtype.itemsize])
 
 
 def spread(flags: Array, itemsize: int) -> Array:
     """All the bits of an element wherever the flag is set."""
-    return (-np.asarray(flags).astype(f"i{itemsize}")).view(_UNSIGNED[itemsize])
+    return (-np.asarray(flags).astype(f"i{itemsize}")).view(UNSIGNED[itemsize])
 
 
 class Region:
@@ -29,39 +30,22 @@ class Region:
 
     where: Array = None
     atomic = False
+    before: Array = None  # what a write to GM replaced
+    addition: tuple[Array, Array] | None = None  # of a float atomic add: what was there, and what it added
     unchanged = False  # whether a write stored the very bytes that were there
     changed: Array = None  # if it did not and anyone cares, where in the memory the changed elements start, in order
 
-    def __init__(
-        self, memory: Memory, access: Access, shape: tuple[int, ...], written: bool, begin: int, end: int
-    ) -> None:
-        self.memory, self.access, self.shape, self.written = memory, access, shape, written
+    def __init__(self, memory: Memory, access: Access, layout: Layout, written: bool, begin: int, end: int) -> None:
+        self.memory, self.access, self.layout, self.written = memory, access, layout, written
         self.begin, self.end = begin, end
-        self.dtype = access.dtype
-        self._storage = _UNSIGNED[access.dtype.itemsize]
+        self.shape, self.dtype, self._storage = layout.shape, access.dtype, layout.storage
         self._inside = begin >= 0 and end <= memory.data.size
-        self._is_strided = access.group <= 1 and access.dtype.bits >= 8  # so a NumPy view can stand for it
-        self._strides = tuple(
-            min(max(stride, 0), MAX_STRIDE) if length > 1 else 0
-            for length, stride in zip(shape, access.strides, strict=False)
-        )
+        self._view_strides = layout.view_strides if self._inside else None
 
     @functools.cached_property
     def bit_offsets(self) -> Array:
         """Where each element starts, in bits from `begin`."""
-        lanes, group = np.arange(self.shape[-1], dtype=np.int64), self.access.group
-        offsets = (
-            lanes * self.dtype.bits
-            if not group
-            else (lanes // group * 8 * min(self.access.group_stride, MAX_STRIDE) + lanes % group * self.dtype.bits)
-        )
-        return offsets + 8 * self._row_offsets()[..., None]
-
-    def _row_offsets(self) -> Array:
-        rows = np.zeros((), np.int64)
-        for length, stride in zip(self.shape, self._strides, strict=False):
-            rows = rows[..., None] + stride * np.arange(length)
-        return rows
+        return self.layout.bit_offsets()
 
     def keeps(self, begin: int, end: int) -> bool:
         """Whether a write is known to have left these bytes of the memory as they were."""
@@ -70,61 +54,78 @@ class Region:
         first, last = np.searchsorted(self.changed, (begin - self.dtype.itemsize + 1, end))
         return bool(first == last)
 
+    def repeats_itself(self) -> bool:
+        """Whether a write stored the very bytes that were there."""
+        return self.before is not None and self.before.tobytes() == self.read().tobytes()
+
     def overlaps(self, other: Region) -> bool:
         return self.memory is other.memory and self.begin < other.end and other.begin < self.end
 
     def coincides(self, other: Region) -> bool:
         """Whether every lane has the same bits in both."""
-        return self._layout() == other._layout()
-
-    def _layout(self) -> tuple[Any, ...]:
-        return self.begin, self.dtype.bits, self._strides, self.access.group, self.access.group_stride
+        return self.begin == other.begin and self.layout.placement == other.layout.placement
 
     def revisits(self) -> bool:
         """Whether two lanes may be the same element."""
-        group, count = self.access.group, self.shape[-1]
-        if group and count > group and self.access.group_stride < self.access.nbytes(group):
-            return True
-        reach = self.access._replace(strides=()).extent((count,)) if self._strides else 0
-        for length, stride in zip(self.shape[-2::-1], self._strides[::-1], strict=True):
-            if length > 1 and stride < reach:
-                return True
-            reach += (length - 1) * stride
-        return False
+        return self.layout.revisits
 
     def runs(self) -> Runs:
         """The ranges of the memory's bytes that were really touched, in order and merged."""
+        begin, size = self.begin, self.memory.data.size
+        runs = self.layout.runs if self.where is None else self._runs_of_lanes()
+        if self._inside:
+            return [(begin + low, begin + high) for low, high in runs]
+        return [
+            (max(begin + low, 0), min(begin + high, size)) for low, high in runs if -begin < high and low < size - begin
+        ]
+
+    def _runs_of_lanes(self) -> Runs:
+        return merged(self.bit_offsets[np.broadcast_to(self.where, self.shape)] >> 3, self.dtype.itemsize)
+
+    def blocks(self) -> int:
+        """A bit for each 32-byte block of a core's memory that may be touched."""
+        return self.layout.blocks(self.begin) if self._inside else self._blocks_within_ends()
+
+    def _blocks_within_ends(self) -> int:
         size = self.memory.data.size
-        if self.where is None and not self.access.group and not self._strides:
-            begin, end = max(self.begin, 0), min(self.end, size)
-            return [(begin, end)] if begin < end else []
-        if self.where is None and not self.access.group:
-            starts, length = self._row_offsets(), self.access.nbytes(self.shape[-1])
-        else:
-            starts, length = self.bit_offsets >> 3, self.dtype.itemsize
-            starts = starts if self.where is None else starts[np.broadcast_to(self.where, self.shape)]
-        starts = np.sort(starts, axis=None) + self.begin
-        starts = starts[(starts > -length) & (starts < size)]
-        if not starts.size:
-            return []
-        gaps = np.flatnonzero(np.diff(starts) > length)
-        begins, ends = starts[np.append(0, gaps + 1)], starts[np.append(gaps, -1)] + length
-        return list(zip(np.maximum(begins, 0).tolist(), np.minimum(ends, size).tolist(), strict=True))
+        return blocks_between(min(max(self.begin, 0), size), min(max(self.end, 0), size))
+
+    def footprint(self) -> Hashable:
+        """Equal for two regions that touch the same bytes in the same way."""
+        return self.memory, self.written, self.begin, self.layout, self.where is None or self.where.tobytes()
 
     def read(self, key: Key = ...) -> Array:
         """A copy of the elements. Flags read as bool, and int4 as int8."""
+        dtype = self.dtype
+        if self._view_strides and dtype.kind != "b":
+            return np.ndarray(self.shape, dtype.dtype, self.memory.data, self.begin, self._view_strides)[key].copy()
         bits = self._get(self.memory.data, key)
-        if self.dtype.kind == "b":
+        if dtype.kind == "b":
             return bits != 0
-        return (bits << 4).view(np.int8) >> 4 if self.dtype.bits == 4 else bits.view(self.dtype.dtype)
+        return (bits << 4).view(np.int8) >> 4 if dtype.bits == 4 else bits.view(dtype.dtype)
 
     def write(self, values: Array, key: Key = ..., where: Array = None) -> None:
         """Stores values of the type that `read` gives, in the lanes that `where` selects."""
         self._put(self.memory.data, unsigned(np.asarray(values)), key, where)
 
     def has_unwritten(self) -> bool:
-        """A quick test, which also counts the gaps between elements."""
-        return self.memory.may_be_unwritten and bool(self.memory.unwritten[max(self.begin, 0) : max(self.end, 0)].any())
+        """A quick test, which may also count the gaps between elements."""
+        return self.memory.may_be_unwritten and self._has_any(self.memory.unwritten)
+
+    def _has_any(self, plane: Array) -> bool:
+        if not _count_nonzero(
+            plane[self.begin : self.end] if self._inside else plane[max(self.begin, 0) : max(self.end, 0)]
+        ):
+            return False
+        view = self._view(plane)
+        return view is None or bool(_count_nonzero(view))
+
+    def origins(self, key: Key = ...) -> Array:
+        """The number of each element's origin, or None if none has one."""
+        plane = self.memory.origins
+        if plane is None or not self._has_any(plane):
+            return None
+        return self._get(plane, key, whole_bytes=True).astype(np.uint8)
 
     def unwritten(self, key: Key = ...) -> Array:
         """For each element, a mask of its unwritten bits."""
@@ -136,29 +137,57 @@ class Region:
         blames = self._get(self.memory.blame, ..., whole_bytes=True)[self.unwritten() != 0]
         return int(blames[:1].view(np.uint8).max(initial=0))
 
-    def mark(self, unwritten: Array, blame: int = 0, key: Key = ..., where: Array = None) -> None:
-        """Records which bits of the elements just written are worthless: with None, none."""
+    def mark(
+        self, unwritten: Array, blame: int = 0, key: Key = ..., where: Array = None, origins: Array = None
+    ) -> None:
+        """Records which bits of the elements just written are worthless, and their origins: with None, none."""
         memory = self.memory
         if unwritten is not None and np.any(unwritten):
             memory.may_be_unwritten = True
             self._put(memory.unwritten, np.asarray(unwritten, self._storage), key, where)
-            blames = np.full(self._storage.itemsize, blame, np.uint8).view(self._storage)[0]
-            self._put(memory.blame, blames, key, where, whole_bytes=True)
+            self._put(memory.blame, self._in_every_byte(blame), key, where, whole_bytes=True)
         elif memory.may_be_unwritten:
-            self._put(memory.unwritten, self._storage.type(0), key, where)
+            self._clear(memory.unwritten, key, where)
+        if origins is not None:
+            if memory.origins is None:
+                memory.origins = np.zeros(memory.data.size, np.uint8)
+            self._put(memory.origins, self._in_every_byte(origins), key, where, whole_bytes=True)
+        elif memory.origins is not None:
+            self._clear(memory.origins, key, where, whole_bytes=True)
+
+    def _in_every_byte(self, numbers: Array) -> Array:
+        return np.asarray(numbers, self._storage) * self._storage.type(256**self._storage.itemsize // 255)
+
+    def _clear(self, plane: Array, key: Key, where: Array, whole_bytes: bool = False) -> None:
+        if self._view_strides and key is ... and where is None and len(self.layout.runs) == 1:
+            plane[self.begin : self.end] = 0
+        else:
+            self._put(plane, self._storage.type(0), key, where, whole_bytes)
 
     def _view(self, plane: Array) -> Array:
-        if not (self._inside and self._is_strided):
-            return None
-        step = min(self.access.group_stride, MAX_STRIDE) if self.access.group else self._storage.itemsize
-        return np.ndarray(self.shape, self._storage, plane, self.begin, (*self._strides, step))
+        return self._view_strides and np.ndarray(self.shape, self._storage, plane, self.begin, self._view_strides)
 
     def _bytes(self, key: Key) -> Array:
         return (self.begin + (self.bit_offsets[key] >> 3))[..., None] + np.arange(self._storage.itemsize)
 
+    def _gather(self, plane: Array, key: Key) -> Array:
+        """Whole elements inside the memory, in groups of several."""
+        size, (*rows, count), group = self._storage.itemsize, self.shape, self.access.group
+        if count % group == 0:
+            strides = (*self.layout.strides, self.layout.step, size)
+            groups = np.ndarray((*rows, count // group, group), self._storage, plane, self.begin, strides)
+            return groups.reshape(self.shape)[key].copy()
+        return self._take(plane, key)
+
+    def _take(self, plane: Array, key: Key) -> Array:
+        starts = self.end - self.begin - self._storage.itemsize + 1
+        return np.asarray(np.ndarray(starts, self._storage, plane, self.begin, (1,))[self.bit_offsets[key] >> 3])
+
     def _get(self, plane: Array, key: Key, whole_bytes: bool = False) -> Array:
         if (view := self._view(plane)) is not None:
             return view[key].copy()
+        if self._inside and self.dtype.bits >= 8:
+            return self._gather(plane, key)
         index = self._bytes(key)
         if self._inside:
             found = plane[index]
@@ -172,7 +201,10 @@ class Region:
 
     def _put(self, plane: Array, bits: Array, key: Key, where: Array, whole_bytes: bool = False) -> None:
         if (view := self._view(plane)) is not None:
-            np.copyto(view[key], bits, where=True if where is None else where)
+            if where is None:
+                view[key] = bits
+            else:
+                np.copyto(view[key], bits, where=where)
             return
         index = self._bytes(key)
         chosen = (index >= 0) & (index < plane.size)
@@ -196,13 +228,14 @@ class Scattered(Region):
         chosen = offsets if where is None else offsets[np.broadcast_to(where, offsets.shape)]
         low, high = (int(chosen.min()), int(chosen.max())) if chosen.size else (0, -access.dtype.itemsize)
         address = access.span.address
-        super().__init__(
-            memory,
-            access._replace(strides=(), group=1),
-            offsets.shape,
-            written,
-            address + low,
-            address + high + access.dtype.itemsize,
-        )
-        self._inside, self._is_strided = self._inside and bool(chosen.size), False
-        self.where, self.bit_offsets = where, 8 * (np.clip(offsets, low, max(low, high)) - low)
+        access = access._replace(strides=(0,) * (offsets.ndim - 1), group=1)
+        end = address + high + access.dtype.itemsize
+        super().__init__(memory, access, layout_of(access, offsets.shape), written, address + low, end)
+        self._inside, self._view_strides = self._inside and bool(chosen.size), None
+        self.where = np.True_ if where is None else where
+        self.bit_offsets = 8 * ((offsets if where is None else np.clip(offsets, low, max(low, high))) - low)
+
+    _gather, blocks = Region._take, Region._blocks_within_ends
+
+    def footprint(self) -> Hashable:
+        return super().footprint(), self.bit_offsets.tobytes()

@@ -7,12 +7,14 @@ import numpy as np
 from ...chip.table import UB_BYTES
 from ...ir.events import CacheStep
 from ...ir.faults import DEADLOCK, Fault
-from ...ir.memory import Access
+from ...ir.memory import GM, Access
 from ...ir.output import format_dump, format_print
 from ...ir.statements import Check, Discard, Dump, Load, Note, Print, Signal, Statement, Store, Wait
+from ..checks.origins import OVERFLOW
+from . import origins
 from .core import Core, execute
 from .memory import Array
-from .region import Region, spread, unsigned
+from .region import Region, spread
 from .unwritten import blame, tracks_unwritten
 
 
@@ -31,7 +33,9 @@ def _check(statement: Check, core: Core) -> None:
 def _load(statement: Load, core: Core) -> Array:
     src = _element(core, statement, statement.src, statement.index, False)
     core.touched.append(src)
-    core.result_blame = blame(core, [src])
+    origin = origins.of_scalar(core, src.origins())
+    is_overflow = core.origins[origin].id == OVERFLOW
+    core.result_blame = blame(core, [src]) or -(core.origins.armed(origin) if is_overflow else origin)
     return src.read()[0]
 
 
@@ -39,9 +43,14 @@ def _load(statement: Load, core: Core) -> Array:
 def _store(statement: Store, core: Core) -> None:
     dst, value = _element(core, statement, statement.dst, statement.index, True), core.evaluate(statement.value)
     core.touched.append(dst)
-    dst.unchanged = core.launch.checks.tolerates_twins and unsigned(dst.read())[0] == unsigned(value)
+    dst.before = dst.read()
     dst.write(value)
-    dst.mark(spread(True, dst.dtype.itemsize) if core.scalar_blame else None, core.scalar_blame)
+    dst.unchanged = core.launch.checks.tolerates_twins and dst.repeats_itself()
+    origin = core.scalar_origin or None
+    if origin and dst.memory.space is GM:
+        origins.stored(core, origin, dst)
+        origin = None
+    dst.mark(spread(True, dst.dtype.itemsize) if core.scalar_blame else None, core.scalar_blame, origins=origin)
 
 
 @execute.register

@@ -77,9 +77,9 @@ def _step(node: Expr, values: list[Array], masks: list[Array]) -> Array:
     return spread(np.logical_or.reduce(np.broadcast_arrays(*flags)), size)
 
 
-def by_experiment(run: Callable[[], Array], core: Tracker, regions: Sequence[Region]) -> Array:
+def by_experiment(run: Callable[[], Array], core: Tracker, regions: Sequence[Region], origin: int) -> Array:
     """Runs a primitive that we know nothing about. If it reads unwritten bits, it first runs with those inverted: what
-    comes out differently depends on them."""
+    comes out differently depends on them. All that it writes gets the `origin`, if there is one."""
     sources = [region for region in regions if not region.written and region.has_unwritten()]
     targets = [region for region in regions if region.written]
     culprit = blame(core, sources)
@@ -87,7 +87,13 @@ def by_experiment(run: Callable[[], Array], core: Tracker, regions: Sequence[Reg
     result = run()
     for number, target in enumerate(targets):
         differs = trial and (trial[1][number] != unsigned(target.read()))
-        target.mark(None if trial is None else spread(differs, target.dtype.itemsize), culprit, where=target.where)
+        target.mark(
+            None if trial is None else spread(differs, target.dtype.itemsize),
+            culprit,
+            ...,
+            target.where,
+            origin or None,
+        )
     if trial and np.asarray(trial[0]).tobytes() != np.asarray(result).tobytes() and result is not None:
         core.result_blame = culprit
     return result

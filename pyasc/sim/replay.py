@@ -1,0 +1,179 @@
+"""Tiles and blocks repeat the same calls, so an eager launch remembers what an instruction did, and does that again.
+
+A call is a function of its arguments and of the registers that it reads. It emits statements, sets registers, may
+change its first argument, as a queue's methods do, and returns a value. A call that does anything else, such as
+reading memory or the block index, is never replayed.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from ..chip.table import BLOCK_BYTES
+from ..ir import dtypes
+from ..ir.expr import Expr
+from ..ir.memory import GM, Access
+from ..ir.statements import Copy, Discard, Map, Note, Site, Statement
+from ..language.builder import UNSET, Mutable, Registers, Struct
+from ..language.tensors import Located
+
+_MAX_CALLS, _MAX_VARIANTS = 8192, 8
+_PLAIN = (int, float, str, type(None), type(UNSET), type, enum.Enum, dtypes.DType, Expr)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether nothing can change the value."""
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_plain, value))
+    return isinstance(value, _PLAIN) or dtypes.find(value) is not None
+
+
+def _frozen(values: Sequence[Any], addresses: list[int] | None) -> tuple[Any, ...]:
+    """Equal only for values that no call can tell apart. With `addresses`, those in GM go there instead, but for their
+    alignment."""
+    frozen: list[Any] = []
+    for value in values:
+        kind = type(value)
+        if kind is int:
+            frozen.append(value)
+        elif isinstance(value, Struct):
+            frozen.append((kind, *vars(value), _frozen([*vars(value).values()], addresses)))
+        elif isinstance(value, Mutable):
+            fields = vars(value)
+            if addresses is not None and isinstance(value, Located) and (span := value._span).space is GM:
+                addresses.append(span.address)
+                fields = {**fields, "_span": (span.address % BLOCK_BYTES, span[2:])}
+            frozen.append((kind, *fields, *fields.values()))
+        elif kind is tuple or kind is list:
+            frozen.append((kind, _frozen(value, addresses)))
+        else:
+            frozen.append((kind, value.hex() if isinstance(value, float) else value))
+    return tuple(frozen)
+
+
+class Replay(NamedTuple):
+    reads: tuple[tuple[str, Any], ...]
+    writes: dict[str, Any]
+    statements: list[Statement]
+    changes: dict[str, Any]  # of the first argument
+    result: Any
+    addresses: list[int]
+
+    def applies(self, registers: Registers) -> bool:
+        for name, value in self.reads:
+            now = getattr(registers, name)
+            if now is not value and not (type(now) is type(value) is int and now == value):
+                return False
+        return True
+
+    def run(self, run: Callable[[Statement], Any], registers: Registers, args: Any, addresses: list[int]) -> Any:
+        for statement in self.statements:
+            if addresses and isinstance(statement, Copy):
+                statement = _moved(statement, addresses[0] - self.addresses[0])
+            run(statement)
+        if self.writes:
+            vars(registers).update(self.writes)
+        if self.changes:
+            vars(args[0]).update(self.changes)
+        return self.result._with() if isinstance(self.result, Located) else self.result
+
+
+def _moved(copy: Copy, nbytes: int) -> Copy:
+    dst, src = [Access(at.span.moved(nbytes), *at[1:]) if at.span.space is GM else at for at in (copy.dst, copy.src)]
+    moved = object.__new__(type(copy))
+    vars(moved).update(vars(copy), dst=dst, src=src)
+    return moved
+
+
+class Recorder:
+    """Stands in for the registers during one call. It notes which are read, and which are set."""
+
+    def __init__(self, registers: Registers) -> None:
+        vars(self).update(_registers=registers, _reads={}, _writes={})
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._registers, name)
+        if name not in self._writes:
+            self._reads[name] = value
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._writes[name] = value
+        setattr(self._registers, name, value)
+
+
+class Place:
+    """An instruction at one place in the kernel. A call is recorded when it comes for the second time."""
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.is_replayable = site, True
+        self._calls: dict[Hashable, list[Replay]] = {}
+        self._met: set[int] = set()
+
+    def key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Hashable, list[int]]:
+        """What identifies a call, and its address in GM, if that only tells a copy where to go."""
+        addresses: list[int] = []
+        values = (*args, *kwargs.items()) if kwargs else args
+        return _frozen(values, None if self.site.pipe == "S" else addresses), addresses
+
+    def find(self, key: Hashable, registers: Registers) -> Replay | None:
+        try:
+            for replay in self._calls.get(key, ()):
+                if replay.applies(registers):
+                    return replay
+        except TypeError:  # an argument has no hash
+            self.is_replayable = False
+        return None
+
+    def has_met(self, key: Hashable) -> bool:
+        if len(self._met) > _MAX_CALLS:
+            self._met.clear()
+            self._calls.clear()
+        count = len(self._met)
+        self._met.add(hash(key))
+        return len(self._met) == count
+
+    def record(
+        self,
+        call: Callable[[Recorder], tuple[Any, list[Statement] | None]],
+        registers: Registers,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        """Makes the call, which gives its result and its statements, or None for them if it cannot be replayed."""
+        owner = vars(args[0]) if args and isinstance(args[0], Mutable) else {}
+        (key, addresses), before, recorder = self.key(args, kwargs), dict(owner), Recorder(registers)
+        others = args[bool(owner) :]
+        others_before = self.key(others, kwargs)
+        result, statements = call(recorder)
+        changes = {name: value for name, value in owner.items() if name not in before or before[name] is not value}
+        reads, writes = tuple(recorder._reads.items()), recorder._writes
+        is_new_tensor = isinstance(result, Located) and not any(result is arg for arg in (*args, *kwargs.values()))
+        values = (
+            key,
+            reads,
+            *writes.values(),
+            *changes.values(),
+            *(vars(result).values() if is_new_tensor else [result]),
+        )
+        if (
+            statements is None
+            or not _is_plain(values)
+            or self.key(others, kwargs) != others_before
+            or (addresses and not _only_copies(addresses, statements, changes, result))
+        ):
+            self.is_replayable = False
+        else:
+            variants = self._calls.setdefault(key, [])
+            variants.insert(
+                0, Replay(reads, writes, statements, changes, result._with() if is_new_tensor else result, addresses)
+            )
+            del variants[_MAX_VARIANTS:]
+        return result
+
+
+def _only_copies(addresses: list[int], statements: list[Statement], changes: dict[str, Any], result: Any) -> bool:
+    is_movable = all(isinstance(statement, Copy | Map | Note | Discard) for statement in statements)
+    return len(addresses) == 1 and is_movable and not changes and result is None
