@@ -32,7 +32,6 @@ from ..language.builder import MIX, Builder, Mutable, cores_per_block, declared_
 from ..language.parameters import materialize
 from ..language.spelling import missing_attribute
 from ..language.tensors import EXACT_ADDRESSES
-from ..language.vector.reducing import READS_RESULTS
 from . import numbers
 from .machine.core import Core
 from .machine.elements import converts_directly, ordinary_element
@@ -59,7 +58,7 @@ class Features:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self.assumed = {EXACT_ADDRESSES, READS_RESULTS}  # harmless, and they save starting over
+        self.assumed = {EXACT_ADDRESSES}  # harmless, and it saves starting over
         self.assumed |= declared_features(options)
         self.denied = {MIX}
 

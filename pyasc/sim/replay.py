@@ -14,13 +14,16 @@ from typing import Any, NamedTuple
 from ..chip.table import BLOCK_BYTES
 from ..ir import dtypes
 from ..ir.expr import Expr
-from ..ir.memory import GM, Access
-from ..ir.statements import Copy, Discard, Map, Note, Site, Statement
+from ..ir.memory import Access, Space, Span
+from ..ir.statements import Copy, Map, Note, Site, Statement
 from ..language.builder import UNSET, Mutable, Registers, Struct
 from ..language.tensors import Located
 
+Addresses = dict[Space, int]
+
+_new = tuple.__new__  # quicker than a named tuple's own
 _MAX_CALLS, _MAX_VARIANTS = 8192, 8
-_PLAIN = (int, float, str, type(None), type(UNSET), type, enum.Enum, dtypes.DType, Expr)
+_PLAIN = (int, float, str, type(None), type(UNSET), type, enum.Enum, dtypes.DType, Expr, Space)
 
 
 def _is_plain(value: Any) -> bool:
@@ -30,9 +33,9 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, _PLAIN) or dtypes.find(value) is not None
 
 
-def _frozen(values: Sequence[Any], addresses: list[int] | None) -> tuple[Any, ...]:
-    """Equal only for values that no call can tell apart. With `addresses`, those in GM go there instead, but for their
-    alignment."""
+def _frozen(values: Sequence[Any], addresses: Addresses | None) -> tuple[Any, ...]:
+    """Equal only for values that no call can tell apart. With `addresses`, the first in each memory goes there, and the
+    result has only its alignment, and where the others are from it."""
     frozen: list[Any] = []
     for value in values:
         kind = type(value)
@@ -42,9 +45,11 @@ def _frozen(values: Sequence[Any], addresses: list[int] | None) -> tuple[Any, ..
             frozen.append((kind, *vars(value), _frozen([*vars(value).values()], addresses)))
         elif isinstance(value, Mutable):
             fields = vars(value)
-            if addresses is not None and isinstance(value, Located) and (span := value._span).space is GM:
-                addresses.append(span.address)
-                fields = {**fields, "_span": (span.address % BLOCK_BYTES, span[2:])}
+            if addresses is not None and isinstance(value, Located):
+                span = value._span
+                start = addresses.setdefault(span.space, span.address)
+                place = span.space, start % BLOCK_BYTES, span.address - start, span[2:]
+                fields = {**fields, "_span": place, "_nbytes": None}  # a copy is told its length
             frozen.append((kind, *fields, *fields.values()))
         elif kind is tuple or kind is list:
             frozen.append((kind, _frozen(value, addresses)))
@@ -59,7 +64,7 @@ class Replay(NamedTuple):
     statements: list[Statement]
     changes: dict[str, Any]  # of the first argument
     result: Any
-    addresses: list[int]
+    addresses: Addresses
 
     def applies(self, registers: Registers) -> bool:
         for name, value in self.reads:
@@ -68,23 +73,27 @@ class Replay(NamedTuple):
                 return False
         return True
 
-    def run(self, run: Callable[[Statement], Any], registers: Registers, args: Any, addresses: list[int]) -> Any:
+    def run(self, run: Callable[[Statement], Any], registers: Registers, args: Any, addresses: Addresses) -> Any:
         for statement in self.statements:
-            if addresses and isinstance(statement, Copy):
-                statement = _moved(statement, addresses[0] - self.addresses[0])
-            run(statement)
+            run(self._moved(statement, addresses) if addresses and isinstance(statement, Copy | Map) else statement)
         if self.writes:
             vars(registers).update(self.writes)
         if self.changes:
             vars(args[0]).update(self.changes)
         return self.result._with() if isinstance(self.result, Located) else self.result
 
+    def _moved(self, statement: Copy | Map, addresses: Addresses) -> Statement:
+        def move(access: Access) -> Access:
+            space, address, *rest = access.span
+            span = _new(Span, (space, address + addresses.get(space, 0) - self.addresses.get(space, 0), *rest))
+            return _new(Access, (span, *access[1:]))
 
-def _moved(copy: Copy, nbytes: int) -> Copy:
-    dst, src = [Access(at.span.moved(nbytes), *at[1:]) if at.span.space is GM else at for at in (copy.dst, copy.src)]
-    moved = object.__new__(type(copy))
-    vars(moved).update(vars(copy), dst=dst, src=src)
-    return moved
+        moved = object.__new__(type(statement))
+        if isinstance(statement, Copy):
+            vars(moved).update(vars(statement), dst=move(statement.dst), src=move(statement.src))
+        else:
+            vars(moved).update(vars(statement), dst=move(statement.dst), sources=tuple(map(move, statement.sources)))
+        return moved
 
 
 class Recorder:
@@ -109,14 +118,15 @@ class Place:
 
     def __init__(self, site: Site) -> None:
         self.site, self.is_replayable = site, True
+        self._is_copy = site.instruction in ("DataCopy", "DataCopyPad")
         self._calls: dict[Hashable, list[Replay]] = {}
         self._met: set[int] = set()
 
-    def key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Hashable, list[int]]:
-        """What identifies a call, and its address in GM, if that only tells a copy where to go."""
-        addresses: list[int] = []
+    def key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Hashable, Addresses]:
+        """What identifies a call, and for a copy its addresses, which only tell it where to go."""
+        addresses: Addresses = {}
         values = (*args, *kwargs.items()) if kwargs else args
-        return _frozen(values, None if self.site.pipe == "S" else addresses), addresses
+        return _frozen(values, addresses if self._is_copy else None), addresses
 
     def find(self, key: Hashable, registers: Registers) -> Replay | None:
         try:
@@ -162,7 +172,7 @@ class Place:
             statements is None
             or not _is_plain(values)
             or self.key(others, kwargs) != others_before
-            or (addresses and not _only_copies(addresses, statements, changes, result))
+            or (addresses and not all(isinstance(statement, Copy | Map | Note) for statement in statements))
         ):
             self.is_replayable = False
         else:
@@ -172,8 +182,3 @@ class Place:
             )
             del variants[_MAX_VARIANTS:]
         return result
-
-
-def _only_copies(addresses: list[int], statements: list[Statement], changes: dict[str, Any], result: Any) -> bool:
-    is_movable = all(isinstance(statement, Copy | Map | Note | Discard) for statement in statements)
-    return len(addresses) == 1 and is_movable and not changes and result is None

@@ -29,7 +29,7 @@ class Optimizing(Simulation):
 
     fused = 0
 
-    def launch(self, function, signature, options, blocks, words, trace):
+    def launch(self, function, signature, options, blocks, words, trace, *rest):
         program = optimize(trace()).program
         self.fused += sum(isinstance(statement, Nest) for statement in program.statements())
         super().launch(function, signature, options, blocks, words, lambda: program)
