@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import enum
 import operator
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from . import _allocations
 from .chip.table import BLOCK_BYTES, GM_PADDING_BYTES
-from .errors import Error
+from .errors import Error, Frame
 from .ir import dtypes
 from .operators import arrays
 from .operators.specs import TensorSpec, is_integer
@@ -23,7 +25,7 @@ from .runtime.streams import Event, Stream, synchronize
 
 _INVALID_ARGUMENT, _REPEATED_INIT = 100000, 100002
 _ALIGNMENT = 64
-_allocations: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_blocks: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _initialized = False
 
 
@@ -82,7 +84,7 @@ def reset_device(device: int) -> None:
 
 
 def malloc(size: int, policy: int = MallocPolicy.HUGE_FIRST, *, dtype: Any = dtypes.uint8) -> np.ndarray[Any, Any]:
-    """`size` bytes with unspecified contents, 64-byte aligned and padded as on the device, as a flat array."""
+    """`size` unwritten bytes, 64-byte aligned and padded as on the device, as a flat array."""
     _require(is_integer(size) and size > 0, f"the size must be a positive number of bytes, not {size!r}")
     _require(policy in tuple(MallocPolicy), f"{policy!r} is not a MallocPolicy")
     found = dtypes.find(dtype)
@@ -91,16 +93,20 @@ def malloc(size: int, policy: int = MallocPolicy.HUGE_FIRST, *, dtype: Any = dty
     size = operator.index(size)
     block = np.empty(-(-size // BLOCK_BYTES) * BLOCK_BYTES + GM_PADDING_BYTES + _ALIGNMENT, np.uint8)
     memory = arrays.carve(block, -block.ctypes.data % _ALIGNMENT, TensorSpec(size // found.itemsize, found))
-    _allocations[memory.ctypes.data] = block
+    _blocks[memory.ctypes.data] = block
+    _allocations.add(block, block)
     return memory
 
 
 def free(memory: np.ndarray[Any, Any]) -> None:
     """Ends an allocation. The bytes go back to the system once no array or queued launch refers to them."""
     _require(
-        isinstance(memory, np.ndarray) and _allocations.pop(memory.ctypes.data, None) is not None,
+        isinstance(memory, np.ndarray) and _blocks.pop(memory.ctypes.data, None) is not None,
         "this is not the start of memory from malloc, or it was already freed",
     )
+    caller = sys._getframe(1)
+    for allocation in _allocations.find(memory):
+        allocation.freed_at = Frame(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name)
 
 
 malloc_host, free_host = malloc, free

@@ -83,6 +83,13 @@ class CacheStep(NamedTuple):
     address: Scalar
 
 
+class Narrowing(NamedTuple):
+    """An integer is cut to a fixed width, where it may wrap."""
+
+    before: Scalar
+    after: Scalar
+
+
 class Mode(enum.Enum):
     """A core's state that outlives a kernel."""
 
@@ -102,4 +109,16 @@ class Convention(enum.Enum):
     TWIN_CORES = enum.auto()  # as with Matmul, two vector cores may store the same bytes
 
 
-Event = Flag | Barrier | QueueStep | UnitFlags | Reclaim | Reset | Allocation | CacheStep | ModeChange | Convention
+Event = (
+    Flag
+    | Barrier
+    | QueueStep
+    | UnitFlags
+    | Reclaim
+    | Reset
+    | Allocation
+    | CacheStep
+    | Narrowing
+    | ModeChange
+    | Convention
+)

@@ -14,8 +14,8 @@ from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 from ..errors import CompileError, Frame
 from ..ir import ops
 from ..ir.dtypes import DType
-from ..ir.events import Event
-from ..ir.expr import Scalar
+from ..ir.events import Event, Narrowing
+from ..ir.expr import Expr, Scalar
 from ..ir.memory import Access
 from ..ir.signature import Options
 from ..ir.statements import Check, Load, Note, Site, Statement, Store
@@ -99,6 +99,19 @@ class Builder(ABC):
         finally:
             self.site = None
 
+    def convert(self, value: Scalar, dtype: DType) -> Scalar:
+        """A C cast that the kernel asks for. The simulator is told of one that may wrap."""
+        converted = ops.convert(value, dtype)
+        if self.options.exact_addresses and isinstance(value, Expr) and value.dtype.kind in "iu" and dtype.kind in "iu":
+            low, high = dtype.limits
+            if dtype.bits < 64 and not low <= value.low <= value.high <= high:
+                self.emit(Note(Narrowing(value, converted)))
+        return converted
+
+    def cast(self, value: Scalar, dtype: DType) -> Scalar:
+        """What calling a dtype gives."""
+        return ops.widen(self.convert(value, dtype))
+
     def load(self, src: Access, index: Scalar) -> Scalar:
         """Reads one element, as the scalar that kernel code gets."""
         return ops.widen(self.emit(Load(src, index), src.dtype))
@@ -134,6 +147,14 @@ def cores_per_block(options: Options, has: Callable[[str], bool]) -> int:
 
 
 active: Callable[[], Builder | None] = _current.get  # with no frame of its own, since host code asks too
+
+
+def _cast(value: Scalar, dtype: DType) -> Scalar:
+    builder = _current.get()
+    return builder.cast(value, dtype) if builder else ops.widen(ops.convert(value, dtype))
+
+
+DType.cast = _cast
 
 
 def current() -> Builder:

@@ -37,6 +37,8 @@ def _saturated(value: Scalar, reach: int) -> Scalar:
 
 def advance(span: Span, offset: Any, dtype: DType) -> Span:
     """The span `offset` elements further on."""
+    if type(offset) is type(span.address) is int and abs(offset) + abs(span.address) < 2**50 and dtype.bits >= 8:
+        return span.moved(offset * dtype.itemsize)
     offset = _saturated(checks.integer(offset, "an offset"), 2**50)
     if dtype.bits < 8:
         message = "an int4 view must start at an even element, not {}"

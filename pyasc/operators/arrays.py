@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _allocations
 from ..ir import dtypes
 from ..runtime import precompile
 from ..runtime.binding.arrays import Unusable, announce_write, has_tangent, is_tensor, tensor_span
@@ -167,6 +169,12 @@ def allocator(spec: TensorSpec, torch_tensor: bool = False) -> Callable[[], Any]
     # `empty_like` has the least to parse, and its model needs no memory: a broadcast one gives a contiguous result.
     model = torch.empty((), dtype=dtype, device="cpu").expand(spec.shape)
     return functools.partial(torch.empty_like, model)
+
+
+def start_unwritten(tensor: Any, stream: Any = None, is_workspace: bool = False) -> None:
+    """Tells the simulator that a packed tensor's contents mean nothing. For use while `_switches.simulations` is on."""
+    if math.prod(tensor.shape):
+        in_order(stream, lambda: _allocations.add(as_numpy(tensor).reshape(-1).view(np.uint8), tensor, is_workspace))
 
 
 def aligned_bytes(count: int) -> np.ndarray[Any, Any]:

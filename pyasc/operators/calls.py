@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._switches import simulations
 from ..chip import platforms
 from ..runtime.binding import fingerprints
 from ..runtime.dynamo import hidden_from_dynamo
@@ -95,6 +96,8 @@ class Call:
         if out is None:
             fresh = [each(lambda spec: arrays.allocator(spec, self.as_torch)(), specs) for specs in self.fresh_specs]
             self.tensors += flatten(fresh)
+            for tensor in flatten(fresh) if simulations.value else ():
+                arrays.start_unwritten(tensor)
         else:
             fresh = [out] if count == 1 else out
             if not count:
@@ -127,6 +130,8 @@ class Call:
 
         def new_output(inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
             out = makers[0]()
+            if simulations.value:
+                arrays.start_unwritten(out)
             run(inputs + (out,), stream)
             return out
 
@@ -144,6 +149,8 @@ class Call:
                 values[index] = number_as_tensor(values[index], spec, prototype)
             for make in makers:
                 values.append(make())
+                if simulations.value:
+                    arrays.start_unwritten(values[-1])
             run(tuple(values), stream)
             return values[written[0]] if len(written) == 1 else tuple([values[index] for index in written])
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _switches
 from ..chip import platforms
 from ..ir import dtypes
 from ..language.memory.lists import TensorList
@@ -188,6 +189,9 @@ class Schedule:
             tensors += tuple([allocate() for allocate in self._allocators])
         else:
             tensors += tuple(map(arrays.carve, itertools.repeat(workspace), self._offsets, self._temporaries))
+        if _switches.simulations.value:
+            for temporary in tensors[len(tensors) - len(self._temporaries) :]:
+                arrays.start_unwritten(temporary, stream, is_workspace=True)
         for step in self._steps:
             step(tensors, stream)
 

@@ -33,6 +33,7 @@ from ..language.parameters import materialize
 from ..language.spelling import missing_attribute
 from ..language.tensors import EXACT_ADDRESSES
 from . import numbers
+from .checks.origins import WRAP, Origin
 from .machine.core import Core
 from .machine.elements import converts_directly, ordinary_element
 from .replay import Place, Recorder
@@ -219,6 +220,15 @@ class Eager(Builder):
         if core.result_blame and site.pipe != "S":
             self._blame = core.result_blame
         return ops.const(to_python(value, result), result)
+
+    def cast(self, value: Scalar, dtype: DType) -> Scalar:
+        blame = 0
+        if isinstance(value, numbers.Unwritten) and value.blame < 0:
+            value, blame = value.value, value.blame
+        result = ops.widen(ops.convert(value, dtype))
+        if type(value) is int and dtype.kind in "iu" and dtype.bits < 64 and result != value and self.site is None:
+            blame = blame or -self._core.origins.number(Origin(WRAP, Site(self.frames()), dtype))
+        return numbers.unwritten(result, blame, self._used) if blame else result
 
     def load(self, src: Access, index: Scalar) -> Scalar:
         element = self._ordinary_element(src, index, written=False)

@@ -9,10 +9,30 @@ import numpy as np
 
 from ..ir.dtypes import bool_, float64, int64
 from ..ir.evaluate import to_python
+from ..ir.events import Narrowing
 from ..ir.expr import Expr, Scalar, Var
 from ..ir.nests import Nest, Once, Outlined, Stage, Unchecked
 from ..ir.program import Program
-from ..ir.statements import Assign, Block, Body, Check, If, Label, Leave, Loop, Print, Statement, altered, mapped, parts
+from ..ir.statements import (
+    Assign,
+    Block,
+    Body,
+    Check,
+    If,
+    Label,
+    Leave,
+    Load,
+    Loop,
+    Note,
+    Primitive,
+    Print,
+    Statement,
+    Store,
+    altered,
+    mapped,
+    parts,
+)
+from .checks.origins import WRAP, Origin
 from .machine.core import Core
 from .machine.formulas import formula
 
@@ -20,7 +40,8 @@ from .machine.formulas import formula
 class Interpreter:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._blames: dict[Expr, int] = {}  # the variables that come from unwritten bytes
+        self._blames: dict[Expr, int] = {}  # the variables that come from unwritten bytes, and what has an origin
+        self._wraps: dict[Expr, int] = {}
 
     def run(self, program: Program) -> None:
         launch = self._core.launch
@@ -81,11 +102,23 @@ class Interpreter:
                     self._set(variable, value)
             elif isinstance(statement, Once | Outlined | Unchecked):
                 left = self._body(statement.body)
+            elif isinstance(statement, Note) and isinstance(statement.event, Narrowing):
+                self._narrow(statement, *statement.event)
             elif not (isinstance(statement, Check) and self._number(statement.condition)):
                 self._simple(statement)
             if left is not None:
                 return left
         return None
+
+    def _narrow(self, note: Note, before: Expr, after: Expr) -> None:
+        """C's sums are cut once, so an earlier step that wrapped is a part of `before`, and has the blame."""
+        self._blames.pop(after, None)
+        self._wraps.pop(before, None)
+        if self._number(before) != self._number(after):
+            earlier = next((self._wraps[node] for node in formula(before).nodes if node in self._wraps), 0)
+            blame = earlier or self._blame(before) or -self._core.origins.number(Origin(WRAP, note.site, after.dtype))
+            if blame:
+                self._blames[after] = self._wraps[before] = blame
 
     def _loop(self, loop: Loop) -> Label | None:
         core = self._core
@@ -100,6 +133,11 @@ class Interpreter:
     def _simple(self, statement: Statement) -> None:
         core, concrete = self._core, self._concrete(statement)
         core.use_scalar(0 if isinstance(statement, Print) else self._blame(statement))
+        if core.scalar_origin and isinstance(statement, Primitive | Load | Store):
+            places = [field for name, field in vars(statement).items() if name not in ("value", "where", "result")]
+            if (blame := self._blame(tuple(places))) < 0:
+                core.monitor.decided(blame, statement.site, is_index=True)
+                core.use_scalar(self._blame(getattr(statement, "value", 0)))
         result = core.run(concrete)
         if statement.result is not None:
             self._set(statement.result, result, core.result_blame)

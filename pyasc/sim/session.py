@@ -17,6 +17,7 @@ from .. import _switches
 from ..errors import CompileError, Error, KernelError, LaunchError
 from ..ir.program import Program
 from ..ir.signature import Options, Signature
+from .collector import rare_collections
 from .eager import Eager, Features, PythonDiffers, StartOver, refuse_untraceable
 from .findings import Finding, Findings, format_report
 from .interpreter import Interpreter
@@ -166,7 +167,7 @@ def _run_blocks(
         core.monitor.finish()
 
     try:
-        with helpers_as_python():
+        with helpers_as_python(), rare_collections():
             launch.turns.run(run_block)
     except LaunchError:
         launch.journal.undo()

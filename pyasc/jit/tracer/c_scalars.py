@@ -13,6 +13,7 @@ from typing import Any
 from ...ir import ops
 from ...ir.dtypes import DType, as_dtype, bool_, float32, int8, int32, int64, uint64
 from ...ir.expr import Expr, Scalar
+from ...language.builder import active
 from ...language.scalars import nonzero
 from .arithmetic import Arithmetic, native
 
@@ -39,7 +40,8 @@ def typed(value: Scalar, dtype: DType | None = None) -> Expr:
             dtype = int32 if -(2**31) <= value < 2**31 else int64 if value < 2**63 else uint64
     if isinstance(value, Expr) and value.dtype.kind in "iu" and dtype.kind in "iu":
         value = _uncut(value) if dtype.bits <= value.dtype.bits else ops.widen(value)
-    return ops.convert(value, dtype)
+    builder = active()
+    return builder.convert(value, dtype) if builder else ops.convert(value, dtype)  # type: ignore[no-any-return]
 
 
 def _uncut(value: Expr) -> Scalar:

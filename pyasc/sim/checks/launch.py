@@ -91,7 +91,7 @@ class LaunchChecks:
         self._allocations = {argument.allocation: Allocation() for argument in arguments}
         self._sites: dict[Site, Site] = {}
         self._blames: dict[Site, int] = {}
-        self._first_readers: list[tuple[Site, str]] = []
+        self._first_readers: list[tuple[Site, str, str]] = []
         self._blamed: set[int] = set()
 
     def report(self, id: str, message: str, block: int, site: Site, related: Site | None = None) -> None:
@@ -114,21 +114,20 @@ class LaunchChecks:
         self.checks_pipes = False
         self.found.withdraw({"cross-pipe-race", "same-pipe-race", "flag-unpaired", "event-exhausted"})
 
-    def blame(self, site: Site, what: Callable[[], str]) -> int:
+    def blame(self, site: Site, what: Callable[[], str], remedy: str) -> int:
         """A number for an instruction that reads bytes which nothing has written."""
         if site not in self._blames and len(self._blames) < _MAX_BLAME:
-            self._first_readers.append((site, what()))
+            self._first_readers.append((site, what(), remedy))
             self._blames[site] = len(self._first_readers)
         return self._blames.get(site, _MAX_BLAME)
 
     def unwritten_matters(self, blame: int, effect: str, block: int, site: Site) -> None:
         if blame not in self._blamed:
             self._blamed.add(blame)
-            reader, what = self._first_readers[blame - 1]
+            reader, what, remedy = self._first_readers[blame - 1]
             self.report(
                 "uninit-read",
-                f"{subject(reader)} reads {what} that nothing has written, and {effect}. Fill "
-                "the buffer first (Duplicate), or make the counts cover only what was loaded.",
+                f"{subject(reader)} reads {what} that nothing has written, and {effect}. {remedy}.",
                 block,
                 reader,
                 site,
@@ -151,9 +150,11 @@ class LaunchChecks:
                     )
         for argument in self._arguments:
             self._check_coverage(argument, self.allocation(argument))
+            if argument.is_workspace and argument.may_be_unwritten and self.allocation(argument).first_write:
+                argument.keep_unwritten()
 
     def _check_coverage(self, argument: Argument, allocation: Allocation) -> None:
-        if allocation.is_read or allocation.first_write is None:
+        if allocation.is_read or allocation.first_write is None or argument.is_workspace:
             return
         base, size, written, gap = argument.base, argument.data.size, 0, None
         for begin, end, _ in allocation.shadow.intervals([(base, base + size)]):

@@ -103,7 +103,7 @@ class Monitor:
         """Does the work of `accessed` for one element, unless there may be something to report or to wait for."""
         allocation = self._launch.allocation(memory) if isinstance(memory, Argument) else None
         if allocation:
-            is_special = end > _NEAR or bool(allocation.suspects)
+            is_special = end > _NEAR or bool(allocation.suspects) or bool(getattr(memory, "freed_at", None))
         else:
             is_special = end > self._buffers.peak or self._buffers.freed_at(span) is not None
         if is_special or self._pipe != S:
@@ -147,8 +147,16 @@ class Monitor:
         if record.kind == READ:
             if allocation.suspects:
                 allocation.suspects = [suspect for suspect in allocation.suspects if not suspect[0].overlaps(region)]
-        elif region.has_unwritten():
+        elif region.has_unwritten() and not argument.is_workspace:
             self._launch.stored_unwritten(allocation, region, record)
+        if argument.freed_at:
+            self._report(
+                "use-after-free",
+                f"{subject(record.site)} uses '{argument.name}' after acl.free, so the device may have given its memory "
+                "to something else. Free it after the last launch that uses it.",
+                record.site,
+                Site((argument.freed_at,)),
+            )
         last = min(region.end, argument.data.size) - 1
         if last >= min(2**32, _NEAR * region.dtype.itemsize):
             self._report(
@@ -167,7 +175,12 @@ class Monitor:
             offsets = region.begin + (region.bit_offsets[region.unwritten() != 0] >> 3)
             return self._buffers.describe(region, int(np.min(offsets)), int(np.max(offsets)) + region.dtype.itemsize)
 
-        return self._launch.blame(self._site, what)
+        remedy = (
+            "Memory that pyasc allocates starts unwritten: write it first, or clear it with plan.zero or acl.memset"
+            if isinstance(region.memory, Argument)
+            else "Fill the buffer first (Duplicate), or make the counts cover only what was loaded"
+        )
+        return self._launch.blame(self._site, what, remedy)
 
     def decided(self, blame: int, site: Site, is_index: bool = False) -> None:
         """Control flow or an address depends on a scalar that has a blame or an origin."""
@@ -191,20 +204,20 @@ class Monitor:
                 events.reuse(range(buffer, buffer + 1))
                 buffers.taken(lower, upper)
             case sync.QueueStep(sync.QueueAction.ENQUE, hard_event, buffer):
-                events.enque(site, hard_event.name, buffer)
+                events.enque(site, hard_event._name_, buffer)
             case sync.QueueStep(sync.QueueAction.DEQUE, hard_event, buffer):
-                events.deque(site, hard_event.name, buffer)
+                events.deque(site, hard_event._name_, buffer)
             case sync.QueueStep(sync.QueueAction.FREE, hard_event, buffer, lower, upper):
-                events.free(site, hard_event.name, buffer)
+                events.free(site, hard_event._name_, buffer)
                 buffers.freed(lower, upper, site)
             case sync.Flag(sync.FlagAction.SET, hard_event, id):
-                events.set_flag(site, hard_event.name, id)
+                events.set_flag(site, hard_event._name_, id)
             case sync.Flag(sync.FlagAction.WAIT, hard_event, id):
-                events.wait_flag(site, hard_event.name, id)
+                events.wait_flag(site, hard_event._name_, id)
             case sync.Flag(sync.FlagAction.RESERVE, hard_event, id):
-                events.hold(site, hard_event.name, id)
+                events.hold(site, hard_event._name_, id)
             case sync.Flag(sync.FlagAction.RELEASE, hard_event, id):
-                events.release(hard_event.name, id)
+                events.release(hard_event._name_, id)
             case sync.Reclaim(first, stop):
                 events.reuse(range(first, stop))
                 buffers.forget_frees()

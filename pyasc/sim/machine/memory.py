@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import _allocations
 from ...ir.dtypes import DType
 from ...ir.memory import GM, SHARED, Space
 
@@ -54,6 +55,26 @@ class Argument(Memory):
     def __init__(self, data: Array, name: str, dtype: DType) -> None:
         super().__init__(GM, data, name)
         self.dtype, self.allocation, self.base = dtype, self, 0
+        ours = _allocations.find(data) if data.size else []
+        self.is_workspace = any(allocation.is_workspace for allocation in ours)
+        self.freed_at = next((allocation.freed_at for allocation in ours if allocation.freed_at), None)
+        if ours and not self.freed_at:
+            self._find_unwritten()
+
+    def _find_unwritten(self) -> None:
+        """An integer could have the pattern by chance, so it only counts beside another."""
+        skip, words = _allocations.words(self.data)
+        found = words == _allocations.PATTERN
+        if found.size > 1 and self.dtype.kind != "f":
+            found &= np.append(found[1:], False) | np.append(False, found[:-1])
+        if found.any():
+            self.may_be_unwritten = True
+            self.unwritten[skip : skip + words.nbytes].view(np.uint32)[found] = 0xFFFFFFFF
+
+    def keep_unwritten(self) -> None:
+        """Gives a workspace's unwritten words the pattern, for the launches that follow."""
+        skip, words = _allocations.words(self.data)
+        words[self.unwritten[skip : skip + words.nbytes].view(np.uint32) == 0xFFFFFFFF] = _allocations.PATTERN
 
 
 def link_overlapping(arguments: Sequence[Argument]) -> None:
