@@ -1,8 +1,12 @@
 """The simulator's speed and memory.
 
 python -m benchmarks.simulator
+
+For the ratio to another version, run `python -m benchmarks simulator -k checking` with `--checkout DIR --json old.json`,
+and then with `--baseline old.json`.
 """
 
+import time
 import tracemalloc
 
 import numpy as np
@@ -11,9 +15,24 @@ import pyasc
 
 from . import kernels
 from .harness import NEARBY, Bench, duration
+from .operators import CASES
 from .report import table, times
 
 SIZES = (1 << 20, 4 << 20)
+OPERATORS = [
+    "add_rms_norm_quant",
+    "arg_max",
+    "broadcast_maximum",
+    "cumsum",
+    "embedding",
+    "foreach_addcdiv",
+    "max_pool",
+    "resize_bilinear",
+    "rope_half",
+    "scatter_add",
+    "short_softmax",
+    "transpose_021",
+]
 
 
 def adds(size):
@@ -40,7 +59,20 @@ def peak_bytes(call):
         tracemalloc.stop()
 
 
+def checking_seconds(case):
+    """The CPU time of one run with every block checked. It takes seconds, so one is enough."""
+    with pyasc.simulate() as sim:
+        start = time.process_time()
+        case.ours()
+        seconds = time.process_time() - start
+    assert not sim.findings, sim.report()
+    return seconds
+
+
 def run(bench):
+    for operator in OPERATORS:
+        if bench.wants(name := f"checking {operator}"):
+            bench.record(name, checking_seconds(CASES[operator]()), {})
     for size in SIZES:
         if bench.wants(name := f"checked add, float32, {size >> 20}Mi"):
             simulated, plain = zip(*[adds(int(size * factor)) for factor in NEARBY])
@@ -48,7 +80,12 @@ def run(bench):
 
 
 def tabulate(results):
-    rows = [[r.name, duration(r.seconds), times(1 / r.speedup), f"{r.details['memory']:.2f}"] for r in results]
+    rows = [
+        [r.name, duration(r.seconds), times(1 / r.speedup), f"{r.details['memory']:.2f}"]
+        if r.peers
+        else [r.name, duration(r.seconds), "", ""]
+        for r in results
+    ]
     return table(["Case", "Time", "Times NumPy's add", "Peak bytes per GM byte"], rows)
 
 

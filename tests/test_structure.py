@@ -17,7 +17,7 @@ from support import ROOT
 # A part of the package may import the parts on the lines above its own. docs/architecture.md gives the reasons.
 LAYERS = [
     {"__version__", "_lazy", "_moved", "_switches", "chip", "errors"},
-    {"ir"},
+    {"_allocations", "ir"},
     {"language"},
     {"c", "jit", "sim"},
     {"runtime", "tiling"},

@@ -19,6 +19,12 @@ CHECKS_PER_STATEMENT = 64
 # Below these, a check's number is that of the operand that is out of bounds.
 TABLE_BOUNDS, TABLE_ALIGNMENT, DEADLOCK, OUTPUT = 48, 56, 62, 63
 
+_USUAL_ADVICE = "check the offset, and that counts are in elements and InitBuffer's length is in bytes"
+_BOUNDS_ADVICE = {
+    "Brcb": "each repeat reads 8 elements and writes 8 blocks, however few are needed, so round the rows up to 8",
+    "DataCopyPad": "check the offset, that block_len is in bytes, and that each burst takes whole 32-byte blocks of UB",
+}
+
 
 class Fault(NamedTuple):
     """The values of an access out of bounds are: its first byte, its end, the buffer's two bounds, the argument."""
@@ -39,19 +45,20 @@ class Fault(NamedTuple):
             filter(None, (statement.site.instruction or "the access", access.name and f"({access.name})"))
         )
         begin, end, lower, upper, argument = self.values[:5]
+        name = self.statement.site.instruction
         if self.check >= TABLE_ALIGNMENT:
             return "ub-misaligned", f"{subject} has a byte offset that is no multiple of {end - begin}"
         if access.span.space is GM:
             return "gm-out-of-bounds", (
                 f"{subject} touches {_range(begin, end, access)} of '{names[argument]}', which has "
                 f"{upper // access.dtype.itemsize} (and {GM_PADDING_BYTES} bytes of padding): check the offset and "
-                "the length, and use DataCopyPad for a ragged tail"
+                f"the length{', and use DataCopyPad for a ragged tail' * (name == 'DataCopy')}"
             )
         memory = access.span.space if access.span.space.positions else UB
         return memory.faults.bounds, (
             f"{subject} touches {_range(begin - lower, end - lower, access)} of a buffer that holds "
             f"{8 * (upper - lower) // access.dtype.bits} ({upper - lower} of {memory}'s {memory.nbytes} bytes): "
-            "check the offset, and that counts are in elements and InitBuffer's length is in bytes"
+            + _BOUNDS_ADVICE.get(name, _USUAL_ADVICE)
         )
 
     def _access(self) -> Access:

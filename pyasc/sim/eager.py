@@ -190,7 +190,7 @@ class Eager(Builder):
         if place.is_replayable:
             key, addresses = place.key(args, kwargs)
             if replay := place.find(key, registers):
-                return replay.run(core.run, registers, args, addresses)  # type: ignore[no-any-return]
+                return replay.run(core, registers, args, addresses)  # type: ignore[no-any-return]
 
         def recorded(recorder: Recorder) -> tuple[R, list[Statement] | None]:
             self.registers, self._emitted = recorder, []  # type: ignore[assignment]

@@ -18,6 +18,7 @@ from ..ir.memory import Access, Space, Span
 from ..ir.statements import Copy, Map, Note, Site, Statement
 from ..language.builder import UNSET, Mutable, Registers, Struct
 from ..language.tensors import Located
+from .machine.core import Core
 
 Addresses = dict[Space, int]
 
@@ -42,7 +43,7 @@ def _frozen(values: Sequence[Any], addresses: Addresses | None) -> tuple[Any, ..
         if kind is int:
             frozen.append(value)
         elif isinstance(value, Struct):
-            frozen.append((kind, *vars(value), _frozen([*vars(value).values()], addresses)))
+            frozen.append((kind, _frozen([*vars(value).values()], addresses)))
         elif isinstance(value, Mutable):
             fields = vars(value)
             if addresses is not None and isinstance(value, Located):
@@ -50,7 +51,7 @@ def _frozen(values: Sequence[Any], addresses: Addresses | None) -> tuple[Any, ..
                 start = addresses.setdefault(span.space, span.address)
                 place = span.space, start % BLOCK_BYTES, span.address - start, span[2:]
                 fields = {**fields, "_span": place, "_nbytes": None}  # a copy is told its length
-            frozen.append((kind, *fields, *fields.values()))
+            frozen.append((kind, *fields.values()))
         elif kind is tuple or kind is list:
             frozen.append((kind, _frozen(value, addresses)))
         else:
@@ -73,9 +74,12 @@ class Replay(NamedTuple):
                 return False
         return True
 
-    def run(self, run: Callable[[Statement], Any], registers: Registers, args: Any, addresses: Addresses) -> Any:
+    def run(self, core: Core, registers: Registers, args: Any, addresses: Addresses) -> Any:
         for statement in self.statements:
-            run(self._moved(statement, addresses) if addresses and isinstance(statement, Copy | Map) else statement)
+            if addresses and isinstance(statement, Copy | Map):
+                core.run(self._moved(statement, addresses))
+            else:
+                core.run(statement, recurs=True)
         if self.writes:
             vars(registers).update(self.writes)
         if self.changes:

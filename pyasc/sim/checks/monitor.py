@@ -152,8 +152,8 @@ class Monitor:
         if argument.freed_at:
             self._report(
                 "use-after-free",
-                f"{subject(record.site)} uses '{argument.name}' after acl.free, so the device may have given its memory "
-                "to something else. Free it after the last launch that uses it.",
+                f"{subject(record.site)} uses '{argument.name}' after acl.free, so the device may have given its "
+                "memory to something else. Free it after the last launch that uses it.",
                 record.site,
                 Site((argument.freed_at,)),
             )

@@ -22,11 +22,11 @@ def _copy(statement: Copy, core: Core, src: Region, dst: Region) -> None:
     leaves = dst.memory.space is GM
     before = dst.before = dst.read() if leaves else None
     for key in in_order(statement.shape, statement.shape[-1]) if disturbs(dst, [src], statement.shape[-1]) else [...]:
-        values, mask, numbers = src.read(key), src.unwritten(key) if culprit else None, src.origins(key)
+        values, mask, numbers = src.look(key), src.unwritten(key) if culprit else None, src.origins(key)
         if statement.atomic:
             old = dst.read(key)
             if statement.atomic == "add" and dst.dtype.kind == "f" and key is ...:
-                dst.addition = old, values
+                dst.addition = old, values.copy()
             values = combiner(ATOMICS[statement.atomic], dst.dtype)(old, values)
             mask = spread((mask | dst.unwritten(key)) != 0, dst.dtype.itemsize) if culprit else None
         if core.scalar_blame:

@@ -14,7 +14,7 @@ from ...ir.evaluate import Lookup, evaluate
 from ...ir.expr import Expr, Scalar
 from ...ir.faults import Fault
 from ...ir.memory import GM, SHARED, Access, Space, Span
-from ...ir.statements import Primitive, Site, Statement
+from ...ir.statements import Map, Primitive, Reduce, Site, Statement
 from ..checks.monitor import Monitor
 from ..launch import Launch
 from . import origins, unwritten
@@ -23,6 +23,7 @@ from .layouts import layout_of
 from .memory import Array, Memory, private
 from .region import Region
 
+_MAX_PLACED = 1024
 _FAR = 2**59  # as good as any address farther out, and safe in int64 arithmetic
 
 
@@ -54,6 +55,7 @@ class Core:
         self.site = Site()
         self.touched: list[Region] = []
         self.monitor = Monitor(launch.checks, index)
+        self._placed: dict[Statement, list[Region]] = {}
         self._memories: dict[Space, Memory] = {SHARED: launch.shared}
 
     def use_scalar(self, blame: int) -> None:
@@ -65,7 +67,8 @@ class Core:
         self.site, self.touched, self.result_blame = site, [], 0
         self.monitor.issue(site)
 
-    def run(self, statement: Statement) -> Array:
+    def run(self, statement: Statement, recurs: bool = False) -> Array:
+        """If this very statement `recurs`, its operands are checked and placed only once."""
         self.begin(statement.site)
         handler, tracks_unwritten = _handler(type(statement))
         if not isinstance(statement, Primitive):
@@ -73,7 +76,7 @@ class Core:
         elif min(statement.shape, default=1) < 1:
             result = empty_result(statement, self)
         else:
-            regions = [self.region(statement, number, *operand) for number, operand in enumerate(statement.operands())]
+            regions = self._placed.get(statement) or self._place(statement, recurs)
             self.touched += regions
             if tracks_unwritten:
                 result = handler(statement, self, *regions)
@@ -85,6 +88,13 @@ class Core:
         if self.touched:
             self.monitor.accessed(statement, self.touched)
         return result
+
+    def _place(self, statement: Primitive, recurs: bool) -> list[Region]:
+        regions = [self.region(statement, number, *operand) for number, operand in enumerate(statement.operands())]
+        is_stateless = isinstance(statement, Map | Reduce) and statement.where is True
+        if recurs and is_stateless and len(self._placed) < _MAX_PLACED:
+            self._placed[statement] = regions
+        return regions
 
     def memory(self, span: Span) -> Memory:
         if span.space is GM:

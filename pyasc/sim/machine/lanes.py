@@ -106,7 +106,7 @@ class Lanes:
             self._suspects.append(region)
         if region.memory.origins is not None and (numbers := region.origins(key)) is not None:
             self._traced[node] = numbers
-        values = region.read(key)
+        values = region.look(key)
         return values if values.dtype == node.dtype.dtype else values.view(node.dtype.dtype)
 
     def _lookup(self, node: Expr, offsets: Array) -> Array:

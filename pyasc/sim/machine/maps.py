@@ -38,5 +38,5 @@ def _map(statement: Map, core: Core, *regions: Region) -> None:
 
 def _store(statement: Map, lanes: Lanes, values: Array, dst: Region, key: Key) -> None:
     unwritten, blame = lanes.unwritten(statement.value)
-    dst.write(values, key, lanes.where)
     dst.mark(unwritten, blame, key, lanes.where, lanes.origins(statement.value, unwritten))
+    dst.write(values, key, lanes.where)  # last, since the lanes may be views of it

@@ -30,6 +30,8 @@ class Region:
 
     where: Array = None
     atomic = False
+    _elements: Array = None
+    _blocks = 0
     before: Array = None  # what a write to GM replaced
     addition: tuple[Array, Array] | None = None  # of a float atomic add: what was there, and what it added
     unchanged = False  # whether a write stored the very bytes that were there
@@ -84,7 +86,9 @@ class Region:
 
     def blocks(self) -> int:
         """A bit for each 32-byte block of a core's memory that may be touched."""
-        return self.layout.blocks(self.begin) if self._inside else self._blocks_within_ends()
+        if not self._blocks:
+            self._blocks = self.layout.blocks(self.begin) if self._inside else self._blocks_within_ends()
+        return self._blocks
 
     def _blocks_within_ends(self) -> int:
         size = self.memory.data.size
@@ -94,11 +98,19 @@ class Region:
         """Equal for two regions that touch the same bytes in the same way."""
         return self.memory, self.written, self.begin, self.layout, self.where is None or self.where.tobytes()
 
+    def look(self, key: Key = ...) -> Array:
+        """As `read`, but it may be a view, which a write changes."""
+        if self._elements is None:
+            if not self._view_strides or self.dtype.kind == "b":
+                return self.read(key)
+            self._elements = np.ndarray(self.shape, self.dtype.dtype, self.memory.data, self.begin, self._view_strides)
+        return self._elements if key is ... else self._elements[key]
+
     def read(self, key: Key = ...) -> Array:
         """A copy of the elements. Flags read as bool, and int4 as int8."""
         dtype = self.dtype
         if self._view_strides and dtype.kind != "b":
-            return np.ndarray(self.shape, dtype.dtype, self.memory.data, self.begin, self._view_strides)[key].copy()
+            return self.look(key).copy()
         bits = self._get(self.memory.data, key)
         if dtype.kind == "b":
             return bits != 0
@@ -106,7 +118,15 @@ class Region:
 
     def write(self, values: Array, key: Key = ..., where: Array = None) -> None:
         """Stores values of the type that `read` gives, in the lanes that `where` selects."""
-        self._put(self.memory.data, unsigned(np.asarray(values)), key, where)
+        if (
+            where is None
+            and self._view_strides
+            and self.dtype.kind != "b"
+            and getattr(values, "dtype", None) is self.dtype.dtype
+        ):
+            self.look(key)[...] = values
+        else:
+            self._put(self.memory.data, unsigned(np.asarray(values)), key, where)
 
     def has_unwritten(self) -> bool:
         """A quick test, which may also count the gaps between elements."""

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...ir.reordering import TILE, Compress, Sort, Transpose, TransposeRows
@@ -16,10 +20,20 @@ def _transpose(statement: Transpose, core: Core, src: Region, dst: Region) -> No
 
 @execute.register
 def _transpose_rows(statement: TransposeRows, core: Core, *regions: Region) -> None:
-    for step in range(statement.shape[0]):
-        rows = np.stack([src.read(step) for src in regions[:TILE]], axis=1).reshape(TILE, -1)
-        for dst, row in zip(regions[TILE:], rows, strict=True):
+    sources, targets = regions[:TILE], regions[TILE:]
+    (low, high), (first, last) = [
+        (min(at.begin for at in side), max(at.end for at in side)) for side in (sources, targets)
+    ]
+    is_ordered = (low < last and first < high) or not _are_disjoint(targets)
+    for step in range(statement.shape[0]) if is_ordered else [...]:
+        rows = np.stack([src.look(step) for src in sources], axis=-1)
+        for dst, row in zip(targets, np.moveaxis(rows.reshape(*rows.shape[:-2], TILE, -1), -2, 0), strict=True):
             dst.write(row, step)
+
+
+def _are_disjoint(rows: Sequence[Region]) -> bool:
+    blocks = [row.blocks() for row in rows]
+    return not rows[0].revisits() and sum(blocks) == functools.reduce(operator.or_, blocks)
 
 
 @execute.register
