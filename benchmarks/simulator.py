@@ -2,8 +2,8 @@
 
 python -m benchmarks.simulator
 
-For the ratio to another version, run `python -m benchmarks simulator -k checking` with `--checkout DIR --json old.json`,
-and then with `--baseline old.json`.
+For the ratio to another version, run `python -m benchmarks simulator -k checking` twice: with
+`--checkout DIR --json old.json`, and then with `--baseline old.json`.
 """
 
 import time
