@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..compat import _children, install
 from ..errors import Error
+from . import cpp_program
 from .terminal import Progress, UsageError, closed_pipes, stdout_to_stderr
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ class Outcome(NamedTuple):
 
 
 def add_program(parser: argparse.ArgumentParser, options: str = "") -> None:
-    parser.usage = f"%(prog)s {options}(SCRIPT | -m MODULE) [ARGS ...]"
+    parser.usage = f"%(prog)s {options}(SCRIPT | -m MODULE) [ARGS ...]\n       %(prog)s {options}{cpp_program.USAGE}"
+    cpp_program.add_options(parser)
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as 'python -m' does")
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its arguments")
 
@@ -45,7 +47,7 @@ def take_trailing_options(options: argparse.Namespace, flags: tuple[str, ...], v
     words, ours, theirs = iter(options.program[1:]), [], options.program[:1]
     for word in words:
         if word == "--":
-            theirs += words
+            theirs += [word, *words] if cpp_program.is_named(options) else words
         elif word in valued:
             value = next(words, None)
             ours.append(word if value is None else f"{word}={value}")
@@ -72,7 +74,10 @@ def _is_importable(name: str) -> bool:
 
 def run_program(options: argparse.Namespace) -> Outcome:
     if not options.program:
-        raise UsageError("name a SCRIPT, or a module with -m")
+        raise UsageError("name a SCRIPT, a C++ FILE, or a module with -m")
+    if cpp_program.is_named(options):
+        return Outcome(*cpp_program.run(options))
+    cpp_program.refuse_options(options)
     target, saved = options.program[0], (sys.argv, list(sys.path))
     try:
         sys.argv = list(options.program)

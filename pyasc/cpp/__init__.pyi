@@ -1,1 +1,2 @@
 from .kernel import load as load
+from .operators import operator as operator

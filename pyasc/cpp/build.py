@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from ..errors import CompileError
 from ..ir import dtypes
 from ..jit import cache
-from . import compiler, dialect
+from . import compiler, dialect, launch_syntax
 from .symbols import HEADERS, PACKAGE, Symbols, is_ours
 
 _INCLUDE = os.path.join(PACKAGE, "include")
@@ -130,9 +130,9 @@ def _cached(identity: Any, make: Callable[[], Any], is_fresh: Callable[[Any], bo
 @functools.cache
 def _headers() -> dict[str, str]:
     def generate() -> dict[str, str]:
-        from .header import files
+        from . import header, host_headers
 
-        return files()
+        return header.files() | host_headers.files()
 
     return _cached("headers", generate)  # type: ignore[no-any-return]
 
@@ -222,12 +222,13 @@ def _make(recipe: Recipe, cube: bool, cxx: compiler.Compiler, standard: str, fol
         text = _preprocess(cxx, [*flags, *search, *macros, *prelude], file, headers)
         files |= _included(text)
         if (
-            "__global__" in text and "namespace pyasc" not in text
+            "__global__" in text and "tilingKeyIs" not in text
         ):  # the device's compiler knows its qualifiers by itself
             text = _preprocess(
                 cxx, [*flags, *search, *macros, "-include", "kernel_operator.h", *prelude], file, headers
             )
         source = dialect.read(text)
+        launch_syntax.rewrite(source)
         if recipe.entry is not None and number == 0:
             facts["entry"], facts["names"] = _choose_entry(source, recipe)[:2]
         units.append(str(folder / f"{number}.o"))

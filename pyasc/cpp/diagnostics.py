@@ -12,11 +12,12 @@ from .symbols import is_ours, remember_lines
 
 _MAX_LINES = 40
 _PLACE = re.compile(r"^(.+?):(\d+):(?:\d+:)? +(?:fatal error|error|required from|note: in instantiation)", re.MULTILINE)
+_HOST = "ge|gert|fe|Ops::Base|platform_ascendc|matmul_tiling"
 _UNKNOWN = re.compile(
-    r"error: (?:'(?:AscendC::)?(\w+)' (?:is not a member of 'AscendC|in namespace 'AscendC|was not declared"
+    rf"error: (?:'(?:AscendC::)?(\w+)' (?:is not a member of '(?:AscendC|{_HOST})|in namespace 'AscendC|was not declared"
     r"|does not name|has not been declared)"
-    r"|'[^']*(?:AscendC|pyasc)::[^']*'.* has no member named '(\w+)'|there are no arguments to '(\w+)'"
-    r"|no (?:member|type|template) named '(\w+)' in (?:namespace )?'AscendC|(?:use of undeclared identifier"
+    rf"|'[^']*(?:AscendC|pyasc|{_HOST})::[^']*'.* has no member named '(\w+)'|there are no arguments to '(\w+)'"
+    rf"|no (?:member|type|template) named '(\w+)' in (?:namespace )?'(?:AscendC|{_HOST})|(?:use of undeclared identifier"
     r"|unknown type name|no template named) '(\w+)')"
 )
 _NO_OVERLOAD = re.compile(r"error: no matching (?:member )?function for call to '(?:[^'(]*::)?(\w+)")
@@ -39,12 +40,12 @@ def _summary(messages: str, known: Iterable[str]) -> str:
         return f"{name} is not defined: an operator's build defines it, so pass it among the defines"
     if reason := records.refusal(name):
         return f"{name} is refused. {reason}"
-    if name[0].islower() and "AscendC" not in first and not name.startswith("asc_"):
+    if name[0].islower() and "AscendC" not in first and not name.startswith(("asc_", "acl")):
         return "the C++ does not compile"
     if name in known and "AscendC" not in first:
         return f"{name} is not declared here: it is in kernel_operator.h, in the namespace AscendC"
     advice = suggestion(name, lambda: set(known) - {name}) or "."
-    return f"neither the program nor pyasc's kernel_operator.h has {name}{advice} {_OURS}"
+    return f"neither the program nor pyasc's headers have {name}{advice} {_OURS}"
 
 
 def explained(messages: str, known: Iterable[str]) -> CompileError:

@@ -1,6 +1,6 @@
 """Rewrites preprocessed Ascend C as standard C++, with every line where it was.
 
-Each step in `STEPS` searches a `Source`'s `code` and notes edits. A further one, such as for `<<<>>>`, joins that list.
+Each step in `STEPS` searches a `Source`'s `code` and notes edits.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ _ORDER = (Enum, Struct, Variable, str)  # in which types.h declares them
 _INTRODUCTION = "namespace AscendC {\ntemplate <class T> class LocalTensor;\n}"
 
 
-def _spelt(text: str) -> str:
+def spelt(text: str) -> str:
     text = re.sub(r"\b([ui])(8|16|32|64)\b(?![\w(])", lambda m: f"{'u' * (m[1] == 'u')}int{m[2]}_t", text)
     text = re.sub(r"\b([LG])<(\w+)>", lambda m: f"const {'Local' if m[1] == 'L' else 'Global'}Tensor<{m[2]}>&", text)
     return re.sub(r"\b(S|Type)<", lambda m: "pyasc::Same<" if m[1] == "S" else "pyasc::Type<", text)
@@ -125,7 +125,7 @@ def _configs(configs: list[Config]) -> Iterator[str]:
         yield f"namespace pyasc {{ constexpr void overwrite(MatmulConfig& c, const {part}& part) {{ {steps} }} }}"
 
 
-def _declaration(scope: str, entry: Entry, structs: set[str]) -> str:
+def declaration(scope: str, entry: Entry, structs: set[str]) -> str:
     if isinstance(entry, Call):
         text = _call(entry, scope, structs)
     elif isinstance(entry, Variable):
@@ -133,7 +133,7 @@ def _declaration(scope: str, entry: Entry, structs: set[str]) -> str:
     else:
         text = _enum(entry) if isinstance(entry, Enum) else _struct(entry) if isinstance(entry, Struct) else f"{entry};"
     if scope == "tiling" and isinstance(entry, Struct):
-        return f"namespace AscendC::tiling {{ {text} }} using AscendC::tiling::{entry.name}; " + _declaration(
+        return f"namespace AscendC::tiling {{ {text} }} using AscendC::tiling::{entry.name}; " + declaration(
             "AscendC", f"using ::{entry.name}", structs
         )
     return f"namespace AscendC {{ {text} }}" if scope == "AscendC" else text
@@ -148,7 +148,7 @@ def files() -> dict[str, str]:
         for scope, entry in entries:
             if isinstance(entry, kind):
                 file = scope.partition(" ")[2] or ("calls" if kind is Call else "types")
-                lines[file].append(_declaration(scope, entry, structs))
+                lines[file].append(declaration(scope, entry, structs))
     lines["configs"] += _configs([entry for _, entry in entries if isinstance(entry, Config)])
     for name, has_result in records.pointer_calls():
         body = (
@@ -157,4 +157,4 @@ def files() -> dict[str, str]:
         lines["pointer_calls"].append(
             f"template <class... A> {'i64' if has_result else 'void'} {name}(A... a) {{ {body} }}"
         )
-    return {f"generated/{name}.h": _spelt("\n".join(text)) + "\n" for name, text in lines.items()}
+    return {f"generated/{name}.h": "#pragma once\n" * (name == "types") + spelt("\n".join(text)) + "\n" for name, text in lines.items()}

@@ -71,9 +71,12 @@ _parse = json.JSONDecoder().raw_decode
 
 
 class Process:
-    """A context in which the program runs. Leaving it ends the program and all its blocks. `options` go to `Popen`."""
+    """A context in which the program runs. Leaving it ends the program and all its blocks.
 
-    def __init__(self, program: Program, arguments: Sequence[str] = (), **options: Any) -> None:
+    The program inherits the `shared` file descriptors, and `options` go to `Popen`.
+    """
+
+    def __init__(self, program: Program, arguments: Sequence[str] = (), shared: Sequence[int] = (), **options: Any) -> None:
         self.program = program
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
@@ -81,7 +84,7 @@ class Process:
             environment = {**os.environ, "PYASC_CHANNEL": str(theirs.fileno())}
             try:
                 self.child = subprocess.Popen(
-                    [program.path, *arguments], env=environment, pass_fds=[theirs.fileno()], **options
+                    [program.path, *arguments], env=environment, pass_fds=[theirs.fileno(), *shared], **options
                 )
             except OSError as error:
                 self.channel.close()

@@ -13,6 +13,7 @@
 #include <unistd.h>
 #include <unwind.h>
 #include "pyasc/wire.h"
+#include "host.cpp"
 
 extern "C" void* __real_memmove(void*, const void*, size_t);
 extern "C" void* __real_memset(void*, int, size_t);

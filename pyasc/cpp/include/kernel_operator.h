@@ -15,3 +15,4 @@
 #include "pyasc/operators.h"
 #include "pyasc/buffers.h"
 #include "pyasc/matmul.h"
+#include "pyasc/host/launch.h"

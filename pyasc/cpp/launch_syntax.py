@@ -1,0 +1,64 @@
+"""Rewrites `kernel<<<blocks, l2, stream>>>(...)` and `ICPU_RUN_KF(kernel, blocks, ...)` as a `pyasc::Launch`."""
+
+from __future__ import annotations
+
+import re
+
+from .dialect import Source
+
+_OPENERS = {">": "<", ")": "(", "]": "["}
+_NEEDS_ITS_PARAMETER = re.compile(r"\{.*|0|__null")  # these have no type of their own
+
+
+def _text(source: Source, start: int, end: int) -> str:
+    return re.sub(r"\n(#.*)?", " ", source.text[start:end]).strip()
+
+
+def _arguments(source: Source, opening: int) -> list[str]:
+    end = source.closing(opening) - 1
+    cuts, depth, angles = [opening], 0, 0
+    for match in re.compile(r"->|<<|[()\[\]{},>]|(?<=\w)<").finditer(source.code, opening + 1, end):
+        depth += (match[0] in "([{") - (match[0] in ")]}")
+        if not depth:
+            angles = max(0, angles + (match[0] == "<") - (match[0] == ">"))
+            cuts += [match.start()] * (match[0] == "," and not angles)
+    return [text for start, stop in zip(cuts, [*cuts[1:], end]) if (text := _text(source, start + 1, stop))]
+
+
+def _kernel_start(code: str, place: int) -> int:
+    """Of a name such as `a::b<T>` or `table[i]`, or of an expression in parentheses, that ends before `place`."""
+    while code[place - 1].isspace():
+        place -= 1
+    if (closer := code[place - 1]) in _OPENERS:
+        depth, place = 1, place - 1
+        while depth and place:
+            place -= 1
+            depth += (code[place] == closer) - (code[place] == _OPENERS[closer])
+        return place if closer == ")" else _kernel_start(code, place)
+    while code[place - 1].isalnum() or code[place - 1] in "_." or code[place - 2 : place] in ("::", "->"):
+        place -= 1 + (code[place - 1] in ":>")
+    return _kernel_start(code, place) if code[place - 1 : place + 2] == ">::" else place
+
+
+def _launch(kernel: str, configuration: str, arguments: list[str]) -> str:
+    """The host evaluates the arguments, once, and each block calls the kernel with copies."""
+    evaluated = {f"pyasc{i}_": text for i, text in enumerate(arguments) if not _NEEDS_ITS_PARAMETER.fullmatch(text)}
+    if len(evaluated) == len(arguments):  # then one of them may be a pack
+        parameters, passed = "auto... pyasc_", "pyasc_..."
+    else:
+        parameters = ", ".join(f"auto {name}" for name in evaluated)
+        passed = ", ".join(f"pyasc{i}_" if f"pyasc{i}_" in evaluated else text for i, text in enumerate(arguments))
+    function = f"[=]({parameters}) {{ {kernel}({passed}); }}"
+    return f" ::pyasc::Launch({configuration}).of({function})({', '.join(evaluated.values())})"
+
+
+def rewrite(source: Source) -> None:
+    for match in source.find(r"<<\s*<([^;]*?)>>\s*>\s*\("):
+        start, opening = _kernel_start(source.code, match.start()), match.end() - 1
+        kernel = _text(source, start, match.start())
+        if not kernel.endswith("operator"):
+            launch = _launch(kernel, _text(source, *match.span(1)), _arguments(source, opening))
+            source.edit(start, source.closing(opening), launch)
+    for match in source.find(r"__pyasc_run__\s*\("):
+        kernel, *rest = _arguments(source, match.end() - 1) or [""]
+        source.edit(match.start(), source.closing(match.end() - 1), _launch(kernel, "".join(rest[:1]), rest[1:]))
