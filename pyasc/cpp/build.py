@@ -221,9 +221,7 @@ def _make(recipe: Recipe, cube: bool, cxx: compiler.Compiler, standard: str, fol
     for number, file in enumerate(recipe.files):
         text = _preprocess(cxx, [*flags, *search, *macros, *prelude], file, headers)
         files |= _included(text)
-        if (
-            "__global__" in text and "tilingKeyIs" not in text
-        ):  # the device's compiler knows its qualifiers by itself
+        if "__global__" in text and "tilingKeyIs" not in text:  # the device's compiler knows its qualifiers by itself
             text = _preprocess(
                 cxx, [*flags, *search, *macros, "-include", "kernel_operator.h", *prelude], file, headers
             )

@@ -112,11 +112,13 @@ class Definition:
         return Attr(port.name, list[item] if is_list else item, default)  # type: ignore[valid-type]
 
     def prototype(self) -> dict[str, Any]:
-        """As in aclnn, an input whose values the host reads is a list of numbers. With no output, the first input is one."""
+        """As in aclnn, an input that the host reads is a list of numbers. With no output, the first input is one."""
         tensors = [port for port in self.inputs if not port.by_value]
         return {
             "inputs": [
-                Input(it.name, self._dtypes(it), dynamic=it.is_list, optional=it.is_optional, scalar="scalar" in it.facts)
+                Input(
+                    it.name, self._dtypes(it), dynamic=it.is_list, optional=it.is_optional, scalar="scalar" in it.facts
+                )
                 for it in tensors
             ],
             "outputs": [Output(it.name, self._dtypes(it), dynamic=it.is_list) for it in self.outputs or tensors[:1]],

@@ -14,10 +14,12 @@ _MAX_LINES = 40
 _PLACE = re.compile(r"^(.+?):(\d+):(?:\d+:)? +(?:fatal error|error|required from|note: in instantiation)", re.MULTILINE)
 _HOST = "ge|gert|fe|Ops::Base|platform_ascendc|matmul_tiling"
 _UNKNOWN = re.compile(
-    rf"error: (?:'(?:AscendC::)?(\w+)' (?:is not a member of '(?:AscendC|{_HOST})|in namespace 'AscendC|was not declared"
+    rf"error: (?:'(?:AscendC::)?(\w+)' (?:is not a member of '(?:AscendC|{_HOST})"
+    r"|in namespace 'AscendC|was not declared"
     r"|does not name|has not been declared)"
     rf"|'[^']*(?:AscendC|pyasc|{_HOST})::[^']*'.* has no member named '(\w+)'|there are no arguments to '(\w+)'"
-    rf"|no (?:member|type|template) named '(\w+)' in (?:namespace )?'(?:AscendC|{_HOST})|(?:use of undeclared identifier"
+    rf"|no (?:member|type|template) named '(\w+)' in (?:namespace )?'(?:AscendC|{_HOST})"
+    r"|(?:use of undeclared identifier"
     r"|unknown type name|no template named) '(\w+)')"
 )
 _NO_OVERLOAD = re.compile(r"error: no matching (?:member )?function for call to '(?:[^'(]*::)?(\w+)")

@@ -32,7 +32,9 @@ class Folder:
         for part in self.host, self.kernel:
             if not _files(part, ".cpp", ".cc"):
                 raise CompileError(f"{path} is not an operator's folder: it has no C++ file for A2 in {part.name}/")
-        commons = (it for it in self.path.parents if any((it / "common" / name).is_dir() for name in ("inc", "include")))
+        commons = (
+            it for it in self.path.parents if any((it / "common" / name).is_dir() for name in ("inc", "include"))
+        )
         self.root = next(commons, self.path.parent)
         self.family = next(filter(Path.is_dir, (self.path.parent / _FAMILY, self.root / "foreach" / _FAMILY)), None)
 
@@ -70,7 +72,7 @@ class Folder:
         # Of two operators with one name, the nearer one wins.
         found.sort(key=lambda it: len(os.path.commonpath([it, self.path])))
         targets = {it.parent.name: it for it in [*self.root.glob("common/inc*/op_kernel"), *found]}
-        links = Path(cache.directory(), "cpp-links", hashlib.sha256(ascii(targets).encode()).hexdigest()[:16])
+        links = Path(cache.directory(), "kernel_folders", hashlib.sha256(ascii(targets).encode()).hexdigest()[:16])
         with contextlib.suppress(OSError):  # then the compiler names the missing file
             (links / ".here").mkdir(parents=True, exist_ok=True)
             for name, target in targets.items():

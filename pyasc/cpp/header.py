@@ -157,4 +157,7 @@ def files() -> dict[str, str]:
         lines["pointer_calls"].append(
             f"template <class... A> {'i64' if has_result else 'void'} {name}(A... a) {{ {body} }}"
         )
-    return {f"generated/{name}.h": "#pragma once\n" * (name == "types") + spelt("\n".join(text)) + "\n" for name, text in lines.items()}
+    return {
+        f"generated/{name}.h": "#pragma once\n" * (name == "types") + spelt("\n".join(text)) + "\n"
+        for name, text in lines.items()
+    }

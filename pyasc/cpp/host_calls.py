@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import tiling
+from .._lazy import attach
 from ..chip import platforms
 from ..chip.queries import CoreMemType, PlatformAscendC
 from ..errors import Error, Frame
@@ -17,6 +18,7 @@ from . import declarations, layouts, values
 from .process import Process, crash, numbers
 
 _WHOLE_CHIP_BYTES = {CoreMemType.L2: 192 << 20, CoreMemType.HBM: 64 << 30}  # of a 910B2
+_named, _names = attach(advanced.__name__, advanced.__file__)
 _LARGE = 1 << 16  # elements: past every least size of a temporary
 
 
@@ -95,12 +97,13 @@ class HostCalls:
 
     def on_query(self, name: str, *arguments: Any) -> Any:
         """A function that pyasc has only in its form for (max, min) is worked out from that."""
-        both = getattr(advanced, re.sub(r"((Max|Min)Tmp|TmpBufferFactor)Size", "MaxMinTmpSize", name), None)
+        pair = re.sub(r"((Max|Min)Tmp|TmpBufferFactor)Size", "MaxMinTmpSize", name)
         try:
-            if hasattr(advanced, name):
-                return _answer(getattr(advanced, name)(*arguments), arguments)
-            if both is None:
+            if name in _names():
+                return _answer(_named(name)(*arguments), arguments)
+            if pair not in _names():
                 raise values.lacking(name)
+            both = _named(pair)
             if name.endswith("FactorSize"):
                 small, large = (both([count], *arguments)[0] for count in (_LARGE, 2 * _LARGE))
                 return -((small - large) // (_LARGE * arguments[0])), 2 * small - large

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from . import header, records
 from .declarations import Struct
@@ -126,7 +127,9 @@ def _query(result: str, name: str, kinds: list[str]) -> str:
     if "MM" in kinds:
         body = f"auto answer = {answer}; answer.into(most, least); return {result}(answer.bytes.size);"
     else:
-        body = f"return {result}({f'pyasc::filled({tilings[0]}, {answer})' if tilings else f'{answer}.get<int64_t>()'});"
+        body = (
+            f"return {result}({f'pyasc::filled({tilings[0]}, {answer})' if tilings else f'{answer}.get<int64_t>()'});"
+        )
     return f"inline {result} {name}({', '.join(parameters)}) {{ {body} }}"
 
 
@@ -154,6 +157,15 @@ def _invalid_logs() -> Iterator[str]:
             yield f'#define OP_LOGE_FOR_INVALID_{name}_WITH_REASON(...) PYASC_REASON("{name.lower()}", __VA_ARGS__)'
 
 
+def _for_an_operators_kernel() -> Iterator[str]:
+    """It tests dtypes and formats with `#if`, and its tiling structs may hold ours."""
+    yield "#define PYASC_OPERATOR_KERNEL"
+    yield from (f'#include "{path}.h"' for path in ("pyasc/wire", "generated/types", "pyasc/host/dtypes"))
+    table = Path(__file__).with_name("include").joinpath("pyasc/host/dtypes.h").read_text(encoding="utf-8")
+    for name, number, bits in re.findall(r"\bX\((\w+), (\d+)(, \d+)?\)", table):
+        yield f"#define {'DT' if bits else 'FORMAT'}_{name} {number}"
+
+
 def _either(macro: str, defined: str, otherwise: str) -> str:
     return f"#pragma once\n#ifdef {macro}\n{defined}\n#else\n{otherwise}\n#endif\n"
 
@@ -173,5 +185,6 @@ def files() -> dict[str, str]:
     texts["kernel_tiling/kernel_tiling.h"] = _either("PYASC_OPERATOR_HOST", '#include "generated/host_types.h"', device)
     twins = [_twin(entry) for scope, entry in entries if scope == "tiling" and isinstance(entry, Struct)]
     texts["generated/host_queries.h"] = header.spelt("\n".join([*twins, *_queries()]))
+    texts["generated/operator_kernel.h"] = "\n".join(_for_an_operators_kernel())
     texts["generated/host_logs.h"] = "\n".join(_invalid_logs())
     return texts

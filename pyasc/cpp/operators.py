@@ -30,7 +30,7 @@ _HOST_PRELUDE = """#undef __CCE_AICORE__
 #define PYASC_OPERATOR_HOST
 #include "pyasc/host/operator_host.h"
 """
-_KERNEL_PRELUDE = '#define PYASC_OPERATOR_KERNEL\n#include "pyasc/host/operator_kernel.h"\n'
+_KERNEL_PRELUDE = '#include "generated/operator_kernel.h"\n'
 _FOR_OTHER_CHIPS = "-Wl,--unresolved-symbols=ignore-in-object-files"  # their functions are named, and never called
 _PRIVATE_KINDS = {bool: "Bool", int: "Int", float: "Float", str: "String", tuple: "ListInt"}
 Tensors = list[list[Tensor]]  # by port
@@ -102,11 +102,17 @@ class _Implementation:
         """An output is like the input that it is or follows, or else the first, until inference says otherwise."""
         definition = self.definition
         followed = port.facts.get("follows", port.declared_name)
-        present = [(it, tensors) for it, tensors in zip(definition.inputs, self._tensors(definition.inputs, column, call)) if tensors]
+        present = [
+            (it, tensors)
+            for it, tensors in zip(definition.inputs, self._tensors(definition.inputs, column, call))
+            if tensors
+        ]
         present.sort(key=lambda it: (it[0].declared_name != followed, it[0].is_list != port.is_list))
         source, models = present[0] if present else (port, [Tensor(0, 0)])
         if port.is_list and not source.is_list:
-            counts = [call[it.name] for it in definition.attrs if it.facts["type"] == "Int" and "num" in it.name.lower()]
+            counts = [
+                call[it.name] for it in definition.attrs if it.facts["type"] == "Int" and "num" in it.name.lower()
+            ]
             models = models * max(counts[:1] + [1])
         return [
             Tensor(definition.dtype(port, column, model.dtype), port.format(column), model.shape)
@@ -160,7 +166,7 @@ class _Implementation:
         lines = []
         for name, fields in self._declared.structs.items():
             members = [
-                f"{kind if dtypes.find(kind) is None else spelt(dtypes.find(kind))} {field}{f'[{n}]' * (n is not None)};"
+                f"{spelt(dtypes.find(kind) or kind)} {field}{f'[{n}]' * (n is not None)};"
                 for field, (kind, n) in fields.items()
             ]
             lines += [f"struct {name} {{ {' '.join(members)} }};\n"] * (not self._folder.kernel_defines_struct(name))
@@ -186,7 +192,10 @@ class _Implementation:
         if identity not in self._kernels:
             names = info.get("opInterface.value"), snake_case(name), file.stem
             entry = next((it for it in names if it and re.search(rf"\bvoid\s+{re.escape(it)}\s*\(", text)), "")
-            folders, prelude = [*self._include_dirs, *self._folder.kernel_include_dirs()], _KERNEL_PRELUDE + self._structs()
+            folders, prelude = (
+                [*self._include_dirs, *self._folder.kernel_include_dirs()],
+                _KERNEL_PRELUDE + self._structs(),
+            )
             recipe = Recipe.of([file], macros, folders, prelude=prelude, entry=entry, template_args=tuple(arguments))
             self._kernels[identity] = CppKernel(build(recipe), self._options)
         return self._kernels[identity]

@@ -76,7 +76,9 @@ class Process:
     The program inherits the `shared` file descriptors, and `options` go to `Popen`.
     """
 
-    def __init__(self, program: Program, arguments: Sequence[str] = (), shared: Sequence[int] = (), **options: Any) -> None:
+    def __init__(
+        self, program: Program, arguments: Sequence[str] = (), shared: Sequence[int] = (), **options: Any
+    ) -> None:
         self.program = program
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)

@@ -15,6 +15,7 @@ import numpy as np
 from ..chip.table import GM_PADDING_BYTES
 from ..errors import CompileError, KernelError, KernelWarning, LaunchError
 from ..ir.signature import KernelType, Options
+from ..runtime.kernel import MAX_BLOCKS
 from . import addresses
 from .build import Recipe, build
 from .host_calls import HostCalls
@@ -23,7 +24,7 @@ from .process import Process
 
 # Build files name these libraries of CANN's, whose work our headers do.
 _BUILT_IN = re.compile(r"ascendcl|acl_rt|runtime|tiling_api|register|platform|graph(_base)?|c_sec|tikicpulib.*")
-_MAX_BLOCKS, _AIC_MODE = 65535, 1
+_AIC_MODE = 1  # of KernelMode
 
 
 class _Host(HostCalls):
@@ -72,8 +73,8 @@ class _Host(HostCalls):
                 raise KernelError(f"the copy's {role} is device memory that was freed", id="use-after-free")
 
     def on_launch(self, blocks: int, tiling_key: int, mode: int) -> None:
-        if not 1 <= blocks <= _MAX_BLOCKS:
-            raise LaunchError(f"the block count must be from 1 to {_MAX_BLOCKS}, not {blocks}")
+        if not 1 <= blocks <= MAX_BLOCKS:
+            raise LaunchError(f"the block count must be from 1 to {MAX_BLOCKS}, not {blocks}")
         self._next = blocks, self._options.with_type(KernelType.AIC_ONLY) if mode == _AIC_MODE else self._options
         self._tiling_key = tiling_key or None
 
@@ -81,9 +82,6 @@ class _Host(HostCalls):
         blocks, options = self._next
         try:
             launch(self.process, body, blocks, self._memory, options, self._tiling_key)
-        except BaseException:
-            self.process.child.kill()
-            raise
         finally:
             sys.stdout.flush()  # what the kernel printed comes before what the host prints next
 
