@@ -28,6 +28,14 @@ def bias_by_repeats(out, x, w, buffers, rows, cols, pitch, mode):
         pyasc.Add(out[col], x[col], w[col], min(64, cols - col), rows, params)
 
 
+def bias_with_a_tail(out, x, w, buffers, rows, cols, pitch, mode):
+    params, whole = BinaryRepeatParams(1, 1, 1, pitch // 8, pitch // 8, 0), cols // 64 * 64
+    for col in range(0, whole, 64):
+        pyasc.Add(out[col], x[col], w[col], 64, rows, params)
+    if cols % 64:
+        pyasc.Add(out[whole], x[whole], w[whole], cols % 64, rows, params)
+
+
 def bias_by_mode(out, x, w, buffers, rows, cols, pitch, mode):
     pyasc.Muls(buffers[0], x, 1.0, rows * pitch)
     if mode == 0:
@@ -105,6 +113,18 @@ def folded_in_place(out, x, w, buffers, rows, cols, pitch, mode):
         pyasc.Muls(out[row * pitch], x[row * pitch], line.GetValue(0), cols)
 
 
+def folded_onto_zeros(out, x, w, buffers, rows, cols, pitch, mode):
+    total, onto_first = buffers[0], BinaryRepeatParams(1, 1, 1, 0, 8, 0)
+    for row in range(rows):
+        pyasc.Duplicate(total, 0.0, 64)
+        if cols // 64 > 0:
+            pyasc.Add(total, x[row * pitch], total, 64, cols // 64, onto_first)
+        if cols % 64:
+            pyasc.Add(total, x[row * pitch + cols // 64 * 64], total, cols % 64, 1, onto_first)
+        pyasc.WholeReduceSum(total, total, 64, 1, 1, 1, 8)
+        pyasc.Muls(out[row * pitch], x[row * pitch], total.GetValue(0), cols)
+
+
 def swapped(x):
     a, b = np.split(x, 2, -1)
     return np.concatenate([-b, a], -1) + x
@@ -115,6 +135,7 @@ FORMS = {
     scale_all: (lambda x, w: 2 * x, (1, 13, 64, 197), 1),
     bias_by_rows: (lambda x, w: x + w, (1, 13, 64, 197), 1),
     bias_by_repeats: (lambda x, w: x + w, (13, 64, 197), 1),
+    bias_with_a_tail: (lambda x, w: x + w, (13, 64, 197), 1),
     less_the_maximum: (lambda x, w: x - x.max(-1, keepdims=True), (21, 64), 2),
     swapped_halves: (lambda x, w: swapped(x), (16, 80), 1),
     every_other_lane: (lambda x, w: np.where(np.arange(x.shape[1]) % 2, 7, abs(x)), (64,), None),
@@ -122,6 +143,7 @@ FORMS = {
     one_call_norm: (lambda x, w: x * w / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6), (13, 197), 2),
     running_sums: (lambda x, w: x.cumsum(-1), (1, 13, 64, 197), 1),
     folded_in_place: (lambda x, w: x * abs(x).max(-1, keepdims=True), (64, 100, 128, 197), 2),
+    folded_onto_zeros: (lambda x, w: x * x.sum(-1, keepdims=True), (13, 64, 100, 197), 2),
     times_the_sum: (lambda x, w: x * x.sum(-1, keepdims=True), (21, 64), 2),
 }
 

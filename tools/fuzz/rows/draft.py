@@ -155,6 +155,11 @@ class Draft:
             mask = "<<cols|max(cols - 3, 1)|min(cols + 1, lanes)|lanes>>"
             return masked([tensor.view() for tensor in tensors], mask, height, strides)
         views = [tensor.column("<<c|c + unit>>") for tensor in tensors]
+        if self.chance(0.4):  # the whole repeats, and then the rest
+            whole, rest = (
+                indented(masked(views, mask, height, strides)) for mask in ("lanes", "<<cols % lanes|unit>>")
+            )
+            return f"for c in range(0, cols - cols % lanes, lanes):\n{whole}\nc = cols - cols % lanes\nif cols % lanes:\n{rest}"
         mask = "<<min(lanes, cols - c)|lanes|min(lanes - 1, cols - c)>>"
         return "for c in range(0, cols, lanes):\n" + indented(masked(views, mask, height, strides))
 

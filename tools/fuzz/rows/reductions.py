@@ -48,6 +48,13 @@ def _of_row(k: Draft, op: str, dst: str) -> list[str]:
         f"if cols > n:\n    {combine}({work}, {work}, {work}[n], cols - n)\n"
         f"while n > lanes:\n    n //= 2\n    {combine}({work}, {work}, {work}[n], n)"
     )
+    if k.chance(0.4):
+        return [
+            f"Duplicate({work}, {k.pick(0, 0, -2)}, <<lanes|lanes + 8>>)",
+            f"{combine}({work}, {row}, {work}, lanes, cols // lanes, {onto_first})",
+            f"if cols % lanes:\n    {combine}({work}, {row}[cols // lanes * lanes], {work}, cols % lanes, 1, {onto_first})",
+            _whole(op, dst, work, "lanes", 1, 1, 1, 8),
+        ]
     if k.chance(0.5):
         return [f"Abs({work}, {row}, cols)", halving, _whole(op, dst, work, "lanes", 1, 1, 1, 8)]
     return [

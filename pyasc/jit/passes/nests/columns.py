@@ -7,9 +7,11 @@ import dataclasses
 from ....ir import ops
 from ....ir.expr import Scalar, postorder, same
 from ....ir.memory import Access
+from ....ir.statements import Map
 from ..analysis.polynomials import depends_on, expand, quotient, step_of
 from ..analysis.regions import are_disjoint, buffer_of
-from .footprints import Axis, Footprint, Geometry
+from .footprints import Axis, Footprint, Geometry, moved
+from .overlaps import bound, in_one_buffer, shared_axes
 from .steps import Raised, Step, Term
 
 
@@ -70,6 +72,45 @@ def as_columns(raised: Raised, axis: Axis, level: int, geometry: Geometry) -> Ra
     statement, outer = steps[0].statement, steps[0].axes[:level]
     terms += [Term(condition, outer, statement, for_dataflow=True) for condition in conditions if condition is not True]
     return Raised(wide, [*terms, Term(ops.within(width, 1, 2**22), outer, statement)])
+
+
+def with_tails(run: Raised, geometry: Geometry) -> Raised:
+    """Joins a step over a row's whole repeats and the next, if that does the same to the rest of the row."""
+    steps: list[Step] = []
+    terms = list(run.terms)
+    for step in run.steps:
+        whole, conditions = _with_tail(steps[-1], step, geometry) if steps else (None, [])
+        if whole:
+            steps[-1] = whole
+            terms += [Term(condition, (), step.statement, for_dataflow=True) for condition in conditions]
+        else:
+            steps.append(step)
+    return Raised(steps, terms)
+
+
+def _with_tail(body: Step, tail: Step, geometry: Geometry) -> tuple[Step | None, list[Scalar]]:
+    level = shared_axes(body, tail)
+    if body.value is not tail.value or len(body.axes) != len(tail.axes) or len(body.sources) != len(tail.sources):
+        return None, []
+    if not all(isinstance(s.statement, Map) and _is_lane_wise(s, None) and not s.fold for s in (body, tail)):
+        return None, []
+    rows = {a.index: b.index for a, b in zip(tail.axes, body.axes, strict=True)}
+    follows = [a.length == b.length for a, b in zip(body.axes, tail.axes, strict=True)]
+    for (first, *_), (rest, *_) in zip((*body.read, body.written), (*tail.read, tail.written), strict=True):
+        if not in_one_buffer(first, rest) or (first.dtype, first.group) != (rest.dtype, rest.group):
+            return None, []
+        following, is_whole = moved(first, body.count)
+        follows += [
+            is_whole,
+            first.group_stride == rest.group_stride,
+            expand(bound(rest.span.address, rows) - following.span.address) == 0,
+        ]
+    whole = dataclasses.replace(body, count=expand(body.count + tail.count))
+    written = whole.written.inside(level)
+    apart = [_keeps_to_its_columns(written, other.inside(level), geometry) for other in (*whole.read, whole.written)]
+    joins = ops.all_of(body.count >= 0, tail.count >= 0, ops.or_(tail.count == 0, ops.all_of(*follows)))
+    is_likely = geometry.guesses.always(joins) and all(map(geometry.guesses.when_aligned, apart))
+    return whole if is_likely else None, [joins, *apart]
 
 
 def _is_lane_wise(step: Step, index: Scalar) -> bool:

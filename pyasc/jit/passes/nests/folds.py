@@ -15,8 +15,8 @@ from ....ir.expr import Scalar, same
 from ....ir.memory import Access
 from ....ir.statements import REDUCTIONS, Map
 from ..analysis.polynomials import expand, quotient
-from .footprints import Axes, Footprint, Geometry
-from .overlaps import bound, cannot_meet
+from .footprints import Axes, Axis, Footprint, Geometry
+from .overlaps import bound, cannot_meet, in_one_buffer, shared_axes
 from .steps import Raised, Step, Term
 
 
@@ -36,6 +36,15 @@ def unfolded(run: Raised, geometry: Geometry) -> Raised:
 
 def _reduces_its_source(step: Step) -> bool:
     return bool(step.reduction) and step.value is ops.operand(0, step.sources[0].dtype) and not step.sources[0].group
+
+
+def _fold(step: Step, reducer: Step) -> Axis | None:
+    """A loop over rows that uses one temporary for them all is no fold."""
+    return None if any(axis is step.fold for axis in reducer.axes) else step.fold
+
+
+def _rows(step: Step, reducer: Step) -> Axes:
+    return tuple(axis for axis in step.axes if axis is not _fold(step, reducer))
 
 
 def _on_axes(access: Access, own: Axes, axes: Axes) -> Access:
@@ -104,15 +113,19 @@ class _Folder:
         if REDUCTIONS[op].ordered and not is_lane_wise:
             return None
         pieces: list[tuple[Access, Scalar]] = []  # of the row, with their lanes
-        first, start, conditions = reducer, total, []
+        first, start, count, value, conditions = reducer, total, width, reducer.value, []
         for step in reversed(earlier):
             if (sources := self._folded_by(step, reducer)) is None:
+                if pieces and (filled := self._filled_by(step, reducer)) is not False:
+                    # Each lane may as well start from the constant. Adding 0 again changes nothing more.
+                    start, count, value = pieces[0][0], 0, REDUCTIONS[op].combine(value, step.value)
+                    conditions += [filled, sum(lanes for _, lanes in pieces) >= 1]
                 break
-            if (fold := step.fold) and sum(axis is fold for other in earlier for axis in other.axes) > 1:
+            if (fold := _fold(step, reducer)) and sum(axis is fold for other in earlier for axis in other.axes) > 1:
                 return None
             first = step
             added = next((b for a, b in (sources, sources[::-1]) if same(a.span.address, total.span.address)), None)
-            conditions += [a.length == b.length for a, b in zip(step.rows, reducer.axes)]
+            conditions += [a.length == b.length for a, b in zip(_rows(step, reducer), reducer.axes)]
             conditions.append(ops.or_(step.count == 0, step.count == width) if pieces or fold else step.count <= width)
             if added is None:
                 conditions.append(not fold and step.count == width)
@@ -124,26 +137,46 @@ class _Folder:
                 conditions.append(expand(ends[1].span.address - added.span.address) == total.nbytes(width))
                 added, lanes = ends[0], lanes * ops.maximum(fold.length, 0)
             pieces.insert(0, (added, lanes))
-        count = width
         for piece, lanes in pieces:
             gap = expand(piece.span.address - start.span.address - start.nbytes(count))
-            conditions.append(piece.span.space is start.span.space and ops.or_(lanes == 0, gap == 0))
+            conditions.append(in_one_buffer(piece, start) and ops.or_(lanes == 0, gap == 0))
             count = expand(count + lanes)
-        shared = sum(a is b for a, b in zip(first.rows, reducer.axes))
+        shared = sum(a is b for a, b in zip(_rows(first, reducer), reducer.axes))
         row, folded = (Footprint(a, n, reducer.axes[shared:]) for a, n in ((start, count), (total, width)))
         own = row if start is total else folded
         conditions += [self._geometry.keep_own_rows(own.inside(n), folded.inside(n)) for n in range(len(row.axes))]
         conditions.append(start is total or self._is_undisturbed(row, folded))
         if not pieces or not self._assume(conditions):
             return None
-        return replace(reducer, count=count, sources=(start,), reads_before=first)
+        return replace(reducer, count=count, value=value, sources=(start,), reads_before=first)
+
+    def _filled_by(self, step: Step, reducer: Step) -> Scalar:
+        """Whether the step fills all that the reducer reads with a constant that may be combined more than once."""
+        total, constant = reducer.read[0].inside(len(step.axes)), step.value
+        constant = constant.args[0] if constant is not None and constant.op == "splat" else constant
+        if constant is None or constant.op != "const" or not step.dst or step.dst.group or step.reduction:
+            return False
+        if step.dst.dtype is not total.access.dtype or step.dst.span.space is not total.access.span.space:
+            return False
+        if shared_axes(step, reducer) < len(step.axes) or (
+            REDUCTIONS[str(reducer.reduction)].ordered and constant.attr
+        ):
+            return False
+        gap, size, room = self._geometry.gap(total, step.written.inside(len(step.axes)))
+        return ops.and_(gap >= 0, gap + size <= room)
 
     def _folded_by(self, step: Step, reducer: Step) -> list[Access] | None:
         """The two sources, on the reducer's axes, of a step that combines them into what the reducer reads."""
         total = reducer.sources[0]
-        if not isinstance(step.statement, Map) or len(step.sources) != 2 or len(step.rows) != len(reducer.axes):
+        if (
+            not isinstance(step.statement, Map)
+            or len(step.sources) != 2
+            or len(_rows(step, reducer)) != len(reducer.axes)
+        ):
             return None
         combined = REDUCTIONS[str(reducer.reduction)].combine(*[ops.operand(n, total.dtype) for n in range(2)])
-        *sources, dst = [_on_axes(access, step.rows, reducer.axes) for access in (*step.sources, step.written.access)]
+        *sources, dst = [
+            _on_axes(access, _rows(step, reducer), reducer.axes) for access in (*step.sources, step.written.access)
+        ]
         is_plain = all(access.span.space is total.span.space and not access.group for access in (*sources, dst))
         return sources if is_plain and step.value is combined and same(dst.span.address, total.span.address) else None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ....ir import linear, ops
 from ....ir.expr import Expr, Scalar, same
-from ....ir.memory import GM, Span
+from ....ir.memory import GM, Access, Span
 from ....ir.statements import Map
 from ..analysis.guesses import UNKNOWN
 from ..analysis.polynomials import depends_on, expand
@@ -51,6 +51,10 @@ def shared_axes(a: Step | None, b: Step | None) -> int:
     return sum(x is y for x, y in zip(a.axes, b.axes)) if a and b else 0
 
 
+def in_one_buffer(a: Access, b: Access) -> bool:
+    return a.span.space is b.span.space and same(a.span.lower, b.span.lower) and same(a.span.upper, b.span.upper)
+
+
 def cannot_meet(a: Footprint, b: Footprint) -> bool:
     x, y = a.access.span, b.access.span
     return x.space is not y.space or (x.space is not GM and are_disjoint(buffer_of(x), buffer_of(y)))
@@ -75,8 +79,7 @@ class Overlaps:
             if self._places[writer] >= end or cannot_meet(read, writer.written):
                 continue
             if writer.value is None:
-                buffers = [footprint.access.span for footprint in (read, writer.written)]
-                if same(buffers[0].lower, buffers[1].lower) and same(buffers[0].upper, buffers[1].upper):
+                if in_one_buffer(read.access, writer.written.access):
                     found = Source(writer, {}, 0)
                     break
             else:

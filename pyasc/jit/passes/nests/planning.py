@@ -12,6 +12,7 @@ from ....ir.memory import GM
 from ....ir.nests import SPILLS, Unchecked
 from ....ir.statements import Assign, Body
 from ..analysis.polynomials import depends_on, variables
+from .columns import with_tails
 from .folds import unfolded
 from .footprints import Footprint, Geometry
 from .forwarding import TOTAL, Forwarder
@@ -41,7 +42,7 @@ def plan_nest(
     definitions: dict[Expr, Step] = {step.result: step for step in written if step.result is not None}
     geometry.data = set(definitions)
     _require_known_shapes(written, definitions)
-    run = unfolded(run, geometry)
+    run = unfolded(with_tails(run, geometry), geometry)
     steps = run.steps
     forwarder = Forwarder(steps, geometry, guard, starts)
     guard.rely_on(

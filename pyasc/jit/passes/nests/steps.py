@@ -45,10 +45,6 @@ class Step:
         )
 
     @property
-    def rows(self) -> Axes:
-        return tuple(axis for axis in self.axes if axis is not self.fold)
-
-    @property
     def written(self) -> Footprint:
         assert self.dst
         return Footprint(self.dst, 1 if self.reduction else self.count, self.axes)
