@@ -159,7 +159,8 @@ class Draft:
             whole, rest = (
                 indented(masked(views, mask, height, strides)) for mask in ("lanes", "<<cols % lanes|unit>>")
             )
-            return f"for c in range(0, cols - cols % lanes, lanes):\n{whole}\nc = cols - cols % lanes\nif cols % lanes:\n{rest}"
+            end = "cols - cols % lanes"
+            return f"for c in range(0, {end}, lanes):\n{whole}\nc = {end}\nif cols % lanes:\n{rest}"
         mask = "<<min(lanes, cols - c)|lanes|min(lanes - 1, cols - c)>>"
         return "for c in range(0, cols, lanes):\n" + indented(masked(views, mask, height, strides))
 

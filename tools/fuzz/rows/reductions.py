@@ -52,7 +52,8 @@ def _of_row(k: Draft, op: str, dst: str) -> list[str]:
         return [
             f"Duplicate({work}, {k.pick(0, 0, -2)}, <<lanes|lanes + 8>>)",
             f"{combine}({work}, {row}, {work}, lanes, cols // lanes, {onto_first})",
-            f"if cols % lanes:\n    {combine}({work}, {row}[cols // lanes * lanes], {work}, cols % lanes, 1, {onto_first})",
+            "if cols % lanes:",
+            f"    {combine}({work}, {row}[cols // lanes * lanes], {work}, cols % lanes, 1, {onto_first})",
             _whole(op, dst, work, "lanes", 1, 1, 1, 8),
         ]
     if k.chance(0.5):

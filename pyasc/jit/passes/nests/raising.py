@@ -219,7 +219,8 @@ class _Raiser:
         axis = self._geometry.axis(self._size(trips), "i")
         try:
             raised = self._inner(loop.body, (*self._axes, axis), {loop.index: axis.index}, self._active)
-            if not ops.is_plain(trips) and len(raised.steps) == 1 and raised.steps[0].fold is axis:
+            is_fold = len(raised.steps) == 1 and raised.steps[0].fold is axis
+            if is_fold and not ops.is_plain(trips) and not depends_on(raised.steps[0].count, {axis.index}):
                 terms = [term._replace(condition=ops.or_(axis.length < 1, term.condition)) for term in raised.terms]
                 self._take(Raised(raised.steps, terms))
                 self._require(has_rows(axis, True), has_trips is True or ops.eq(has_trips, axis.length >= 1))
