@@ -166,7 +166,8 @@ class Eager(Builder):
         return PythonDiffers(error)
 
     def frames(self) -> tuple[Frame, ...]:
-        key, frame = [], sys._getframe(1)
+        key: list[int] = []
+        frame = sys._getframe(1)
         while frame is not self._entry and (caller := frame.f_back):
             key += id(frame.f_code), frame.f_lasti  # a line number is slow to find
             frame = caller

@@ -46,7 +46,7 @@ class Unwritten:
     blame: int
     used: Callable[[int, bool], None]
 
-    def use(self, is_index: bool) -> Any:
+    def use(self, is_index: bool = False) -> Any:
         self.used(self.blame, is_index)
         return self.value
 

@@ -97,6 +97,8 @@ class Races:
                 for begin, end, use, wrote in self._local.conflicts(
                     other, clocks.done[pipe][other], region, region.blocks()
                 ):
+                    if other == pipe and region.is_borrowed and getattr(use.operands[0], "is_borrowed", False):
+                        continue  # which of its bytes a call uses first and last is not known
                     old = Record(block, other, use.number, WRITE if wrote else READ, use.site)
                     conflicts.append((region, begin, end, old, Record(block, pipe, 0, kind_of(region), site)))
                     break

@@ -14,5 +14,6 @@ def _borrow(statement: Borrow, core: Core) -> None:
     nbytes = min(nbytes, span.upper - span.address)
     if nbytes > 0 and span.address >= span.lower:
         core.touched.append(core.region(statement, 0, Access(span, uint8), (nbytes,), written))
+        core.touched[-1].is_borrowed = True
         if written:
             core.memory(span).discard(span.address, span.address + nbytes)

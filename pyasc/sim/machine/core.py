@@ -37,7 +37,7 @@ def execute(statement: Any, core: Core, *regions: Region) -> Array:
 
 
 @functools.cache
-def _handler(kind: type[Statement]) -> tuple[Any, bool]:
+def _handler(kind: Any) -> tuple[Any, bool]:
     handler = execute.dispatch(kind)
     return handler, getattr(handler, "tracks_unwritten", False)
 
@@ -70,7 +70,7 @@ class Core:
     def run(self, statement: Statement, recurs: bool = False) -> Array:
         """If this very statement `recurs`, its operands are checked and placed only once."""
         self.begin(statement.site)
-        handler, tracks_unwritten = _handler(type(statement))
+        handler, tracks_unwritten = _handler(type(statement))  # type: ignore[arg-type]
         if not isinstance(statement, Primitive):
             result = handler(statement, self)
         elif min(statement.shape, default=1) < 1:

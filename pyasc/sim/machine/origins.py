@@ -59,7 +59,7 @@ def _has_infinity(halves: Array) -> bool:
 
 def _finite(values: Array) -> Array:
     """With the largest half in place of each infinity."""
-    return np.where(np.isinf(values), np.copysign(_HALF_MAX, values), values).astype(values.dtype)
+    return np.asarray(np.where(np.isinf(values), np.copysign(_HALF_MAX, values), values), values.dtype)
 
 
 def carried(

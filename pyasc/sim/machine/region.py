@@ -30,6 +30,7 @@ class Region:
 
     where: Array = None
     atomic = False
+    is_borrowed = False  # as a high-level call's temporary buffer
     _elements: Array = None
     _blocks = 0
     before: Array = None  # what a write to GM replaced
