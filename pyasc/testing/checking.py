@@ -181,9 +181,9 @@ class _Search:
                 raise _Refusal from error
             return _results(results, self._subject.name)
 
-        size = math.prod(case.shape)
         compiled = _judged(run("Compiled", unsimulated()), golden())
-        simulation = Simulation(blocks=_SAMPLE if size >= _SAMPLED_FROM and compiled[0] else None)
+        largest = max(math.prod(getattr(value, "shape", ())) for value in (*args, *kwargs.values(), *golden()))
+        simulation = Simulation(blocks=_SAMPLE if largest >= _SAMPLED_FROM and compiled[0] else None)
         verdict, output = _judged(run("Simulated", simulation), golden())
         problems = [simulation.report()] if simulation.findings or (simulation.notes and not verdict) else []
         if not verdict:
@@ -193,8 +193,7 @@ class _Search:
             problems.insert(0, f"The result is wrong when compiled, but not when simulated: {compiled[0].message}.")
         if problems:
             raise _Failure("\n".join(problems))
-        sizes = [math.prod(getattr(value, "shape", ())) for value in (*args, *kwargs.values(), *golden())]
-        self._grows_fast |= max(sizes) > 4 * size
+        self._grows_fast |= largest > 4 * math.prod(case.shape)
         return tiling_of(simulation._recordings)
 
 
