@@ -10,7 +10,7 @@ from ..ir.expr import Scalar
 from ..language import checks, state
 from ..language.builder import current, instruction, note
 from ..language.cores.flags import PipeBarrier, SetFlag, WaitFlag, event_between
-from ..language.cores.system import GetSubBlockIdx, GetTaskRatio
+from ..language.cores.system import GetBlockIdx, GetSubBlockIdx, GetTaskRatio
 from ..language.enums import PipeID
 from ..language.memory import atomics
 from ..language.memory.copies import DataCopy, DataCopyParams, whole_blocks
@@ -51,7 +51,7 @@ def ubuf(dtype: Any, n: int) -> UbufPointer:
 @instruction()
 def block_idx() -> Scalar:
     """This block's index. Both vector cores of a block with a Matmul see the same one."""
-    return current().block_index // GetTaskRatio()
+    return GetBlockIdx() // GetTaskRatio()
 
 
 @public

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from ..chip.table import HardEvent, PipeID
+from ..chip.table import UB, HardEvent, PipeID, Space
 from .expr import Scalar
 
 
@@ -37,6 +37,7 @@ class QueueStep(NamedTuple):
     buffer: Scalar
     lower: Scalar
     upper: Scalar
+    memory: Space
 
 
 class UnitFlags(NamedTuple):
@@ -69,6 +70,7 @@ class Allocation(NamedTuple):
     start: Scalar
     size: Scalar
     pieces: Scalar = 1
+    memory: Space = UB
 
 
 class CacheAction(enum.Enum):

@@ -37,6 +37,14 @@ def is_library(file: str) -> bool:
     return file.startswith(_LIBRARY)
 
 
+class PathEnded(BaseException):
+    """Nothing after this point can run."""
+
+
+class Skipped(BaseException):
+    """An operand lies in a memory that this kind of core lacks, so the instruction does nothing."""
+
+
 class Declared(NamedTuple):
     """How many arrays the code so far declares in UB, and the end of those with a constant place. Branches add to it
     one after the other, and a loop's body once."""
@@ -290,7 +298,10 @@ def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable
                 kwargs = _renamed(kwargs, _own_spellings(function))
             if builder.site is not None:
                 return function(*args, **kwargs)
-            return builder.perform(function, pipe, args, kwargs)
+            try:
+                return builder.perform(function, pipe, args, kwargs)
+            except Skipped:
+                return None  # type: ignore[return-value]
 
         vars(issue).update(pipe=pipe, dtypes=dtypes)
         return issue

@@ -17,7 +17,7 @@ from ..ir.linear import bounds_of
 from ..ir.memory import GM, UB, Access, Span, Zone
 from ..ir.statements import Dump
 from . import checks, kinds, tags
-from .builder import UNSET, Mutable, Register, active, current, emit, instruction, instruction_name, require
+from .builder import UNSET, Mutable, Register, Skipped, active, current, emit, instruction, instruction_name, require
 from .enums import CacheMode, CacheRwMode, DataFormat, TPosition
 
 if TYPE_CHECKING:
@@ -456,7 +456,7 @@ def in_local(tensor: Any, name: str, memories: Sequence[Space], alignment: int =
         advice = "DataCopy it to a LocalTensor" if memory is GM and UB in memories else f"use TPosition {positions}"
         raise CompileError(f"{instruction_name()} works in {wanted}, but {name} is in {memory}: {advice}")
     if memory is UB and kinds.lacks_ub():
-        raise CompileError(f"{instruction_name()}: a cube core has no UB: put this under `if ASCEND_IS_AIV`")
+        raise Skipped
     span, alignment = tensor._located(), alignment or memory.alignment
     if not same(excess := span.address % alignment, 0):
         require(

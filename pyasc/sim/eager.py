@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import bdb
+import contextlib
 import functools
 import inspect
 import itertools
@@ -26,9 +27,11 @@ from ..ir.dtypes import DType, uint64
 from ..ir.evaluate import to_python
 from ..ir.expr import Scalar
 from ..ir.memory import Access
+from ..ir.program import Program
 from ..ir.signature import Options, ScalarType
 from ..ir.statements import Site, Statement
-from ..language.builder import MIX, Builder, Mutable, cores_per_block, declared_features, is_library
+from ..language.builder import MIX, Builder, Mutable, PathEnded, cores_per_block, declared_features, is_library
+from ..language.kinds import ASKS_KIND, USES_CUBE
 from ..language.parameters import materialize
 from ..language.spelling import missing_attribute
 from ..language.tensors import EXACT_ADDRESSES
@@ -57,15 +60,24 @@ class StartOver(Exception):
 class Features:
     """What a launch assumes about its kernel, as the tracer does."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, trace: Callable[[], Program | None]) -> None:
+        self.options, self._trace = options, trace if options.is_open else None
         self.assumed = {EXACT_ADDRESSES}  # harmless, and it saves starting over
         self.assumed |= declared_features(options)
         self.denied = {MIX}
 
     @property
     def instances_per_block(self) -> int:
-        return cores_per_block(self._options, self.assumed.__contains__)
+        return cores_per_block(self.options, self.assumed.__contains__)
+
+    def infer_type(self) -> None:
+        """Only a trace can tell what the other kind of core would do. A kernel that has none keeps its options."""
+        trace, self._trace = self._trace, None
+        with contextlib.suppress(CompileError):
+            if trace and (program := trace()) and (kind := program.options.kernel_type) is not None:
+                self.options = self.options.with_type(kind)
+                self.assumed |= declared_features(self.options)
+                raise StartOver
 
 
 @functools.lru_cache(maxsize=256)
@@ -127,6 +139,8 @@ class Eager(Builder):
             with self.activated():
                 call = inspect.BoundArguments(inspect.signature(function), materialize(launch.signature, read))
                 function(*call.args, **call.kwargs)
+        except PathEnded:
+            pass
         except (bdb.BdbQuit, StartOver):
             raise
         except Exception as raised:
@@ -286,5 +300,7 @@ class Eager(Builder):
     def needs(self, feature: str) -> None:
         if feature not in self._features.assumed:
             self._features.assumed.add(feature)
+            if feature in (ASKS_KIND, USES_CUBE):
+                self._features.infer_type()
             if feature in self._features.denied:
                 raise StartOver

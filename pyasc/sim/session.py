@@ -103,7 +103,7 @@ class Simulation:
         view and then its size."""
         refuse_untraceable(function, trace)
         program = trace() if self._interpret or options.c_scalars else None
-        features = Features(options)
+        features = Features(options, trace)
 
         def run_block(core: Core) -> None:
             return Interpreter(core).run(program) if program else Eager(core, features).run(function)
@@ -113,7 +113,7 @@ class Simulation:
                 launch = Launch(
                     getattr(function, "__name__", "kernel"),
                     signature,
-                    options,
+                    (program or features).options,
                     blocks,
                     words,
                     (program or features).instances_per_block,

@@ -15,7 +15,7 @@ from ...ir.dtypes import DType, int64
 from ...ir.expr import Scalar, Var
 from ...ir.signature import Options
 from ...ir.statements import Assign, Block, Body, Check, If, Label, Leave, Loop, Site, Statement
-from ...language.builder import UNSET, Builder, Mutable, literal, require
+from ...language.builder import UNSET, Builder, Mutable, PathEnded as PathEnded, literal, require
 from ...language.tensors import Tensor
 from .aliases import Path
 from .heap import UNBOUND, Heap, Location, Mark
@@ -31,10 +31,6 @@ _RESULT = Location(None, "result")
 
 class LimitError(CompileError):
     """The kernel is too big or too deep. No other way of tracing it is tried."""
-
-
-class PathEnded(BaseException):
-    """Nothing after this point can run."""
 
 
 class Restart(BaseException):

@@ -9,8 +9,21 @@ from ...ir import events, ops
 from ...ir.dtypes import DType, bfloat16, float32, half, int4, int8, int32, int64, uint8, uint64
 from ...ir.expr import Scalar
 from .. import checks
-from ..builder import CUBE_ONLY, MIX, UNSET, Mutable, Register, current, instruction, instruction_name, note, require
+from ..builder import (
+    CUBE_ONLY,
+    MIX,
+    UNSET,
+    Mutable,
+    PathEnded,
+    Register,
+    current,
+    instruction,
+    instruction_name,
+    note,
+    require,
+)
 from ..enums import UB_POSITIONS, TPosition
+from ..kinds import on_cube
 from ..tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from .accumulator import MAX_OBJECTS
 from .configs import MatmulApiStaticTiling, MatmulConfig, MatmulType
@@ -112,6 +125,8 @@ class Operands(Mutable):
     def _register(self) -> None:
         builder = current()
         if not builder.has(CUBE_ONLY):
+            if on_cube():  # it only serves its vector cores from here on
+                raise PathEnded
             builder.needs(MIX)
         note(events.Convention.TWIN_CORES)
         self._serial = _REGISTERED.get()

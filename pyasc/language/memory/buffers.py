@@ -25,11 +25,6 @@ _NEXT_BUFFER = Register("next_buffer", 0)  # numbers every buffer, so that a que
 _FIRST_LIVE = Register("first_live_buffer", 0)  # those before it went with a TPipe.Reset
 
 
-def note_allocation(memory: Space, label: str, *group: Scalar) -> None:
-    if memory is UB:
-        note(events.Allocation(label, *group))
-
-
 class Buffers(Mutable):
     """`_count` adjacent buffers of `_size` bytes, from `_start`, unless `_places` gives each one's start and size.
     There are none before `InitBuffer`."""
@@ -52,7 +47,7 @@ class Buffers(Mutable):
         )
         _NEXT_BUFFER.set(self._first + self._count)
         for group in groups:
-            note_allocation(self._memory, f"{type(self).__name__}({self._position.name})", *group)
+            note(events.Allocation(f"{type(self).__name__}({self._position.name})", *group, self._memory))
 
     def _require_buffers(self) -> None:
         require(

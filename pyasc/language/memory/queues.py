@@ -61,7 +61,7 @@ class TQueBind(Buffers):
     def _note(self, action: QueueAction, event: HardEvent, slot: Scalar) -> None:
         span = self._span(slot)
         if not kinds.lacks_ub() if self._memory is UB else kinds.on_cube():
-            note(QueueStep(action, event, self._first + slot, span.lower, span.upper))
+            note(QueueStep(action, event, self._first + slot, span.lower, span.upper, span.space))
 
     def _own(self, tensor: Any, action: str) -> Scalar:
         """The slot of a tensor that the kernel holds."""

@@ -14,7 +14,7 @@ from .. import checks
 from ..builder import Mutable, Register, current, instruction, note, require
 from ..enums import Hardware, TPosition
 from ..tensors import LocalTensor, ShapeInfo
-from .buffers import DECLARED_TOP, MAX_BUFFERS, first_free_byte, note_allocation, rounded_size
+from .buffers import DECLARED_TOP, MAX_BUFFERS, first_free_byte, rounded_size
 
 # The start and the size of each declaration whose place is settled at run time.
 _PLACES = [
@@ -87,7 +87,7 @@ class LocalMemAllocator(Mutable):
         count = ops.clamp(checks.field(tile_size, "tile_size"), 0, 2**32)
         start, size = self._top, tensor._bytes_of(count)
         _require_room(start, size, memory)
-        note_allocation(memory, type(self).__name__, start, size)
+        note(events.Allocation(type(self).__name__, start, size, 1, memory))
         tensor._place(start, count)
         self._top = start + size
         return tensor

@@ -15,6 +15,7 @@ from ..builder import Register, current, emit, instruction, require, use_pipe
 from ..constants import TMP_UB_OFFSET
 from ..cores import flags
 from ..enums import HardEvent, PipeID
+from ..kinds import lacks_ub
 from ..temporaries import lose
 from ..tensors import GlobalAddress, GlobalTensor, advance, in_gm
 from .buffers import PIPE, TPipe, first_free_byte
@@ -89,6 +90,8 @@ def _stage(pipe: TPipe | None, limit: Scalar, pattern: Scalar) -> None:
 
 
 def _fill(tensor: GlobalTensor, size: Scalar, value: Scalar, staged_bytes: int) -> None:
+    if lacks_ub():
+        return
     dst = in_gm(tensor, "gm_workspace_addr")
     dtype, size = checks.supported(dst.dtype, _FILL_DTYPES), checks.field(size, "size")
     pattern, row = Access(whole(_PATTERN), dtype), _PATTERN.nbytes // dtype.itemsize
@@ -114,4 +117,4 @@ def InitOutput(gm_workspace_addr: GlobalTensor, size: Scalar, value: Scalar = 0)
     _fill(gm_workspace_addr, size, value, 8160)
 
 
-Fill, SetSysWorkspaceForce = InitGlobalMemory, SetSysWorkspace
+SetSysWorkspaceForce = SetSysWorkspace

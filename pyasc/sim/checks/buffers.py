@@ -1,4 +1,4 @@
-"""The map of one core's UB."""
+"""The map of one core's memories."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import linecache
 import re
 from typing import NamedTuple
 
-from ...chip.table import BLOCK_BYTES, UB_BYTES
-from ...ir.memory import UB, Span
+from ...chip.table import BLOCK_BYTES, CUBE_MEMORIES, UB_BYTES
+from ...ir.memory import UB, Space, Span
 from ...ir.statements import Site
 from ..machine.region import Region
 
@@ -22,6 +22,7 @@ class Buffer(NamedTuple):
     start: int
     size: int
     count: int  # type: ignore[assignment]
+    memory: Space
     site: Site
 
     @property
@@ -39,45 +40,49 @@ class Buffer(NamedTuple):
 
 
 class BufferMap:
+    """`buffers` and `peak` are those of UB."""
+
     def __init__(self) -> None:
         self.buffers: list[Buffer] = []
         self.peak = 0
-        self._freed: dict[tuple[int, int], Site] = {}
+        self._in = {UB: self.buffers}
+        self._freed: dict[tuple[Space, int, int], Site] = {}
 
     def allocated(self, buffer: Buffer) -> None:
-        if buffer not in self.buffers:
-            self.buffers.append(buffer)
-        self.peak = max(self.peak, buffer.end)
+        if buffer not in self._in.setdefault(buffer.memory, []):
+            self._in[buffer.memory].append(buffer)
+        if buffer.memory is UB:
+            self.peak = max(self.peak, buffer.end)
         self._freed = {
-            (lower, upper): site
-            for (lower, upper), site in self._freed.items()
-            if upper <= buffer.start or buffer.end <= lower
+            (memory, lower, upper): site
+            for (memory, lower, upper), site in self._freed.items()
+            if memory is not buffer.memory or upper <= buffer.start or buffer.end <= lower
         }
 
     def touched(self, end: int) -> None:
         """Tensors at fixed addresses are only known by their use."""
         self.peak = max(self.peak, -(-end // BLOCK_BYTES) * BLOCK_BYTES)
 
-    def taken(self, lower: int, upper: int) -> None:
-        self._freed.pop((lower, upper), None)
+    def taken(self, memory: Space, lower: int, upper: int) -> None:
+        self._freed.pop((memory, lower, upper), None)
 
-    def freed(self, lower: int, upper: int, site: Site) -> None:
-        self._freed[lower, upper] = site
+    def freed(self, memory: Space, lower: int, upper: int, site: Site) -> None:
+        self._freed[memory, lower, upper] = site
 
     def forget_frees(self) -> None:
         self._freed.clear()
 
     def freed_at(self, span: Span) -> Site | None:
-        return self._freed.get((span.lower, span.upper))
+        return self._freed.get((span.space, span.lower, span.upper))
 
     def describe(self, region: Region, begin: int, end: int) -> str:
         """Some bytes of an operand's memory, in the user's terms."""
         memory = region.memory
-        if memory.space is not UB:
+        if memory.space is not UB and memory.space not in CUBE_MEMORIES:
             return f"bytes {begin} to {end - 1} of " + (f"'{memory.name}'" if memory.name else "a scratch buffer")
-        for buffer in reversed(self.buffers):
+        for buffer in reversed(self._in.get(memory.space, ())):
             if buffer.start <= begin < buffer.end:
                 piece, first = divmod(begin - buffer.start, buffer.size)
                 which = f"buffer {piece} of " * (buffer.count > 1)
                 return f"bytes {first} to {first + end - begin - 1} of {which}{buffer.label}"
-        return f"UB bytes {begin} to {end - 1}"
+        return f"{memory.space} bytes {begin} to {end - 1}"

@@ -80,7 +80,9 @@ class LaunchChecks:
     def __init__(self, kernel: str, options: Options, arguments: Sequence[Argument]) -> None:
         self.kernel, self.options = kernel, options
         self.found = Findings()
-        self.recording = Recording(kernel, 1 if options.cube_only else options.task_ratio or 2)
+        self.recording = Recording(
+            kernel, options.team_size if options.is_mixed else 1 if options.cube_only else options.task_ratio or 2
+        )
         self.tolerates_twins = options.c_scalars
         self.checks_pipes = True
         self.counters: dict[tuple[Memory, int], Counter] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...chip.table import PipeID
+from ...chip.table import CUBE_MEMORIES, PipeID
 from ...ir import events as sync
 from ...ir.memory import UB, Span
 from ...ir.statements import Site, Statement
@@ -24,9 +24,11 @@ from .local import Element
 from .origins import WRAP
 from .overlap import forbidden_overlap
 from .races import Races
+from .unit_flags import UnitBits
 
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 _BARRIER_PIPES = {pipe: _PIPE_NUMBERS.get(pipe.name.removeprefix("PIPE_"), M) for pipe in PipeID}
+_LOCAL = frozenset({UB, *CUBE_MEMORIES})
 _NO_SITE = Site((), "none")
 _NEAR = 2**31  # elements that a 32-bit offset reaches
 _TURN_OFF = {sync.Mode.COUNTER: "SetMaskNorm()", sync.Mode.ATOMIC: "SetAtomicNone()", sync.Mode.MASK: "ResetMask()"}
@@ -37,6 +39,7 @@ class Monitor:
         self._launch, self._block = launch, block
         self._clocks, self._buffers = Clocks(), BufferMap()
         self._events = Events(self._clocks, self._report_sync)
+        self._units = UnitBits(self._clocks, self._report_sync)
         self._cache = ScalarCache(block, self._clocks, launch.caches)
         self._races = Races(launch, self._clocks, self._buffers, self._cache)
         self._recording = launch.recording.blocks[block] = BlockRecording(self._clocks, self._buffers)
@@ -66,13 +69,13 @@ class Monitor:
         ):
             self._races.commit()
             self._signalling_pipe = S
-        if self._pipe == M:
+        if self._pipe == M and self._site.instruction != "Mmad":
             self._clocks.drain()
         elif self._pipe != S:
             self._clocks.close(self._pipe)
         self._issued, self._site = site, self._launch.interned(site)
         self._pipe = _PIPE_NUMBERS.get(site.pipe, M)
-        if self._pipe == M:  # the cube core is driven by messages, and its calls return when it is done
+        if self._pipe == M and site.instruction != "Mmad":  # a Matmul's calls return when the cube core is done
             self._clocks.drain()
         self._recording.issue(self._site)
 
@@ -81,7 +84,7 @@ class Monitor:
         for region in regions:
             if isinstance(region.memory, Argument):
                 in_gm.append(region)
-            elif region.memory.space is UB and self._is_live(region):
+            elif region.memory.space in _LOCAL and self._is_live(region):
                 local.append(region)
         is_new, records = self._races.check(local, in_gm, self._block, pipe, site)
         self._recording.work(pipe, is_new, site, statement, regions)
@@ -114,7 +117,7 @@ class Monitor:
         return True
 
     def _is_live(self, region: Region) -> bool:
-        if region.end > self._buffers.peak:
+        if region.end > self._buffers.peak and region.memory.space is UB:
             if self._buffers.peak <= RESERVED_FROM < region.end:
                 self._reached_reserved(region.end)
             self._buffers.touched(region.end)
@@ -200,16 +203,16 @@ class Monitor:
             case sync.Barrier(pipe):
                 self._signalling_pipe = _BARRIER_PIPES[pipe]
                 self._clocks.order(self._signalling_pipe, self._signalling_pipe)
-            case sync.QueueStep(sync.QueueAction.ALLOC, _, buffer, lower, upper):
+            case sync.QueueStep(sync.QueueAction.ALLOC, _, buffer, lower, upper, memory):
                 events.reuse(range(buffer, buffer + 1))
-                buffers.taken(lower, upper)
+                buffers.taken(memory, lower, upper)
             case sync.QueueStep(sync.QueueAction.ENQUE, hard_event, buffer):
                 events.enque(site, hard_event._name_, buffer)
             case sync.QueueStep(sync.QueueAction.DEQUE, hard_event, buffer):
                 events.deque(site, hard_event._name_, buffer)
-            case sync.QueueStep(sync.QueueAction.FREE, hard_event, buffer, lower, upper):
+            case sync.QueueStep(sync.QueueAction.FREE, hard_event, buffer, lower, upper, memory):
                 events.free(site, hard_event._name_, buffer)
-                buffers.freed(lower, upper, site)
+                buffers.freed(memory, lower, upper, site)
             case sync.Flag(sync.FlagAction.SET, hard_event, id):
                 events.set_flag(site, hard_event._name_, id)
             case sync.Flag(sync.FlagAction.WAIT, hard_event, id):
@@ -218,6 +221,8 @@ class Monitor:
                 events.hold(site, hard_event._name_, id)
             case sync.Flag(sync.FlagAction.RELEASE, hard_event, id):
                 events.release(hard_event._name_, id)
+            case sync.UnitFlags():
+                self._units.step(event, site)
             case sync.Reclaim(first, stop):
                 events.reuse(range(first, stop))
                 buffers.forget_frees()
@@ -226,7 +231,7 @@ class Monitor:
                 buffers.forget_frees()
             case sync.Allocation():
                 allocated = Buffer(*event, site)
-                if buffers.peak <= RESERVED_FROM < allocated.end:
+                if allocated.memory is UB and buffers.peak <= RESERVED_FROM < allocated.end:
                     self._reached_reserved(allocated.end)
                 buffers.allocated(allocated)
             case sync.ModeChange(mode, is_on):
