@@ -15,7 +15,7 @@ from ..timeline.recording import Recording
 from .atomics import AtomicSums
 from .cache import ScalarCache
 from .clocks import READ, WRITE, Clock, Record, S
-from .local import Operand
+from .local import Element, Operand
 from .origins import Origin, Origins
 from .shadow import Shadow
 
@@ -48,7 +48,8 @@ class Allocation:
 
     def remember(self, operand: Operand, record: Record) -> None:
         if self.first_write is None and record.pipe != S:
-            self.deferred.append((operand, record))
+            runs = operand.runs()  # one run is smaller to keep than its region, and many are larger
+            self.deferred.append((Element(operand.memory, False, *runs[0]) if len(runs) == 1 else operand, record))
         else:
             self.shadow.add(runs_in_allocation(operand), record)
 

@@ -29,7 +29,7 @@ class Operand(Protocol):
 
 
 class Element(NamedTuple):
-    """The operand of a scalar access."""
+    """An operand that is one range of bytes, as that of a scalar access is."""
 
     memory: Memory
     written: bool

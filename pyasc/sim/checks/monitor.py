@@ -287,7 +287,7 @@ class Monitor:
         self._recording.waited(granted, self._site)
 
     def finish(self) -> None:
-        self._races.commit()
+        self._races.finish()
         self._events.finish()
         for mode, site in self._modes.items():
             if mode is not sync.Mode.MASK or sync.Mode.COUNTER not in self._modes:  # together they are one mistake

@@ -51,6 +51,11 @@ class Races:
                 allocation.remember(operand, record)
             self._pending.clear()
 
+    def finish(self) -> None:
+        """Lets go of the core's own memory, without waiting for the cycle collector."""
+        self.commit()
+        self._local = LocalHistory()
+
     def ordered_scalar(self, element: Element, block: int, site: Site) -> bool:
         """Starts and remembers a scalar access, if it comes after all that could conflict with it."""
         memory, written, begin, end = element
