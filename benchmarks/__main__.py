@@ -20,6 +20,7 @@ TOPICS = {
     "matmul": "products, attention and conv3d against torch in the same dtype, and raw Mmad against Matmul",
     "llama": "examples/llama.py against transformers; downloads a model of 270 MB, and needs the llama extra",
     "simulator": "the time and memory of a checked run",
+    "cpp": "a C++ kernel's check against its Python twin's, and its build against a plain program's",
     "compiling": "cold compile times against a trivial numba.njit function, and a new process's first result",
 }
 PEERS = ("torch", "torch.compile", "numba")

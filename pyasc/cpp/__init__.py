@@ -18,7 +18,7 @@ How it fits together:
     compiler, dialect, build        preprocess, rewrite what is not standard C++, compile, link and cache
     process, runtime.cpp            run the program, with a process for each block, and name its lines
     values, addresses, block, calls decode each call of a block, and make it in the simulator
-    launch                          one launch, for `load` and for whole programs alike
+    kinds, launch                   one launch, for `load` and for whole programs alike
     layouts, kernel                 `load`: Python's arguments as C++'s
 """
 

@@ -33,6 +33,7 @@ class Block(Values):
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.frames: tuple[Frame, ...] = ()
+        self.has_cube = current().options.cube_only or current().options.is_mixed
         self.system_workspace = 0
         self.missed_key: tuple[Frame, ...] | None = None  # where the key failed a test, if nothing has happened since
         self.has_key = False  # whether the key has passed a test

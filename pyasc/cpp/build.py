@@ -32,7 +32,10 @@ _ALIAS = re.compile(
 _MISSING = re.compile(r"fatal error: '?([\w/.]+)(?:: No such file|' file not found)")
 _COMMON_ALIASES = ("kernel_tiling/kernel_tiling.h", "kernel_operator_intf.h", "kernel_operator_list_tensor_intf.h")
 _CORE_MACROS = {False: "-D__DAV_C220_VEC__", True: "-D__DAV_C220_CUBE__"}
-_TELLS_CORES_APART = re.compile(rb"g_coreType|ASCEND_IS_|__DAV_C220_")
+_FACTS = {  # whether any of the user's files has this
+    "tells_cores_apart": rb"g_coreType|ASCEND_IS_|__DAV_C220_",
+    "mentions_cube": rb"Mmad|Fixpipe|MatmulImpl|ASCENDC_CUBE_ONLY",
+}
 _LINK = ("-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset", "-pthread", "-ldl")
 _CPP_TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "bool", "int4": "AscendC::int4b_t"}
 
@@ -235,7 +238,8 @@ def _make(recipe: Recipe, cube: bool, cxx: compiler.Compiler, standard: str, fol
     output = folder / "program"
     kind = ["-shared", "-Wl,-Bsymbolic"] if cube else ["-no-pie", "-rdynamic", _runtime(cxx, folder)]
     cxx.run(*units, *kind, *_LINK, *["-Wl,--wrap=main"] * (recipe.entry is not None), *recipe.link, "-o", str(output))
-    facts["tells_cores_apart"] = any(_TELLS_CORES_APART.search(Path(file).read_bytes()) for file in files)
+    written = b"".join([repr(recipe.defines).encode(), *[Path(file).read_bytes() for file in files]])
+    facts.update({name: bool(re.search(pattern, written)) for name, pattern in _FACTS.items()})
     if recipe.entry is not None and not cube:
         from .layouts import describe
 

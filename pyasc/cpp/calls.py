@@ -13,10 +13,11 @@ import numpy as np
 from ..c._pointers import UbufPointer, in_global_memory, local
 from ..chip.table import SYSTEM_WORKSPACE_BYTES
 from ..errors import KernelError
-from ..ir import dtypes, events
-from ..ir.memory import Access
+from ..ir import dtypes
+from ..ir.memory import UB, Access
 from ..ir.output import SPECIFIER
-from ..language.builder import current, instruction, note
+from ..language import kinds
+from ..language.builder import current, instruction
 from ..language.memory.static import static_tensor
 from ..language.tensors import GlobalAddress, LocalTensor, Pointer
 from ..sim.numbers import Unwritten
@@ -27,7 +28,7 @@ from .values import lacking
 
 _SPECIAL: dict[str, Callable[..., Any]] = {}
 _TAKE_POINTERS = re.compile(r"asc_.*|\..*|GroupBarrier|SetHcclContext|\w+ByPassDCache")
-_AFTER_BRANCHES = ("tiling_key_is", "end_pipe", ".Destroy", "PipeBarrier", "SetAtomicNone", "printf", "print")
+_AFTER_BRANCHES = ("tiling_key_is", ".Destroy", "PipeBarrier", "SetAtomicNone", "printf", "print")
 
 
 def special(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,6 +52,13 @@ def _function(name: str, owner: Any = None) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
+def _is_for_other_core(name: str, arguments: list[Any]) -> bool:
+    """Both kinds of core get the same C++, and each skips the other's calls."""
+    if name[0] == ".":
+        return isinstance(arguments[0], find("Matmul")) and current().options.cube_only and not kinds.on_cube()
+    return kinds.lacks_ub() and any(isinstance(it, LocalTensor) and it._span.space is UB for it in arguments)
+
+
 @functools.cache
 def resolve(form: str) -> Callable[[Block, list[Any]], Any]:
     name, *keywords = form[1:].split()
@@ -65,6 +73,8 @@ def resolve(form: str) -> Callable[[Block, list[Any]], Any]:
         named = dict(zip(keywords, arguments[count:]))
         if name in _SPECIAL:
             return _SPECIAL[name](block, *arguments[:count], **named)
+        if block.has_cube and _is_for_other_core(name, arguments):
+            return None
         if name[0] == ".":
             return _function(name[1:], arguments[0])(*arguments[1:count], **named)
         return _function(name)(*arguments[:count], **named)
@@ -211,11 +221,6 @@ def Concat(block: Block, src: LocalTensor, work: LocalTensor, repeats: int) -> L
 
 
 @special
-def end_pipe(block: Block, pipe: Any) -> None:
-    raw_access(lambda: note(events.Barrier()))
-
-
-@special
 def pool_start(block: Block, pool: Any) -> int:
     return pool._base  # type: ignore[no-any-return]
 
@@ -259,6 +264,11 @@ def SetOverflow(block: Block, is_on: int) -> None:
 
 
 # Matmul
+
+
+@special
+def serves_requests(block: Block) -> bool:
+    return kinds.on_cube() and current().options.is_mixed
 
 
 @special

@@ -34,7 +34,7 @@ _SHORTHANDS = {
     "M": "bool is_set_mask = true",
     "R": "bool is_reuse_source|reuse_source|is_reuse_src = false",
     "BASIC": "bool is_basic_block|basic_block = false",
-    "NZ": "bool data_format_nz = false",
+    "NZ": "bool data_format_nz|is_data_format_nz = false",
     "tmp": "L<u8> tmp",
     "TMP": "L<u8> @temp_buffer",
     "SHAPE": "SoftMaxShapeInfo @shape_info = {}",

@@ -84,10 +84,10 @@ def _parameter_name(parameter: str) -> str:
     return match[1] if match and match[1] not in ("int", "long", "short", "char") else ""
 
 
-def _kernel_type(qualifiers: str, is_cube_only: bool) -> str:
+def _kernel_type(qualifiers: str) -> str:
     if mix := re.search(r"__mix__ ?\( ?(\d) ?, ?(\d)", qualifiers):
         return "AIV_ONLY" if mix[1] == "0" else "AIC_ONLY" if mix[2] == "0" else f"MIX_AIC_1_{mix[2]}"
-    return next((kind for word, kind in _KERNEL_TYPES.items() if word in qualifiers), "AIC_ONLY" * is_cube_only)
+    return next((kind for word, kind in _KERNEL_TYPES.items() if word in qualifiers), "")
 
 
 def _entries(source: Source) -> None:
@@ -103,7 +103,7 @@ def _entries(source: Source) -> None:
         parameters = [parameter for parameter in split(listed) if parameter != "void"]
         names = list(map(_parameter_name, parameters))
         types = dict(re.findall(r"__pyasc_task_type__\s*\(([^;]*),\s*KERNEL_TYPE_(\w+)", code[body.end() : end]))
-        default = types.pop("default", _kernel_type(qualifiers, "__pyasc_cube_only__" in code))
+        default = types.pop("default", _kernel_type(qualifiers))
         workspaces = [i for i, parameter in enumerate(parameters) if "workspace" in parameter.lower()]
         workspaces += [i for i in workspaces if "__kfc_workspace__" in parameters[i]]
         description = json.dumps(json.dumps([head[1], names, [default, *types.values()], workspaces[-1:]]))
@@ -156,7 +156,7 @@ def _unified_buffer(source: Source) -> None:
 
 def _markers(source: Source) -> None:
     for match in source.find(
-        r"__(?:(?:global|vector|cube|kfc_workspace|ubuf|pyasc_cube_only)__\b|(mix|pyasc_task_type|pyasc_register_tiling)__\s*\()"
+        r"__(?:(?:global|vector|cube|kfc_workspace|ubuf)__\b|(mix|pyasc_task_type|pyasc_register_tiling)__\s*\()"
     ):
         source.edit(match.start(), source.closing(match.end() - 1) if match[1] else match.end(), "")
 

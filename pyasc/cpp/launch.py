@@ -14,13 +14,13 @@ from ..errors import CompileError
 from ..ir.dtypes import uint8
 from ..ir.memory import GM, Span
 from ..ir.signature import ArrayType, Options
+from ..language.kinds import on_cube
 from ..sim import session
-from . import addresses, values
+from . import addresses, kinds, values
 from .addresses import GlobalMemory
 from .block import Block, Setting
 from .calls import resolve
 from .process import Process
-from .records import find
 
 
 class Introduction(NamedTuple):
@@ -45,12 +45,6 @@ def introduce(process: Process, tiling_key: int | None) -> Introduction:
     return Introduction(name, tuple(parameters), kernel_type, arguments, sum(arguments[i] for i in workspaces))
 
 
-def _options(options: Options, kernel_type: str) -> Options:
-    if kernel_type in ("AIC_ONLY", "MIX_AIC_1_0"):
-        return options._replace(cube_only=True)
-    return options._replace(task_ratio=int(kernel_type[-1])) if kernel_type.startswith("MIX_AIC") else options
-
-
 def launch(
     process: Process,
     body: int,
@@ -64,6 +58,7 @@ def launch(
     program = process.program
     try:
         entry = introduce(process, tiling_key)
+        options = kinds.settled(options, program, entry.kernel_type)
         names = {
             addresses.slot_of(address)[0]: name for name, address in [*zip(entry.parameters, entry.arguments)][::-1]
         }
@@ -76,7 +71,7 @@ def launch(
         setting = Setting(spans, tiling_key, entry.workspace, tilings, resolve)
 
         def run_block() -> None:
-            cube = program.for_cube if find("ASCEND_IS_AIC")() else None
+            cube = program.for_cube if on_cube() else None
             twins = [cube.functions.get(name) for name, at in program.functions.items() if at == body] if cube else [0]
             if twins[0] is None:
                 raise CompileError(f"the launch of {entry.name} is not in the source as a cube core sees it")
@@ -85,6 +80,6 @@ def launch(
 
         run_block.__name__ = entry.name
         simulation = session.current() or session.Simulation(timeline=False)
-        simulation.launch(run_block, signature, _options(options, entry.kernel_type), blocks, words, lambda: None)  # type: ignore[arg-type, return-value]
+        simulation.launch(run_block, signature, options, blocks, words, lambda: None)  # type: ignore[arg-type, return-value]
     finally:
         process.end_blocks()

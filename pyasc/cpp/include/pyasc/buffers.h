@@ -69,7 +69,7 @@ private:
 class TPipe : public pyasc::Allocator<TPipe> {
 public:
     TPipe() { if (latest = this; pyasc::inBlock()) twin(); }
-    ~TPipe() { if (pyasc::inBlock()) pyasc::call("end_pipe", twin()); }
+    ~TPipe() { if (pyasc::inBlock()) Destroy(); }
     pyasc::Handle twin() const { return twin_.get("TPipe"); }
 #include "generated/TPipe.h"
     static inline TPipe* latest;

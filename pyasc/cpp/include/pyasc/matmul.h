@@ -65,7 +65,8 @@ template <class A, class B, class C, class Bias> constexpr MatmulApiStaticTiling
 namespace pyasc {
 template <class M> Handle makeType() { return make("MatmulType", M::pos, M::format, Type<typename M::T>{}, M::isTrans, M::layout); }
 
-template <class A, class B, class C, class Bias, const auto& cfg, class Callbacks, class Policy> class Matmul {
+// kinds.py looks for `onCube` in the names of its functions.
+template <bool onCube, class A, class B, class C, class Bias, const auto& cfg, class Callbacks, class Policy> class Matmul {
     using TA = typename A::T;
     using TB = typename B::T;
     using TC = typename C::T;
@@ -104,7 +105,7 @@ template <class M, class... Rest> void registerMatmuls(M& matmul, const TCubeTil
 
 namespace AscendC {
 template <PYASC_MATMUL_PARAMETERS>
-class MatmulImpl : public pyasc::Matmul<A, B, C, Bias, cfg, Callbacks, Policy<cfg, void, A, B, C, Bias>> {
+class MatmulImpl : public pyasc::Matmul<true, A, B, C, Bias, cfg, Callbacks, Policy<cfg, void, A, B, C, Bias>> {
     using TC = typename C::T;
 
 public:
@@ -115,19 +116,18 @@ public:
 #ifdef ASCENDC_CUBE_ONLY
 template <PYASC_MATMUL_PARAMETERS> using Matmul = MatmulImpl<A, B, C, Bias, cfg, Callbacks, Policy>;
 #define REGIST_MATMUL_OBJ(pipe, workspace, ...) ::pyasc::registerMatmuls(__VA_ARGS__)
-__pyasc_cube_only__
 #else
 template <PYASC_MATMUL_PARAMETERS>
-class Matmul : public pyasc::Matmul<A, B, C, Bias, cfg, Callbacks, Policy<cfg, void, A, B, C, Bias>> {
+class Matmul : public pyasc::Matmul<false, A, B, C, Bias, cfg, Callbacks, Policy<cfg, void, A, B, C, Bias>> {
     using TC = typename C::T;
 
 public:
-    using pyasc::Matmul<A, B, C, Bias, cfg, Callbacks, Policy<cfg, void, A, B, C, Bias>>::twin;
+    using pyasc::Matmul<false, A, B, C, Bias, cfg, Callbacks, Policy<cfg, void, A, B, C, Bias>>::twin;
 #include "generated/MatmulClient.h"
 };
 // The simulator multiplies on the vector cores, so a cube core has no requests to serve.
 #define REGIST_MATMUL_OBJ(pipe, workspace, ...) \
-    if (::pyasc::ask("ASCEND_IS_AIC").get<bool>()) return; else ::pyasc::registerMatmuls(__VA_ARGS__)
+    if (::pyasc::ask("serves_requests").get<bool>()) return; else ::pyasc::registerMatmuls(__VA_ARGS__)
 #endif
 #define REGIST_MATMUL_OBJ_STATIC REGIST_MATMUL_OBJ
 #define REGIST_CUBE_OBJ REGIST_MATMUL_OBJ

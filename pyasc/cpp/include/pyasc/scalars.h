@@ -111,6 +111,10 @@ private:
     ShapeType shape;
     StrideType stride;
 };
+template <class A, class B> void put(pyasc::Wire wire, const Layout<A, B>& layout)
+{
+    std::apply([](auto... lengths) { pyasc::putList("tuple", nullptr, lengths...); }, layout.GetShape());
+}
 template <class A, class B> constexpr Layout<A, B> MakeLayout(const A& shape, const B& stride) { return {shape, stride}; }
 
 namespace Pattern::Reduce {

@@ -1,0 +1,30 @@
+"""Which cores run a C++ kernel. If it does not say, the functions that the compiler kept tell."""
+
+from __future__ import annotations
+
+import re
+
+from ..chip.table import KernelType
+from ..ir.signature import Options
+from .build import Program
+from .records import find
+
+_MATMUL_ON_CUBE = "5pyasc6MatmulILb1E"
+
+
+def _instructions(program: Program) -> set[str]:
+    matches = (re.match(r"_ZN7AscendC(\d+)(.*)", symbol) for symbol in program.functions)
+    return {match[2][: int(match[1])] for match in matches if match}
+
+
+def settled(options: Options, program: Program, declared: str) -> Options:
+    """`declared` is the entry's own type, if it has one. A Matmul on vector cores declares itself when it runs."""
+    kind = KernelType.__members__.get(declared.replace("MIX_VECTOR_CORE", "AIV_ONLY"), options.kernel_type)
+    if kind not in (KernelType.AIV_ONLY, KernelType.MIX_AIV_1_0) and program.facts["mentions_cube"]:
+        cube = program.for_cube or program
+        options = options._replace(cube_only=any(_MATMUL_ON_CUBE in symbol for symbol in cube.functions))
+        if kind is None and (options.cube_only or _instructions(cube) & {"Mmad", "Fixpipe"}):
+            names = _instructions(program)
+            is_mixed = "CrossCoreWaitFlag" in names or any(getattr(find(name), "pipe", "") == "V" for name in names)
+            kind = KernelType.MIX_AIC_1_2 if is_mixed else KernelType.AIC_ONLY
+    return options if kind is None else options.with_type(kind)
