@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from ..c._pointers import UbufPointer
@@ -11,6 +12,7 @@ from ..ir.dtypes import as_dtype
 from ..ir.memory import GM, UB, Span, whole
 from ..language.builder import current
 from ..language.tensors import GlobalAddress, GlobalTensor, LocalTensor, Pointer
+from ..sim.eager import StartOver
 from ..sim.numbers import Unwritten
 from . import addresses
 from .process import Channel, crash, numbers
@@ -39,39 +41,44 @@ class Block(Values):
         self.has_key = False  # whether the key has passed a test
         self.placed: dict[Any, list[Any]] = {}  # the buffers of each queue that a program's own pool places
         self.arrays: list[LocalTensor] = []  # the declared ones, which the simulator would reuse if they were dropped
+        self.elements: set[int] = set()  # the addresses of the references that `tensor(i)` gave
         self._objects: list[Any] = [None]
         self._buffers = [whole(UB)]
         self._buffer_numbers: dict[Span, int] = {}
 
-    def run(self, channel: Channel, symbols: Symbols) -> None:
+    def run(self, process: AbstractContextManager[Channel], symbols: Symbols) -> None:
         current().frames = lambda: self.frames  # type: ignore[method-assign]
-        resolve = self.setting.resolve
         try:
-            for form, places, *arguments in channel:
-                if form == "!end":
-                    return self._check_key()
-                self.frames = (*symbols.frames(places),)  # a new tuple, by which the checks tell calls apart
-                result = resolve(form)(self, self.decode(arguments))
-                if form[0] == "=":
-                    self._objects.append(result)
-                elif form[0] == "?":
-                    channel.answer(result if isinstance(result, bytes) else numbers(self._encoded(result)))
-            raise crash(self.frames)
+            with process as channel:
+                self._serve(channel, symbols)
         except Error as error:
             error.frames = error.frames or self.frames
+            error.block = current().block_index if isinstance(error, KernelError) else error.block
             raise
-        except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError) as error:
-            message = (
-                f"pyasc cannot make this call of {form[1:].split()[0]} ({error}). If it is right, it is ours to add"
-            )
-            raise CompileError(f"{message}: please report it", frames=self.frames) from error
+        except StartOver:
+            raise
+        except Exception as error:
+            message = f"pyasc cannot make this call ({error!r}). If it is right, it is ours to add: please report it"
+            raise CompileError(message, frames=self.frames) from error
+
+    def _serve(self, channel: Channel, symbols: Symbols) -> None:
+        for form, places, *arguments in channel:
+            if form == "!end":
+                return self._check_key()
+            self.frames = (*symbols.frames(places),)  # a new tuple, by which the checks tell calls apart
+            result = self.setting.resolve(form)(self, self.decode(arguments))
+            if form[0] == "=":
+                self._objects.append(result)
+            elif form[0] == "?":
+                channel.answer(result if isinstance(result, bytes) else numbers(self._encoded(result)))
+        raise crash(self.frames)
 
     def _check_key(self) -> None:
         if self.missed_key is not None and not self.has_key:
             key = self.setting.tiling_key
             advice = "the launch gives none, so it is 0" if key is None else "test for it, or launch with another"
             message = f"no branch of the kernel takes the tiling key {key or 0}, so it does nothing: {advice}"
-            raise KernelError(message, id="tiling-key", frames=self.missed_key, block=current().block_index)
+            raise KernelError(message, id="tiling-key", frames=self.missed_key)
 
     def _encoded(self, result: Any) -> list[Any]:
         if isinstance(result, tuple):
@@ -92,7 +99,7 @@ class Block(Values):
             self._buffers.append(buffer)
         return addresses.UB_BASE + self._buffer_numbers.get(buffer, 0) * addresses.UB_SLOT + span.address  # type: ignore[no-any-return]
 
-    def _pointer(self, dtype: str, address: int) -> Pointer:
+    def pointer(self, dtype: str, address: int) -> Pointer:
         slot, offset = addresses.slot_of(address)
         if slot in self.setting.spans:
             return GlobalAddress(self.setting.spans[slot].moved(offset), as_dtype(dtype))
@@ -101,11 +108,10 @@ class Block(Values):
             number, offset = 0, address + 2**31
         if not 0 <= number < len(self._buffers):
             message = f"the pointer {address:#x} is in no array of GM and not in UB: it is the host's, freed or wild"
-            raise KernelError(message, id="gm-out-of-bounds", block=current().block_index)
+            raise KernelError(message, id="gm-out-of-bounds")
         return UbufPointer(self._buffers[number].moved(offset - 2**31), as_dtype(dtype))
 
-    def pointer(self, address: int, dtype: str = "uint8") -> Pointer:
-        return self._pointer(dtype, address)
+    _pointer = pointer
 
     def _object(self, number: int) -> Any:
         return self._objects[number]

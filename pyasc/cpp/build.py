@@ -261,7 +261,7 @@ def _make_or_explain(recipe: Recipe, cube: bool, cxx: compiler.Compiler) -> tupl
                     raise
     from .diagnostics import explained
 
-    raise explained(messages, set(re.findall(r"\b(?:[A-Z]|asc_)\w\w+", "".join(_headers().values()))))
+    raise explained(messages, "".join(_headers().values()))
 
 
 def build(recipe: Recipe, cube: bool = False) -> Program:

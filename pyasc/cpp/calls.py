@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ from ..errors import KernelError
 from ..ir import dtypes
 from ..ir.memory import UB, Access
 from ..ir.output import SPECIFIER
+from ..ir.statements import Site
 from ..language import kinds
 from ..language.builder import current, instruction
 from ..language.memory.static import static_tensor
-from ..language.tensors import GlobalAddress, LocalTensor, Pointer
+from ..language.tensors import GlobalAddress, LocalTensor, Pointer, Tensor
 from ..sim.numbers import Unwritten
 from .block import Block
 from .process import crash
@@ -97,9 +99,7 @@ def hint(block: Block, *arguments: Any) -> None:
 
 @special
 def crash_(block: Block, number: int, address: int) -> None:
-    error = crash(block.frames, number, address)
-    error.block = current().block_index
-    raise error
+    raise crash(block.frames, number, address)
 
 
 @special
@@ -128,31 +128,32 @@ def GetUserWorkspace(block: Block, address: int) -> int:
 # Raw accesses
 
 
-def _words(block: Block, address: int, size: int) -> tuple[Any, int]:
-    """The widest integers that make up these bytes, and their number."""
-    width = min(8, size & -size)
-    return block.pointer(address, f"int{8 * width}"), size // width
-
-
-@instruction()
-def raw_access(action: Callable[[], Any]) -> Any:
-    return action()
+@contextlib.contextmanager
+def _access(block: Block, address: int, size: int, verb: str) -> Iterator[Any]:
+    """Gives a pointer to the widest integers that make up these bytes. The device's compiler adds barriers around a
+    tensor's elements, but not around raw accesses, which the checks know by this name."""
+    builder, name = current(), f"a {'scalar' if address in block.elements else 'raw'} {verb}"
+    builder.site = Site(block.frames, name, "S")
+    try:
+        yield block.pointer(f"int{8 * min(8, size & -size)}", address)
+    finally:
+        builder.site = None
 
 
 @special
 def load(block: Block, address: int, size: int) -> bytes:
-    pointer, count = _words(block, address, size)
-    words = raw_access(lambda: [pointer[index] for index in range(count)])
+    with _access(block, address, size, "read") as pointer:
+        words = [pointer[index] for index in range(size // pointer.dtype.itemsize)]
     # A struct may have padding, which nothing writes.
-    words = [(word.use() if count == 1 else word.value) if isinstance(word, Unwritten) else word for word in words]
+    words = [(word.value if len(words) > 1 else word.use()) if isinstance(word, Unwritten) else word for word in words]
     return np.array(words, pointer.dtype.dtype).tobytes()
 
 
 @special
 def store(block: Block, address: int, data: bytes) -> None:
-    pointer, _ = _words(block, address, len(data))
-    words = np.frombuffer(data, pointer.dtype.dtype).tolist()
-    raw_access(lambda: [pointer.__setitem__(index, word) for index, word in enumerate(words)])
+    with _access(block, address, len(data), "write") as pointer:
+        for index, word in enumerate(np.frombuffer(data, pointer.dtype.dtype).tolist()):
+            pointer[index] = word
 
 
 @special
@@ -162,7 +163,7 @@ def tiling(block: Block, address: int, size: int, signature: str) -> bytes:
     if data := block.setting.tilings(address, name[1] if name else ""):
         return data.ljust(size, b"\0")
     try:
-        pointer = block.pointer(address)
+        pointer = block.pointer("uint8", address)
     except KernelError:
         return b""
     if not isinstance(pointer, GlobalAddress):
@@ -171,13 +172,14 @@ def tiling(block: Block, address: int, size: int, signature: str) -> bytes:
 
 
 @special
-def pointer_to(block: Block, tensor: LocalTensor) -> int:
-    return block.address_of(tensor._located())
+def element(block: Block, tensor: Tensor) -> int:
+    block.elements.add(address := block.address_of(tensor._located()))
+    return address
 
 
 @special
 def ubuf(block: Block, dtype: dtypes.DType, count: int) -> int:
-    block.arrays.append(tensor := raw_access(lambda: static_tensor(dtype, count)))
+    block.arrays.append(tensor := instruction()(static_tensor)(dtype, count))
     return block.address_of(tensor._span)
 
 

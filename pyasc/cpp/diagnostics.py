@@ -50,12 +50,18 @@ def _summary(messages: str, known: Iterable[str]) -> str:
     return f"neither the program nor pyasc's headers have {name}{advice} {_OURS}"
 
 
-def explained(messages: str, known: Iterable[str]) -> CompileError:
-    """`known` are the names in our headers."""
+def explained(messages: str, headers: str) -> CompileError:
+    """`headers` is the text of the generated ones."""
+    known = set(re.findall(r"\b(?:[A-Z]|asc_)\w\w+", headers))
     frames = [Frame(file, int(line), "C++") for file, line in _PLACE.findall(messages) if not is_ours(file)][:1]
     for frame in frames:
         remember_lines(frame.file)
-    # The compiler lists every overload that it tried, and quotes each one's generated line.
-    noise = r"^.*/generated/\w+\.h:\d+:(?:\d+:)? +note:.*\n(?:(?! *\S+:\d+:).*\n)*?(?=.*:\d+:|\Z)"
-    lines = [line[:400] for line in re.sub(noise, "", messages + "\n", flags=re.MULTILINE).splitlines()]
+    if (call := _NO_OVERLOAD.search(messages)) and call[
+        1
+    ] in known:  # the compiler's own list is long, and names no form
+        forms = re.findall(rf"(?:template (<[^{{]*?>) )?inline \S+ ({call[1]}\(.*?\))(?: const)? {{", headers)
+        listed = [f"  {form.replace('(', f'{template}(', 1)}" for template, form in forms]
+        start = re.split(r"\n(?:In file included|.*: note: candidate)", messages[call.end() :])[0]
+        messages = "\n".join([messages[: call.end()] + start, f"The forms of {call[1]} are:", *listed])
+    lines = [line[:400] for line in messages.splitlines()]
     return CompileError("\n".join([_summary(messages, known), *lines[:_MAX_LINES]]), frames=frames)

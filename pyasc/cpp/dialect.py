@@ -154,6 +154,13 @@ def _unified_buffer(source: Source) -> None:
             source.edit(start + cast.start(1), start + cast.end(1), "::pyasc::castToUb")
 
 
+def _int_max(source: Source) -> None:
+    """Some kernels expect it with no header, and others declare their own."""
+    if "INT_MAX" in source.code and not re.search(r"\bINT_MAX\s*=[^=]", source.code):
+        for match in source.find(r"\bINT_MAX\b"):
+            source.edit(*match.span(), "2147483647")
+
+
 def _markers(source: Source) -> None:
     for match in source.find(
         r"__(?:(?:global|vector|cube|kfc_workspace|ubuf)__\b|(mix|pyasc_task_type|pyasc_register_tiling)__\s*\()"
@@ -161,7 +168,7 @@ def _markers(source: Source) -> None:
         source.edit(match.start(), source.closing(match.end() - 1) if match[1] else match.end(), "")
 
 
-STEPS: list[Callable[[Source], None]] = [_entries, _default_tiling, _run_time_keys, _unified_buffer, _markers]
+STEPS: list[Callable[[Source], None]] = [_entries, _default_tiling, _run_time_keys, _unified_buffer, _int_max, _markers]
 
 
 def read(text: str) -> Source:

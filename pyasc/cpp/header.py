@@ -136,6 +136,8 @@ def declaration(scope: str, entry: Entry, structs: set[str]) -> str:
         return f"namespace AscendC::tiling {{ {text} }} using AscendC::tiling::{entry.name}; " + declaration(
             "AscendC", f"using ::{entry.name}", structs
         )
+    if scope == "global":
+        return f"{text} namespace AscendC {{ using ::{getattr(entry, 'name', '')}; }}"
     return f"namespace AscendC {{ {text} }}" if scope == "AscendC" else text
 
 

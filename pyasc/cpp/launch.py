@@ -75,8 +75,7 @@ def launch(
             twins = [cube.functions.get(name) for name, at in program.functions.items() if at == body] if cube else [0]
             if twins[0] is None:
                 raise CompileError(f"the launch of {entry.name} is not in the source as a cube core sees it")
-            with process.block(cube.path if cube else "", twins[0]) as channel:
-                Block(setting).run(channel, (cube or program).symbols)
+            Block(setting).run(process.block(cube.path if cube else "", twins[0]), (cube or program).symbols)
 
         run_block.__name__ = entry.name
         simulation = session.current() or session.Simulation(timeline=False)

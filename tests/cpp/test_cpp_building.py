@@ -27,7 +27,9 @@ def test_odd_paths_and_encodings_and_the_cache(tmp_path, monkeypatch):
     folder, include = tmp_path / "算子 $(touch x); 'a'", tmp_path / "头 文件"
     folder.mkdir(), include.mkdir()
     source = folder / "my kernel.asc"
-    source.write_bytes(b"\xef\xbb\xbf" + SOURCE.replace("\n", "\r\n").encode().replace("越界".encode(), "越界".encode("gbk")))
+    source.write_bytes(
+        b"\xef\xbb\xbf" + SOURCE.replace("\n", "\r\n").encode().replace("越界".encode(), "越界".encode("gbk"))
+    )
     (include / "值.h").write_text("#define VALUE 1\n")
 
     def result():
@@ -55,12 +57,14 @@ def test_odd_paths_and_encodings_and_the_cache(tmp_path, monkeypatch):
     [
         ("AscendC::Mulss(t, t, 2.0f, 8);", "has Mulss: did you mean 'Muls'.*ours to add"),
         ("AscendC::Neg(t, t, 8);", "Neg is refused.*use Muls with -1"),
-        ("AscendC::Add(t, t);", "no form of Add"),
+        ("AscendC::Add(t, t);", r"(?s)no form of Add.*\n  Add<class T>\(const LocalTensor<T>& dst"),
     ],
 )
 def test_a_missing_call_is_named(tmp_path, statement, message):
     source = tmp_path / "k.cpp"
-    source.write_text(f'#include "kernel_operator.h"\n__global__ void k() {{ AscendC::LocalTensor<float> t;\n{statement} }}')
+    source.write_text(
+        f'#include "kernel_operator.h"\n__global__ void k() {{ AscendC::LocalTensor<float> t;\n{statement} }}'
+    )
     with pytest.raises(pyasc.CompileError, match=message) as caught:
         pyasc.cpp.load(source)
     assert caught.value.line == 3 and len(str(caught.value).splitlines()) < 15
@@ -93,5 +97,7 @@ def test_every_method_is_one_of_pythons():
         name = scope.removeprefix("class ")
         if name != scope and not call.target and name != "GroupBarrier":
             parameters = inspect.signature(getattr(getattr(pyasc, classes.get(name, name)), call.name)).parameters
-            keywords = [it.name for it in call.template if it.type] + [it.name for it in call.parameters if "@" in it.name]
+            keywords = [it.name for it in call.template if it.type] + [
+                it.name for it in call.parameters if "@" in it.name
+            ]
             assert {keyword.lstrip("@") for keyword in keywords} <= set(parameters), call

@@ -46,10 +46,11 @@ def test_blocks_wait_print_and_keep_their_own_globals(kernel, capsys):
     assert capsys.readouterr().out == "".join(f"block {block}: 1 1.5 ok\n" for block in range(3))
 
 
-def test_raw_accesses_race(kernel):
+@pytest.mark.parametrize("key, mark", [(11, "race"), (20, "early")])
+def test_raw_accesses_race(kernel, key, mark):
     with pyasc.simulate() as sim:
-        run(kernel, 11, blocks=2)
-    assert sim.findings and {(found.file, found.line) for found in sim.findings} == {marked("race")}
+        run(kernel, key, blocks=2)
+    assert sim.findings and {(found.file, found.line) for found in sim.findings} == {marked(mark)}
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,10 @@ def test_an_endless_loop_can_be_interrupted(kernel):
 @pytest.mark.parametrize(
     "tiling, message",
     [
-        ({**TILING, "inner": {"stepz": 1}}, "'tiling.inner' has the field 'stepz', but those of Inner are steps, scale"),
+        (
+            {**TILING, "inner": {"stepz": 1}},
+            "'tiling.inner' has the field 'stepz', but those of Inner are steps, scale",
+        ),
         ({**TILING, "flag": 256}, "'tiling.flag' is uint8 in C++, which cannot hold 256"),
         ({**TILING, "total": 1.5}, "'tiling.total' is int64 in C++, so it cannot be 1.5"),
         ({**TILING, "inner": {"steps": [0] * 4}}, "up to 3 items"),

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pytest
 
 import pyasc
 from pyasc.cpp import calls, launch, records
@@ -84,10 +83,14 @@ REFUSED = r"Scatter|DataCopy(Pad)? L<T> L<T> .*Nd2Nz"  # another chip's, and fro
 class Writer:
     def __init__(self, call):
         self.call, self.lines, self.tensors = call, [], 0
-        self.values = {k: v for key, given in SPECIAL.items() if re.fullmatch(key or ".*", call.name) for k, v in given.items()}
+        self.values = {
+            k: v for key, given in SPECIAL.items() if re.fullmatch(key or ".*", call.name) for k, v in given.items()
+        }
 
     def typed(self, text):
-        text = re.sub(r"\b([ui])(\d+)\b", lambda m: f"{'u' * (m[1] == 'u')}int{m[2]}_t", re.sub(r"S<(\w)>", r"\1", text))
+        text = re.sub(
+            r"\b([ui])(\d+)\b", lambda m: f"{'u' * (m[1] == 'u')}int{m[2]}_t", re.sub(r"S<(\w)>", r"\1", text)
+        )
         return re.sub(r"\b(T|U|V|In)\b", lambda m: self.values[m[1]], text)
 
     def variable(self, declaration):
@@ -106,7 +109,9 @@ class Writer:
             return self.variable(f"{kind} $[16]; for (auto& t : $) t = {one};") if variable.length else one
         if kind.endswith("*"):
             self.tensors += 1
-            is_local = name == "ub" or variable.length or (name, "UB2GM" in self.call.name) in (("src", True), ("dst", False))
+            is_local = (
+                name == "ub" or variable.length or (name, "UB2GM" in self.call.name) in (("src", True), ("dst", False))
+            )
             one = f"(__ubuf__ {kind})local<float>({self.tensors}).GetPhyAddr()" if is_local else f"({kind})x"
             return self.variable(f"{kind} $[16]; for (auto& p : $) p = {one};") if variable.length else one
         if variable.length:
@@ -136,7 +141,11 @@ class Writer:
         needed = [i for i, it in enumerate(call.template) if not it.default and it.name not in deduced]
         needed += [len(call.template) - 1] * ("@out_reduce_max" in [parameter.name for parameter in parameters])
         template = [
-            it.default if it.type and it.default and it.name != "config" else self.value(it) if it.type else self.values.get(it.name, "float")
+            it.default
+            if it.type and it.default and it.name != "config"
+            else self.value(it)
+            if it.type
+            else self.values.get(it.name, "float")
             for it in call.template[: max(needed, default=-1) + 1]
         ]
         arguments = ", ".join([self.value(parameter) for parameter in parameters])
@@ -169,7 +178,11 @@ def test_every_overload_compiles_and_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(launch, "resolve", going_on)
     pyasc.cpp.load(tmp_path / "all.cpp")[1](np.zeros(1 << 16, np.uint8))
     assert len(overloads) > 500 and ran >= set(range(len(overloads)))
-    problems = [f"{message}: {lines[index]}" for index, message in failed.items() if not re.match(REFUSED, described(overloads[index]))]
+    problems = [
+        f"{message}: {lines[index]}"
+        for index, message in failed.items()
+        if not re.match(REFUSED, described(overloads[index]))
+    ]
     assert not problems, "\n".join(problems)
 
 

@@ -27,7 +27,7 @@ static_assert(Std::is_same_v<Conditional<true, Std::remove_cv_t<const int>, void
 static_assert(AlignUp(33, ONE_BLK_SIZE) == 64 && DivCeil(9, 4) == 3 && Ceil(9, 4) == 3 && CeilDivision(9, 4) == 3 && CeilAlign(3, 16) == 16);
 static_assert(TOTAL_UB_SIZE == GetUBSizeInBytes() && GetDataBlockSizeInBytes() == 32 && FULL_MASK == ~0ull && F32_NAN == 0x7fc00000);
 static_assert(Ops::Base::CeilDiv(7, 2) == 4 && Ops::Base::FloorAlign(7, 2) == 6 && Ops::Base::GetUbBlockSize() == 32 && SIXTEEN == 16);
-static_assert(min(1u, 2) == 1 && max(1.5f, 2) == 2 && abs(-3) == 3 && Std::max(1, 2) == 2 && AscendCUtils::GetC0Count(2) == 16);
+static_assert(std::min(INT_MAX, 1) == min(1u, 2) && max(1.5f, 2) == 2 && abs(-3.5f) == 3.5f && Std::max(1, 2) == 2 && AscendCUtils::GetC0Count(2) == 16);
 static_assert(MakeLayout(MakeShape(2, 3), MakeStride(3, 1))(MakeCoord(1, 2)) == 5 && defaultCumSumConfig.outputLastRow);
 static_assert(half(2049) == 2048 && half(1e-7).bits == 2 && bfloat16_t(1.00390625f) == 1 && Cast(ToBfloat16(3.0f)) == ToFloat(half(3)));
 static_assert(Std::is_same_v<decltype(half(1) * half(2) + 1), half> && Std::is_same_v<decltype(half(1) + 1.0f), float>);
@@ -65,7 +65,7 @@ __aicore__ inline void Tensors(GM_ADDR x)
     ASSERT(c.GetValue(0) == 10 && c(63) == 4 && bits.GetValue(0) == 255 && c.ReinterpretCast<half>().GetSize() == 128);
     d = c, d.SetSize(8), d(1) = 7, d.SetValue(2, 8);
     ASSERT(c.GetLength() == 256 && d.GetLength() == 32 && c.GetValue(1) + c(2) == 15);
-    d.SetBufferLen(64), d.SetAddrWithOffset(b, 8), d.Print(1), d.Print();
+    d.SetBufferLen(64), d.SetAddrWithOffset(b, 8), d.SetSize(4), d.Print(1), d.Print();
     const uint32_t dims[] = {2, 4};
     d.SetShapeInfo(ShapeInfo(2, dims, DataFormat::ND));
     ASSERT(GetShapeSize(d.GetShapeInfo()) == 8 && d.GetPhyAddr() == 288 && ((__ubuf__ float*)d.GetPhyAddr())[3] == 2);
@@ -190,5 +190,9 @@ extern "C" __global__ __aicore__ void sin(GM_ADDR x, GM_ADDR list, __kfc_workspa
     } else if (TILING_KEY_IS(19)) {
         __ubuf__ float small[8], next[8];
         small[GetBlockNum() + 7] = 0;  // @past
+    } else if (TILING_KEY_IS(20)) {
+        LocalTensor<float> t(TPosition::VECCALC, 0, 8);
+        Duplicate(t, 1.0f, 8);
+        visits = *(__ubuf__ float*)t.GetPhyAddr();  // @early
     }
 }

@@ -6,6 +6,9 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#if __has_include(<bits/stl_algobase.h>)  // std::min and std::max, without all the names of <algorithm>
+#include <bits/stl_algobase.h>
+#endif
 #include "pyasc/wire.h"
 #include "generated/types.h"
 #include "pyasc/macros.h"

@@ -191,7 +191,7 @@ class Races:
 
     def _is_automatic(self, region: Region, old: Record, new: Record) -> bool:
         """Whether the device's compiler orders these two."""
-        if not self.auto_sync or any(record.site.instruction.startswith("asc_") for record in (old, new)):
+        if not self.auto_sync or any(record.site.instruction.startswith(("asc_", "a raw ")) for record in (old, new)):
             return False
         scalar = old if old.pipe == S else new
         stores_to_gm = scalar.kind != READ and region.memory.space is GM

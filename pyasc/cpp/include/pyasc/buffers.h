@@ -121,7 +121,7 @@ struct AscendCUtils {
 
 inline AscendC::TPipe* GetTPipePtr() { return AscendC::TPipe::latest; }
 namespace AscendC {
-using ::GetTPipePtr, ::GetSysWorkSpacePtr;
+using ::GetTPipePtr;
 }
 
 #define EXTERN_IMPL_BUFPOOL(Class, pos, count) \

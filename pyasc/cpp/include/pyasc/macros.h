@@ -7,6 +7,7 @@
 #define __mix__(cubes, vectors) __mix__(cubes, vectors)
 #define __kfc_workspace__ __kfc_workspace__
 #define __ubuf__ __ubuf__
+#define __schedmode__(mode)
 #define __aicore__
 #define __host_aicore__
 #define __host__
@@ -38,8 +39,7 @@
 #define PRELOAD(length)
 #define KERNEL_LOG(...)
 
-#define ascendc_assert(condition, ...) ((condition) ? void() : ::pyasc::call("ascendc_assert", false, ##__VA_ARGS__))
-#define ASSERT(condition, ...) ascendc_assert(condition, "%s", "the assertion failed: " #condition)
+#define ASSERT(...) ascendc_assert(bool((__VA_ARGS__)), "%s", "the assertion failed: " #__VA_ARGS__)
 #define ASCENDC_ASSERT(condition, ...) do { if (!(condition)) { __VA_ARGS__; ASSERT(condition); } } while (0)
 #ifndef assert
 #define assert(...) ascendc_assert(__VA_ARGS__)

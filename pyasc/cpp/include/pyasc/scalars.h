@@ -38,6 +38,12 @@ template <class First, class... Rest> int printf(const char* format, const First
     return pyasc::call("printf", format, printable(first), printable(rest)...), 0;
 }
 
+template <class C, class... A> constexpr void ascendc_assert(const C& condition, const char* format = "", const A&... values)
+{
+    if (!condition && !pyasc::inBlock()) __builtin_abort();
+    if (!condition) pyasc::call("ascendc_assert", false, format, pyasc::printable(values)...);
+}
+
 template <class T> constexpr T convert_from_bytes(const uint8_t* bytes)
 {
     struct { uint8_t bytes[sizeof(T)]; } copy{};
@@ -46,7 +52,7 @@ template <class T> constexpr T convert_from_bytes(const uint8_t* bytes)
 }
 
 namespace AscendC {
-using ::printf;
+using ::printf, ::ascendc_assert, ::g_coreType;
 template <class... A> void PRINTF(const char* format, const A&... values) { printf(format, values...); }
 
 using int4b_t = pyasc::Int4;

@@ -46,7 +46,7 @@ public:
         return view;
     }
     T* GetPhyAddr(uint64_t index = 0) const { return (T*)(uintptr_t(base_) + offset_ + pyasc::bytesOf<T>(index)); }
-    T& operator()(uint64_t index) const { return *GetPhyAddr(index); }
+    T& operator()(uint64_t index) const { return *pyasc::ask("element", (*this)[index]).template get<T*>(); }
     uint64_t GetSize() const { return count_; }
     template <class U> GlobalTensor<U> ReinterpretCast() const
     {
@@ -73,7 +73,7 @@ public:
     LocalTensor(TPosition position, uint32_t address, uint32_t count) : handle_(pyasc::make("LocalTensor", pyasc::Type<T>{}, position, address, count)) {}
     LocalTensor operator[](uint32_t index) const { return LocalTensor(handle_, offset_ + pyasc::bytesOf<T>(index), *this); }
     template <class U> LocalTensor<U> ReinterpretCast() const { return LocalTensor<U>(handle_, offset_, *this); }
-    T& operator()(uint32_t index) const { return pyasc::ask("pointer_to", *this).template get<T*>()[index]; }
+    T& operator()(uint32_t index) const { return *pyasc::ask("element", (*this)[index]).template get<T*>(); }
     void SetSize(uint32_t count) { change("SetSize", count); }
     void SetBufferLen(uint32_t bytes) { change("SetBufferLen", bytes); }
     template <class U> void SetAddrWithOffset(const LocalTensor<U>& src, uint32_t offset) { change("SetAddrWithOffset", src, offset); }
