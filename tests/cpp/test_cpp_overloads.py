@@ -10,11 +10,13 @@ from pyasc.cpp.declarations import Call, types
 
 # Values by a parameter's or a field's name, and else by its type.
 NAMED = {
-    "count|mask|scale_count|offset_count|n|inner|cal_?Count|k|[ar]Length.*|hLength|originalHLength|.*LastAxis|hw.*": "64",
+    "count|mask|scale_count|offset_count|n|inner|cal_?Count|k|[ar]Length.*|hLength|originalHLength": "64",
     "srcK|oriSrcK|srcWidth|srcOriWidth|abLength|abComputeLength|meanVarSize|shCurLength|headCountLength|dhw.*": "64",
+    ".*LastAxis|hw.*": "64",
     "aLength|repeats|repeat_times|repeatTimes|outter|[bs]Length|[cgdm]|firstAxis|rnLength|originalBLength|rank": "1",
     "srcM|oriSrcM|srcHeight": "8",
-    "blk|.*Blk|ndNum|nValue|hRepeat|vRepeat|pattern|headCount|[nc]Size|shapeValue|burstLen|count_value|on": "1",
+    "blk|.*Blk|ndNum|nValue|hRepeat|vRepeat|pattern|headCount|[nc]Size|shapeValue": "1",
+    "burstLen|count_value|on": "1",
     "rep|.*Rep|stride|taylor_expand_level": "8",
     "dValue|srcDValue|dstNzC0Stride|dstDStride|srcNStride|[hw]Size": "16",
     "dstNzNStride|keep|scalar|scale|b|a|epsilon": "1",
@@ -62,7 +64,9 @@ SPECIAL = {
 }
 PRELUDE = """#include "kernel_operator.h"
 using namespace AscendC;
-template <class T> LocalTensor<T> local(int n, int bytes = 4096) { return {TPosition::VECCALC, n * 8192u, bytes / sizeof(T)}; }
+template <class T> LocalTensor<T> local(int n, int bytes = 4096) {
+    return {TPosition::VECCALC, n * 8192u, bytes / sizeof(T)};
+}
 template <class T> GlobalTensor<T> global(GM_ADDR x) { GlobalTensor<T> t; t.SetGlobalBuffer((T*)x); return t; }
 constexpr TransDataConfig toFractals{DataFormat::NCDHW, DataFormat::NDC1HWC0};
 constexpr SoftmaxConfig noBroadcast{true, 0, 0, SoftmaxMode::SOFTMAX_OUTPUT_WITHOUT_BRC};
@@ -73,7 +77,8 @@ using Seven = std::remove_const_t<decltype(seven)>;
 __global__ __vector__ void every_overload(GM_ADDR x) {
 TPipe pipe; Duplicate(local<float>(0, 180000), 0.0f, 45000); SetDeqScale(half(1));
 SetDeqScale(local<uint64_t>(13), VdeqInfo());
-uint64_t bits[2] = {255, 0}, addresses[16] = {}; uint32_t shape[2] = {8, 8}, column[2] = {8, 1}; uint16_t lengths[4] = {8, 8};
+uint64_t bits[2] = {255, 0}, addresses[16] = {}; uint32_t shape[2] = {8, 8}, column[2] = {8, 1};
+uint16_t lengths[4] = {8, 8};
 SliceInfo slices[1] = {{0, 7, 0, 1, 8}};
 """
 ELSEWHERE = "Trap|Wait(Event|PreBlock)|NotifyEvent|IB(Set|Wait)|Get(Hccl|Sys|User).*"  # they stop, or need other cores
