@@ -12,6 +12,8 @@ What the checker cannot see:
 - The C library, but for `memcpy`, `memmove` and `memset`, cannot reach GM or UB through a pointer.
 - A UB pointer made from a number needs `__ubuf__` in its cast, and is checked only against the whole of UB.
 
+`half` and `bfloat16_t` are classes, so `c ? h : 0` needs a cast on one side.
+
 How it fits together:
 
     declarations, records, header   the tables in api/ and the instruction records become C++ overloads

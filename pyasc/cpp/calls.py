@@ -286,7 +286,7 @@ def Matmul(block: Block, a: Any, b: Any, c: Any, bias: Any, config: Any, has_cal
 
 @special
 def init_matmul(block: Block, matmul: Any, tiling: Any = None) -> None:
-    """A `MatmulImpl` is never registered, and a static tiling stands in for a null one."""
+    """It registers too, since a `MatmulImpl` has only `Init`. A static tiling stands in for a null one."""
     if matmul._serial < 0:
         find("REGIST_MATMUL_OBJ")(None, None, matmul)
     if tiling := tiling or vars(matmul).get("_static_tiling"):

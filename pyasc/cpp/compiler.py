@@ -38,7 +38,13 @@ _GCC = (
     "-fmax-errors=5",
 )
 _CLANG = (
-    *("-Wno-everything", "-fno-strict-return", "-ferror-limit=5", "-fno-sanitize-thread-func-entry-exit"),
+    *(
+        "-Wno-everything",
+        "-fno-strict-return",
+        "-fstandalone-debug",
+        "-ferror-limit=5",
+        "-fno-sanitize-thread-func-entry-exit",
+    ),
     *("-mllvm", "-tsan-instrument-read-before-write"),
 )
 

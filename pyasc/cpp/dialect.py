@@ -14,6 +14,7 @@ _NOT_CODE = re.compile(
     r"""R"(\w*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|'(?<![0-9a-fA-F]')(?:\\.[0-9a-fA-F]*|[^'\\\n]+?)'|\n#.*"""
 )
 _BRACKETS = {"(": r"[()]", "{": r"[{}]"}
+_LIMITS = {"INT_MAX": "2147483647", "INFINITY": "__builtin_inff()"}
 _KERNEL_TYPES = {"__vector__": "AIV_ONLY", "__cube__": "AIC_ONLY"}
 
 
@@ -154,11 +155,12 @@ def _unified_buffer(source: Source) -> None:
             source.edit(start + cast.start(1), start + cast.end(1), "::pyasc::castToUb")
 
 
-def _int_max(source: Source) -> None:
-    """Some kernels expect it with no header, and others declare their own."""
-    if "INT_MAX" in source.code and not re.search(r"\bINT_MAX\s*=[^=]", source.code):
-        for match in source.find(r"\bINT_MAX\b"):
-            source.edit(*match.span(), "2147483647")
+def _limits(source: Source) -> None:
+    """Some kernels expect these macros with no header, and others declare the names themselves."""
+    for name, value in _LIMITS.items():
+        if name in source.code and not re.search(rf"\b{name}\s*[={{](?!=)", source.code):
+            for match in source.find(rf"(?<![\w:.]){name}\b"):
+                source.edit(*match.span(), value)
 
 
 def _markers(source: Source) -> None:
@@ -168,7 +170,7 @@ def _markers(source: Source) -> None:
         source.edit(match.start(), source.closing(match.end() - 1) if match[1] else match.end(), "")
 
 
-STEPS: list[Callable[[Source], None]] = [_entries, _default_tiling, _run_time_keys, _unified_buffer, _int_max, _markers]
+STEPS: list[Callable[[Source], None]] = [_entries, _default_tiling, _run_time_keys, _unified_buffer, _limits, _markers]
 
 
 def read(text: str) -> Source:

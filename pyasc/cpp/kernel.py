@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import re
 import subprocess
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -20,8 +21,11 @@ from ..runtime.kernel import Kernel
 from . import layouts
 from .addresses import GlobalMemory
 from .build import Program, Recipe, build, spelt
+from .definitions import NUMBERS
 from .launch import launch
 from .process import Process, crash
+
+_OF_AN_OPERATOR = re.compile(r"(ORIG_)?DTYPE_|FORMAT_")  # such a build also has DT_FLOAT, FORMAT_ND and so on as macros
 
 
 class _Arguments:
@@ -148,6 +152,13 @@ def _rebuilt(recipe: Recipe, options: Options) -> CppKernel:
     return CppKernel(build(recipe), options)
 
 
+def _with_dtype_numbers(defines: Mapping[str, Any]) -> dict[str, Any]:
+    """An operator's build gives each `DTYPE_X` a number too. Without it, a test in `#if` would silently compare zeros."""
+    numbers = {spelt(dtype): number for dtype, number in NUMBERS.items()}
+    types = {name: spelt(value) for name, value in defines.items() if str(name).startswith("DTYPE_")}
+    return {**{f"ORIG_{name}": numbers[kind] for name, kind in types.items() if kind in numbers}, **defines}
+
+
 def load(
     path: str | os.PathLike[str],
     entry: str | None = None,
@@ -161,7 +172,8 @@ def load(
     """Builds a `__global__` function of an Ascend C file, to be launched as `k[blocks](*args, tiling_key=None)`.
 
     `entry` may be left out if there is only one. `template_args` and the values of `defines` are dtypes, numbers, or
-    C++ as text. A build is cached until the file, or any that it includes, changes.
+    C++ as text. `DTYPE_X` brings `ORIG_DTYPE_X` and the `DT_` macros with it.
+    A build is cached until the file, or any that it includes, changes.
 
     A pointer takes an array, a `TensorList` or None, and a scalar a number that fits it. A dict or a dataclass fills a
     struct by field name, be it passed by value or as the tiling behind a `GM_ADDR`. Nested dicts fill nested structs,
@@ -173,5 +185,14 @@ def load(
     template_args = (
         template_args if isinstance(template_args, Iterable) and not isinstance(template_args, str) else [template_args]
     )
-    recipe = Recipe.of([path], defines, include_dirs, entry=entry or "", template_args=tuple(map(spelt, template_args)))
+    defines = _with_dtype_numbers(defines or {})
+    prelude = '#include "generated/operator_kernel.h"\n' * any(map(_OF_AN_OPERATOR.match, map(str, defines)))
+    recipe = Recipe.of(
+        [path],
+        defines,
+        include_dirs,
+        prelude=prelude,
+        entry=entry or "",
+        template_args=tuple(map(spelt, template_args)),
+    )
     return CppKernel(build(recipe), Options(strict=bool(strict), auto_sync=bool(auto_sync)))

@@ -48,7 +48,7 @@ __aicore__ inline void ByHand(Operands& gm)
     Fixpipe<float, float, CFG_ROW_MAJOR>(gm.c, sums, FixpipeParamsV220(N, N, N, N, false));
 }
 
-// It has no type, so its key alone does not say that a cube core runs it.
+// For most keys it has no type, so that its cores must be inferred.
 __global__ __aicore__ void product(GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR workspace, TCubeTiling tiling)
 {
     Operands gm;
@@ -63,12 +63,14 @@ __global__ __aicore__ void product(GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR work
         MatmulImpl<Half, Half, Float, Float, STATIC, MatmulCallBackFunc<nullptr>, Impl::Detail::NBuffer33MatmulPolicy> mm;
         mm.SetSubBlockIdx(0), mm.Init(nullptr, &pipe), mm.SetOrgShape(N, N, N), gm.Give(mm), mm.IterateAll(gm.c), mm.End();
     }
-    if constexpr (g_coreType == AIC) CrossCoreSetFlag<2, PIPE_FIX>(8);
-    if ASCEND_IS_AIV { CrossCoreWaitFlag(8); }
+    if constexpr (g_coreType == AIC) CrossCoreSetFlag<2, PIPE_FIX>(8), NotifyEvent<PIPE_FIX>(9);
+    if ASCEND_IS_AIV { CrossCoreWaitFlag(8), WaitEvent(9); }
     TBuf<> buffer;
     pipe.InitBuffer(buffer, 32);
     Duplicate(buffer.Get<float>(), 0.0f, 8);  // a cube core skips it
 #else
+    KERNEL_TASK_TYPE(4, KERNEL_TYPE_MIX_AIC_1_1);
+    KERNEL_TASK_TYPE(5, KERNEL_TYPE_MIX_AIC_1_2);
     Matmul<Half, Half, Float> mm;
     Matmul<Batched, Batched, BatchedFloat, BatchedFloat, N_BATCH> batched;
     REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), mm, &tiling, batched, &tiling);

@@ -55,7 +55,7 @@ def test_odd_paths_and_encodings_and_the_cache(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "statement, message",
     [
-        ("AscendC::Mulss(t, t, 2.0f, 8);", "has Mulss: did you mean 'Muls'.*ours to add"),
+        ("AscendC::Mulss(t, t, 2.0f, 8);", "Mulss: did you mean 'Muls'.*ours to add"),
         ("AscendC::Neg(t, t, 8);", "Neg is refused.*use Muls with -1"),
         ("AscendC::Add(t, t);", r"(?s)no form of Add.*\n  Add<class T>\(const LocalTensor<T>& dst"),
     ],

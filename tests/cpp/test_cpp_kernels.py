@@ -27,7 +27,7 @@ def kernel(request):
         pytest.skip(f"there is no {request.param}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CXX", request.param)
-        yield pyasc.cpp.load(HERE / "vector.cpp", strict=True)
+        yield pyasc.cpp.load(HERE / "vector.cpp", defines={"DTYPE_X": pyasc.half}, strict=True)
 
 
 def run(kernel, key, blocks=1, tiling=None):

@@ -37,7 +37,7 @@ TYPED = {
 }
 # Types, and other values, for the calls that match a pattern.
 SPECIAL = {
-    "": {"T": "float", "U": "float", "In": "int8_t", "P": "Pattern::Reduce::AR"},
+    "": {"T": "float", "U": "float", "V": "float", "W": "float", "In": "int8_t", "P": "Pattern::Reduce::AR"},
     "And|Or|Not|Shift.*|Xor|ReduceXorSum": {"T": "int16_t"},
     "MulCast|...ReluCast": {"T": "int8_t", "U": "half"},
     "AddDeqRelu": {"T": "half", "U": "int32_t"},
@@ -81,7 +81,10 @@ uint64_t bits[2] = {255, 0}, addresses[16] = {}; uint32_t shape[2] = {8, 8}, col
 uint16_t lengths[4] = {8, 8};
 SliceInfo slices[1] = {{0, 7, 0, 1, 8}};
 """
-ELSEWHERE = "Trap|Wait(Event|PreBlock)|NotifyEvent|IB(Set|Wait)|Get(Hccl|Sys|User).*"  # they stop, or need other cores
+# These stop the kernel, need other cores or need a cube core. vector.cpp and cube.cpp run them.
+ONLY_COMPILED = (
+    r"Trap|Wait(Event|PreBlock)|NotifyEvent|IB(Set|Wait)|LoadData|Mmad|Fix[pP]ipe|InitConst|CO12|HF32|SetMM|Fmatrix"
+)
 REFUSED = r"Scatter|DataCopy(Pad)? L<T> L<T> .*Nd2Nz"  # another chip's, and from UB to L1
 
 
@@ -96,7 +99,7 @@ class Writer:
         text = re.sub(
             r"\b([ui])(\d+)\b", lambda m: f"{'u' * (m[1] == 'u')}int{m[2]}_t", re.sub(r"S<(\w)>", r"\1", text)
         )
-        return re.sub(r"\b(T|U|V|In)\b", lambda m: self.values[m[1]], text)
+        return re.sub(r"\b([TUVW]|In)\b", lambda m: self.values[m[1]], text)
 
     def variable(self, declaration):
         self.lines.append(declaration.replace("$", name := f"v{len(self.lines)}"))
@@ -159,20 +162,18 @@ class Writer:
 
 
 def test_every_overload_compiles_and_runs(tmp_path, monkeypatch):
-    overloads = [
-        entry
-        for scope, entry in records.entries()
-        if isinstance(entry, Call) and scope in ("AscendC", "global") and not is_for_cube(entry)
-        if not re.fullmatch(ELSEWHERE, entry.name)
+    overloads = [it for scope, it in records.entries() if isinstance(it, Call) and scope in ("AscendC", "global")]
+    runs = [not re.search(ONLY_COMPILED, described(call)) for call in overloads]
+    lines = [
+        f"{'if (!x) ' * (not run)}{Writer(call).statement()} InitSocState();" for call, run in zip(overloads, runs)
     ]
-    lines = [Writer(call).statement() + " InitSocState();" for call in overloads]
     (tmp_path / "all.cpp").write_text(PRELUDE + "\n".join([*lines, "}"]))
     ran, failed = set(), {}
 
     def going_on(form):
         def call(block, arguments):
             index = block.frames[0].line - PRELUDE.count("\n") - 1
-            ran.add(index)
+            ran.update([index] * ("InitSocState" not in form or "InitSocState" in described(overloads[index])))
             try:
                 return calls.resolve(form)(block, arguments)
             except Exception as error:
@@ -182,7 +183,7 @@ def test_every_overload_compiles_and_runs(tmp_path, monkeypatch):
 
     monkeypatch.setattr(launch, "resolve", going_on)
     pyasc.cpp.load(tmp_path / "all.cpp")[1](np.zeros(1 << 16, np.uint8))
-    assert len(overloads) > 500 and ran >= set(range(len(overloads)))
+    assert len(overloads) > 500 and ran >= {index for index, run in enumerate(runs) if run}
     problems = [
         f"{message}: {lines[index]}"
         for index, message in failed.items()
@@ -193,8 +194,3 @@ def test_every_overload_compiles_and_runs(tmp_path, monkeypatch):
 
 def described(call):
     return " ".join([call.name, *[parameter.type for parameter in call.parameters]])
-
-
-def is_for_cube(call):
-    """Those are in cube.cpp."""
-    return re.search(r"LoadData|Mmad|Fix[pP]ipe|InitConst|CO12|HF32|SetMM|Fmatrix", described(call))

@@ -18,7 +18,7 @@ struct Base { uint8_t flag; };
 struct Tiling : Base { int64_t total; Inner inner; SoftMaxTiling softmax; };
 struct Narrow { int8_t total; };
 
-#if __CCE_AICORE__ != 220 || __NPU_ARCH__ != 2201 || !defined(__DAV_C220_VEC__)
+#if ORIG_DTYPE_X != DT_FLOAT16 || DT_FLOAT16 != 1 || FORMAT_ND != 2 || __CCE_AICORE__ != 220 || __NPU_ARCH__ != 2201 || !defined(__DAV_C220_VEC__)
 #error
 #endif
 static_assert(g_coreType == AIV && AIC == 1 && MIX == 0 && sizeof(half) == 2 && sizeof(TCubeTiling) == 200);
@@ -169,7 +169,12 @@ extern "C" __global__ __aicore__ void sin(GM_ADDR x, GM_ADDR list, __kfc_workspa
     } else if (TILING_KEY_IS(7)) {
         ++visits, SyncAll();
         printf("block "), AscendC::printf("%d: %d ", GetBlockIdx(), visits), PRINTF("%.1f %s\n", half(1.5), "ok");
-        NotifyEvent<PIPE_MTE3>(1);
+        GlobalTensor<int32_t> flags;
+        LocalTensor<int32_t> local(TPosition::VECCALC, 0, 64);
+        flags.SetGlobalBuffer((__gm__ int32_t*)x);
+        if (block_idx == 0) IBSet(flags, local, 0, 0);
+        if (block_idx == 1) IBWait(flags, local, 0, 0);
+        SyncAll(), InitDetermineComputeWorkspace(flags[32], local), WaitPreBlock(flags[32], local), NotifyNextBlock(flags[32], local);
     } else if (TILING_KEY_IS(11)) {
         ((__gm__ int32_t*)x)[0] = GetBlockIdx();  // @race
     } else if (TILING_KEY_IS(12)) {

@@ -94,10 +94,9 @@ public:
 };
 
 inline void registerMatmuls() {}
-template <class M> void registerMatmuls(M& matmul) { call("REGIST_MATMUL_OBJ", nullptr, nullptr, matmul.twin()); }
+template <class M> void registerMatmuls(M& matmul) { matmul.Init(nullptr); }
 template <class M, class... Rest> void registerMatmuls(M& matmul, const TCubeTiling* tiling, Rest&&... rest)
 {
-    registerMatmuls(matmul);
     matmul.Init(tiling);
     registerMatmuls(rest...);
 }

@@ -37,6 +37,10 @@ template <int fraction> struct Float16 {
     template <class T, class = std::enable_if_t<isNumber<T> || std::is_enum_v<T>>>
     constexpr Float16(T value) : bits(narrow(double(value), fraction)) {}
     constexpr operator float() const { return widen(bits, fraction); }
+    // As templates, these leave the type trivial to copy.
+    template <class T, class = std::enable_if_t<std::is_same_v<T, Float16>>, class = void> Float16(const volatile T& other) : bits(other.bits) {}
+    template <class T, class = std::enable_if_t<std::is_same_v<T, Float16>>> void operator=(T other) volatile { bits = other.bits; }
+    operator float() const volatile { return widen(bits, fraction); }
     constexpr Float16 operator-() const { return -float(*this); }
     constexpr Float16& operator++() { return *this += 1; }
     constexpr Float16& operator--() { return *this -= 1; }
@@ -64,3 +68,4 @@ using half = pyasc::Float16<10>;
 using bfloat16_t = pyasc::Float16<7>;
 using float16_t = half;
 using float32_t = float;
+using uint = unsigned;

@@ -71,7 +71,7 @@ public:
     using PrimType = T;
     LocalTensor() = default;
     LocalTensor(TPosition position, uint32_t address, uint32_t count) : handle_(pyasc::make("LocalTensor", pyasc::Type<T>{}, position, address, count)) {}
-    LocalTensor operator[](uint32_t index) const { return LocalTensor(handle_, offset_ + pyasc::bytesOf<T>(index), *this); }
+    LocalTensor operator[](uint32_t index) const { return LocalTensor(handle_, offset_ + pyasc::bytesOf<T>(int32_t(index)), *this); }
     template <class U> LocalTensor<U> ReinterpretCast() const { return LocalTensor<U>(handle_, offset_, *this); }
     T& operator()(uint32_t index) const { return *pyasc::ask("element", (*this)[index]).template get<T*>(); }
     void SetSize(uint32_t count) { change("SetSize", count); }
