@@ -153,7 +153,7 @@ def _rebuilt(recipe: Recipe, options: Options) -> CppKernel:
 
 
 def _with_dtype_numbers(defines: Mapping[str, Any]) -> dict[str, Any]:
-    """An operator's build gives each `DTYPE_X` a number too. Without it, a test in `#if` would silently compare zeros."""
+    """An operator's build gives each `DTYPE_X` a number too. Without it, `#if` would silently compare zeros."""
     numbers = {spelt(dtype): number for dtype, number in NUMBERS.items()}
     types = {name: spelt(value) for name, value in defines.items() if str(name).startswith("DTYPE_")}
     return {**{f"ORIG_{name}": numbers[kind] for name, kind in types.items() if kind in numbers}, **defines}

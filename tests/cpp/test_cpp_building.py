@@ -1,6 +1,7 @@
 """Finding the compiler, caching its work, and explaining its errors."""
 
 import inspect
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pyasc
 from pyasc.cpp import compiler, declarations, header, records
 from pyasc.language.vector.elementwise import binary
 
+pytestmark = pytest.mark.skipif(not (shutil.which("g++") or shutil.which("clang++")), reason="no C++ compiler")
 SOURCE = """#include "kernel_operator.h"
 #include "值.h"
 namespace mine {

@@ -12,6 +12,7 @@ from checking import no_findings
 
 import pyasc
 
+pytestmark = pytest.mark.skipif(not (shutil.which("g++") or shutil.which("clang++")), reason="no C++ compiler")
 HERE = Path(__file__).parent
 TILING = {"flag": 1, "total": -(2**40), "inner": {"steps": [1, 2], "scale": 0.5}, "softmax": pyasc.SoftMaxTiling(8, 9)}
 

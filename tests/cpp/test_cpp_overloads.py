@@ -1,12 +1,16 @@
 """Calls every overload of every free function once, with template arguments deduced wherever they can be."""
 
 import re
+import shutil
 
 import numpy as np
+import pytest
 
 import pyasc
 from pyasc.cpp import calls, launch, records
 from pyasc.cpp.declarations import Call, types
+
+pytestmark = pytest.mark.skipif(not (shutil.which("g++") or shutil.which("clang++")), reason="no C++ compiler")
 
 # Values by a parameter's or a field's name, and else by its type.
 NAMED = {
@@ -123,7 +127,13 @@ class Writer:
             one = f"(__ubuf__ {kind})local<float>({self.tensors}).GetPhyAddr()" if is_local else f"({kind})x"
             return self.variable(f"{kind} $[16]; for (auto& p : $) p = {one};") if variable.length else one
         if variable.length:
-            arrays = {"mask": "bits", "lengths": "lengths", "dst": "addresses", "src": "addresses"}
+            arrays = {
+                "mask": "bits",
+                "lengths": "lengths",
+                "pads": "(uint8_t*)x",
+                "dst": "addresses",
+                "src": "addresses",
+            }
             return self.values.get(name) or arrays.get(name, "shape")
         if struct := getattr(types().get(kind.partition("<")[0]), "fields", None):
             if kind.startswith("TransDataParams"):
