@@ -73,7 +73,7 @@ class Recipe(NamedTuple):
         for name, value in (defines or {}).items():
             if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?", str(name)) or re.search(r"[\n\r\0]", spelt(value)):
                 raise CompileError(f"cannot define {name!r} as {value!r}: a macro is a name and one line of C++")
-        folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
+        folders: Any = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
         macros = tuple((name, spelt(value)) for name, value in (defines or {}).items())
         return cls(tuple(map(os.path.abspath, files)), macros, tuple(map(os.path.abspath, folders)), **more)
 
@@ -209,7 +209,8 @@ def _watched(files: set[str], recipe: Recipe) -> Iterator[str]:
 
 
 def _make(recipe: Recipe, cube: bool, cxx: compiler.Compiler, standard: str, folder: Path) -> tuple[Any, ...]:
-    headers, facts, units, files = folder / HEADERS, {}, [], set(recipe.files)
+    headers, units, files = folder / HEADERS, [], set(recipe.files)
+    facts: dict[str, Any] = {}
     for name, text in {**dict.fromkeys(_COMMON_ALIASES, '#include "kernel_operator.h"\n'), **_headers()}.items():
         _write(headers / name, text)
     flags = [standard, *cxx.flags(), "-g1" if recipe.entry is None or cube else "-g2"]

@@ -135,7 +135,7 @@ class CppKernel:
         with Process(self._program, stdin=subprocess.DEVNULL, start_new_session=True) as process:
             for form, places, *rest in process.channel:
                 if form == "?arguments":
-                    process.channel.answer(arguments.data)
+                    process.channel.answer(bytes(arguments.data))
                 elif form == "!blocks":
                     try:
                         return launch(

@@ -7,8 +7,6 @@ A type is a list: ["number", dtype name], ["pointer", target or None], ["array",
 from __future__ import annotations
 
 import dataclasses
-import math
-import numbers
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -56,8 +54,8 @@ def describe(unit: str) -> dict[str, Any]:
         name, size, inner = record.get("name"), int(record.get("byte_size", "0"), 0), records.get(record.get("type"))
         if record.tag == "base_type":
             encoding = record.get("encoding")
-            kind = "float" if "float" in encoding else "uint" if "unsigned" in encoding else "int"
-            return ["number", "bool" if "boolean" in encoding else f"{kind}{8 * size}"]
+            family = "float" if "float" in encoding else "uint" if "unsigned" in encoding else "int"
+            return ["number", "bool" if "boolean" in encoding else f"{family}{8 * size}"]
         if record.tag == "pointer_type":
             return ["pointer", type_of(inner, False) if follows else None]
         if record.tag == "array_type":
@@ -127,14 +125,12 @@ def best_struct(candidates: list[Type], value: Any) -> Type | None:
 def _number(value: Any, dtype: dtypes.DType, path: str) -> bytes:
     if isinstance(value, np.generic):
         value = value.item()
-    if dtype.kind == "f" and isinstance(value, numbers.Real):
+    if dtype.kind == "f" and (isinstance(value, float) or (isinstance(value, int) and value.bit_length() < 1024)):
         with np.errstate(over="ignore"):
-            return np.array(
-                value if abs(value) < 2**1024 or value != value else math.inf * (1 if value > 0 else -1), dtype.dtype
-            ).tobytes()
-    if not isinstance(value, numbers.Integral):
+            return np.array(float(value), dtype.dtype).tobytes()
+    if not isinstance(value, int) or dtype.kind == "f":
         raise LaunchError(f"argument '{path}' is {dtype} in C++, so it cannot be {value!r:.60}")
-    if not dtype.limits[0] <= int(value) <= dtype.limits[1]:
+    if not dtype.limits[0] <= value <= dtype.limits[1]:
         raise LaunchError(f"argument '{path}' is {dtype} in C++, which cannot hold {value}")
     return int(value).to_bytes(dtype.itemsize, "little", signed=dtype.kind == "i")
 

@@ -22,6 +22,7 @@ from .build import Program
 
 _ORDER = struct.Struct("Q4096s")
 _NUMBER = struct.Struct("Qd")
+_parse = json.JSONDecoder().raw_decode
 _CAUSES = {
     signal.SIGFPE: "divided an integer by zero",
     signal.SIGABRT: "aborted, as after a failed assert or an uncaught exception",
@@ -65,9 +66,6 @@ class Channel:
     def close(self) -> None:
         self._lines.close()
         self.socket.close()
-
-
-_parse = json.JSONDecoder().raw_decode
 
 
 class Process:

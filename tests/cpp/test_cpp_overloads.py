@@ -186,7 +186,7 @@ def test_every_overload_compiles_and_runs(tmp_path, monkeypatch):
             ran.update([index] * ("InitSocState" not in form or "InitSocState" in described(overloads[index])))
             try:
                 return calls.resolve(form)(block, arguments)
-            except Exception as error:
+            except (pyasc.Error, TypeError, AttributeError) as error:
                 failed[index] = getattr(error, "message", repr(error))
 
         return call
