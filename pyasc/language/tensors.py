@@ -13,6 +13,7 @@ from ..errors import CompileError
 from ..ir import ops
 from ..ir.dtypes import DType, as_dtype, bool_, uint8
 from ..ir.expr import Expr, Scalar, same
+from ..ir.hints import Hint, L2Use
 from ..ir.linear import bounds_of
 from ..ir.memory import GM, UB, Access, Span, Zone
 from ..ir.statements import Dump
@@ -312,10 +313,14 @@ class GlobalTensor(Tensor):
         """The address of an element."""
         return GlobalAddress(advance(self._located(), offset, self.dtype), self.dtype)
 
+    @instruction()
     def SetL2CacheHint(
         self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
     ) -> None:
         """A hint for the device's cache, with no effect on results."""
+        for written, other_side in (False, CacheRwMode.WRITE), (True, CacheRwMode.READ):
+            if rw_mode is not other_side:
+                emit(Hint(L2Use(self._span.argument, written, mode is CacheMode.CACHE_MODE_DISABLE)))
 
     def _debug_count(self) -> Scalar | None:
         return None if same(self._size, 0) else self._size

@@ -275,6 +275,13 @@ class MatmulApiTiling:
                 return base_m, base_n, base_k
         return None
 
+    def _loads(self, base: tuple[int, int, int], k: int) -> dict[str, int]:
+        """As many base tiles a load as fit in L1 twice, so that the next load overlaps the work on this one."""
+        l1 = self._room(0, CoreMemType.L1) - self._fields.get("is_bias", 0) * base[1] * _SUM_BYTES
+        fitting = 4 * l1 // (max(self._bits.values()) * (base[0] + base[1]) * base[2])
+        step = min(fitting, -(-k // base[2]))
+        return {"step_k_a": step, "step_k_b": step, "depth_a1": 2 * step, "depth_b1": 2 * step} if step else {}
+
     def get_tiling(self, tiling: Any) -> int:
         """Fills a `TCubeTiling`, or on failure leaves it alone."""
         shape = self._sizes["shape"]
@@ -293,6 +300,7 @@ class MatmulApiTiling:
             **dict.fromkeys(getattr(tiling, "__dataclass_fields__", ()), 0),
             **dict.fromkeys(_ONES.split(), 1),
             **dict(zip(_SHAPES, (*org, *single, *base), strict=True)),
+            **self._loads(base, single[2]),
             "used_core_num": grid[0] * grid[1] * grid[2],
             **self._fields,
         }

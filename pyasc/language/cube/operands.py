@@ -8,6 +8,7 @@ from ...errors import CompileError
 from ...ir import events, ops
 from ...ir.dtypes import DType, bfloat16, float32, half, int4, int8, int32, int64, uint8, uint64
 from ...ir.expr import Scalar
+from ...ir.hints import CubeSteps
 from .. import checks
 from ..builder import (
     CUBE_ONLY,
@@ -94,6 +95,7 @@ class Operands(Mutable):
     _org: tuple[Scalar, ...] = (0, 0, 0, 0, 0)  # M, N, Ka, Kb and Kc
     _single: tuple[Scalar, ...] = (0, 0, 0)
     _base: tuple[Scalar, ...] = (0, 0)
+    _cut: tuple[Scalar, ...] = tuple(CubeSteps())
     _steps: tuple[Scalar, ...] = (1, 1)
     _layouts = (BatchExtents(1, 1, 1, 1, 1),) * 3
     _batches: tuple[Scalar, ...] = (1, 1)
@@ -176,6 +178,7 @@ class Operands(Mutable):
         self._org = (read("m"), read("n"), read("k_a"), read("k_b", read("k_a")), 0)
         self._single = tuple(read(f"single_core_{axis}", getattr(config, f"single_core_{axis}")) for axis in "mnk")
         self._base = read("base_m", config.basic_m), read("base_n", config.basic_n)
+        self._cut = (*self._base, *[checks.integer(getattr(tiling, name, 0), name) for name in CubeSteps._fields[2:]])
         self._steps = read("step_m", 1), read("step_n", 1)
         self._allows_bias = ops.truth(checks.integer(tiling.is_bias, "is_bias"))
         order = checks.integer(config.iterate_order, "iterate_order")

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.expr import Scalar
+from ...ir.hints import CubeSteps, Hint
 from ...ir.memory import Access
 from .. import checks
-from ..builder import current, inline, instruction_name, require
+from ..builder import current, emit, inline, instruction_name, require
 from ..scalars import ceildiv, for_each
 from ..tensors import GlobalTensor, Tensor
 from .accumulator import MAX_OBJECTS, Factor, Tile, best_tile, repeated
@@ -132,6 +133,7 @@ class Tiles(Operands):
             device_goes_on=True,
         )
         self._summed = tile.shape
+        emit(Hint(CubeSteps(*self._cut)))
         either(starts, lambda: either(self._has_bias, lambda: call(add_bias, self._bias), tile.clear))
         either(self._a_transposed, lambda: with_flags(True), lambda: with_flags(False))
 
