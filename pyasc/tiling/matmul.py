@@ -347,8 +347,8 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         return self._set("range", max_m, max_n, max_k, min_m, min_n, min_k)
 
     def set_align_split(self, align_m: int = -1, align_n: int = -1, align_k: int = -1) -> int:
-        """Makes each core's part of a split axis a multiple of this."""
-        return self._set("align", align_m, align_n, align_k)
+        """Makes each core's part of a split axis a multiple of this. 0 and -1 leave it free."""
+        return self._set("align", *[FREE if size == 0 else size for size in (align_m, align_n, align_k)])
 
     def enable_multi_core_split_k(self, flag: bool) -> int:
         """Allows splitting K. The kernel must then zero C, add atomically and use no bias."""

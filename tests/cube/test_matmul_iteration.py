@@ -30,7 +30,8 @@ def tile_by_tile(a, b, c, dense, tiling, config: pyasc.ConstExpr = None):
         ({"iterate_order": 1}, None, "00 01 02 10 11 12 20 21 22"),
         ({"step_n": 2}, None, "00 01 10 11 20 21 02 12 22"),
         ({"iterate_order": 1, "step_m": 2}, None, "00 10 01 11 02 12 20 21 22"),
-        ({"iterate_order": 1}, pyasc.CFG_NORM, "00 10 20 01 11 21 02 12 22"),
+        ({"iterate_order": 1}, pyasc.CFG_NORM, "00 01 02 10 11 12 20 21 22"),
+        ({"iterate_order": 1}, pyasc.GetNormalConfig(iterate_order=0), "00 10 20 01 11 21 02 12 22"),
     ],
 )
 def test_the_order_and_shape_of_tiles(engine, fields, config, order):

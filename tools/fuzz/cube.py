@@ -105,6 +105,7 @@ class _Writer:
             "words": rng.integers(0, 2**15, 64).astype(np.uint64) << np.uint64(32) | scales,
             **{name: random_values(rng, self._output, blocks * _STORED) for name in ("work", "y")},
         }
+        blocks = 1 if spoilt else blocks  # other blocks may or may not run after a fault
         if spoilt and rng.integers(4):
             scalars[str(rng.choice(list(scalars)))] = int(rng.choice(_WILD))
         elif spoilt:

@@ -23,6 +23,7 @@ def _each_row_loop(body: Body, change: Callable[[Loop, Stage], Statement], in_ne
             and isinstance(statement, Loop)
             and len(statement.body) == 1
             and isinstance(statement.body[0], Stage)
+            and not _stores_a_row_in_pieces(statement.body[0])
         ):
             return change(statement, statement.body[0])
         return rewrite(
@@ -30,6 +31,12 @@ def _each_row_loop(body: Body, change: Callable[[Loop, Stage], Statement], in_ne
         )
 
     return list(map(visit, body))
+
+
+def _stores_a_row_in_pieces(stage: Stage) -> bool:
+    """One row's piece may then overlap another's, so the rows must keep their order."""
+    arrays = [ops.lift(dst.span.argument) for dst in stage.dsts if dst.span.space is GM]
+    return len(set(arrays)) < len(arrays)
 
 
 def has_op(stage: Stage, *names: str) -> bool:

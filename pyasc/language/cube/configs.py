@@ -14,7 +14,10 @@ from .tiling import TCubeTiling
 
 
 class MatmulType:
-    """Where an operand of a Matmul lies, and how. `is_trans` allows it to be given transposed."""
+    """Where an operand of a Matmul lies, and how. `is_trans` allows it to be given transposed. `ib_share` and
+    `src_pos` only concern the device's speed."""
+
+    ib_share, src_pos = False, TPosition.GM
 
     def __init__(
         self,
@@ -23,12 +26,16 @@ class MatmulType:
         dtype: Any,
         is_trans: bool = False,
         layout: LayoutMode = LayoutMode.NONE,
+        ib_share: bool = False,
+        src_pos: TPosition = TPosition.GM,
     ) -> None:
         self.position = checks.member(position, TPosition, "position")
         self.format = checks.member(format, CubeFormat, "format")
         self.dtype = as_dtype(dtype)
         self.is_trans = bool(checks.constant(is_trans, "is_trans"))
         self.layout = checks.member(layout, LayoutMode, "layout")
+        if checks.constant(ib_share, "ib_share") or src_pos != TPosition.GM:
+            self.ib_share, self.src_pos = bool(ib_share), checks.member(src_pos, TPosition, "src_pos")
 
     def __repr__(self) -> str:
         return f"MatmulType({', '.join(str(getattr(value, 'name', value)) for value in vars(self).values())})"
@@ -108,7 +115,6 @@ GetNormalConfig = _factory(
     "GetNormalConfig",
     "intrinsics_limit batch_loop is_vec_nd2_nz bmm_mode is_msg_reuse "
     "iterate_order schedule_type en_unit_flag enable_mix_dual_master is_bias_batch",
-    iterate_order=IterateOrder.ORDER_M,
 )
 GetMDLConfig = _factory(
     "GetMDLConfig",

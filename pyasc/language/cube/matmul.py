@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -28,6 +29,16 @@ def _refused(name: str, reason: str) -> Callable[..., NoReturn]:
 
     refuse.__name__, refuse.__doc__ = name, f"Not supported: {reason}."
     return refuse
+
+
+def _second_tensor_may_come_second(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def reordered(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > 2 and isinstance(args[2], LocalTensor):
+            return method(*args[:2], *args[3:], optional_tensor=args[2], **kwargs)
+        return method(*args, **kwargs)
+
+    return reordered
 
 
 class Matmul(Batches):
@@ -65,6 +76,7 @@ class Matmul(Batches):
         return count < tiles
 
     @instruction("M")
+    @_second_tensor_may_come_second
     def GetTensorC(
         self,
         tensor: Tensor | None = None,
@@ -75,7 +87,8 @@ class Matmul(Batches):
     ) -> GlobalTensor | None:
         """Stores the current tile at its place in C, or with `en_sequential_write` as a dense matrix at the tensor's
         start. `en_atomic` is 0 to store, 1 to add, 2 for the maximum and 3 for the minimum. Without a tensor, it
-        returns the dense tile in the workspace. After `Iterate(sync=False)`, each call takes the next tile."""
+        returns the dense tile in the workspace. A local tensor, given second or as `optional_tensor`, gets a copy.
+        After `Iterate(sync=False)`, each call takes the next tile."""
         if ops.is_scalar(tensor):  # the form without a tensor, given by position
             tensor, en_atomic = None, tensor
         atomic = atomic_mode(en_atomic)

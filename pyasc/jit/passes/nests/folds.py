@@ -25,7 +25,7 @@ def unfolded(run: Raised, geometry: Geometry) -> Raised:
     terms = list(run.terms)
     for step in run.steps:
         if _reduces_its_source(step):
-            folder = _Folder(geometry)
+            folder = _Folder(run.steps, geometry)
             merged = folder.with_partial_results(step, steps[-1]) if steps else None
             steps += [step] if merged else []
             step = folder.with_folds(merged or step, steps[: -2 if merged else None]) or merged or step
@@ -52,8 +52,9 @@ def _on_axes(access: Access, own: Axes, axes: Axes) -> Access:
 
 
 class _Folder:
-    def __init__(self, geometry: Geometry) -> None:
+    def __init__(self, steps: list[Step], geometry: Geometry) -> None:
         self.conditions: list[Scalar] = []
+        self._writers = [step for step in steps if step.dst]
         self._geometry = geometry
 
     def _assume(self, conditions: list[Scalar]) -> bool:
@@ -63,6 +64,15 @@ class _Folder:
 
     def _is_undisturbed(self, read: Footprint, written: Footprint) -> Scalar:
         return cannot_meet(read, written) or self._geometry.are_apart(read, written)
+
+    def _rows_stay(self, reducer: Step, level: int) -> list[Scalar]:
+        """That no iteration of the reducer's loops, from this level in, writes what another is to reduce."""
+        return [
+            ops.or_(self._is_undisturbed(read, written), self._geometry.keep_own_rows(read, written))
+            for writer in dict.fromkeys([*self._writers, reducer])
+            for inner in range(level, shared_axes(writer, reducer))
+            for read, written in [(reducer.read[0].inside(inner), writer.written.inside(inner))]
+        ]
 
     def with_partial_results(self, second: Step, first: Step) -> Step | None:
         """`second` reduces runs of `first`'s results, as one step over `first`'s source."""
@@ -86,13 +96,16 @@ class _Folder:
             self._geometry.hull(footprint.inside(shared)).start
             for footprint in (first.read[0], first.written, second.read[0])
         )
+        results = second.written.inside(shared)
         conditions = [
             first.dst.span.space is second.sources[0].span.space and partial == reread,
             ops.all_of(reads[-1] == first.count * size, writes[-1] == size, rereads[0] == second.count * size),
             len(own[0]) == 1 or ops.and_(own[0][1].length == second.count, writes[0] == rereads[0]),
             rows <= own[1][0].length,
+            self._geometry.keep_own_rows(results, results),  # those past `rows` must not count
+            *self._rows_stay(second, shared),
             self._is_undisturbed(first.read[0].inside(shared), first.written.inside(shared)),
-            self._is_undisturbed(second.read[0].inside(shared), second.written.inside(shared)),
+            self._is_undisturbed(second.read[0].inside(shared), results),
         ]
         if not self._assume(conditions):
             return None
@@ -145,7 +158,7 @@ class _Folder:
         row, folded = (Footprint(a, n, reducer.axes[shared:]) for a, n in ((start, count), (total, width)))
         own = row if start is total else folded
         conditions += [self._geometry.keep_own_rows(own.inside(n), folded.inside(n)) for n in range(len(row.axes))]
-        conditions.append(start is total or self._is_undisturbed(row, folded))
+        conditions += [start is total or self._is_undisturbed(row, folded), *self._rows_stay(reducer, shared)]
         if not pieces or not self._assume(conditions):
             return None
         return replace(reducer, count=count, value=value, sources=(start,), reads_before=first)

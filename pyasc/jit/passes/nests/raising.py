@@ -219,6 +219,7 @@ class _Raiser:
         axis = self._geometry.axis(self._size(trips), "i")
         try:
             raised = self._inner(loop.body, (*self._axes, axis), {loop.index: axis.index}, self._active)
+            raised.terms += self._rows_go_up(loop, raised, axis)
             is_fold = len(raised.steps) == 1 and raised.steps[0].fold is axis
             if is_fold and not ops.is_plain(trips) and not depends_on(raised.steps[0].count, {axis.index}):
                 terms = [term._replace(condition=ops.or_(axis.length < 1, term.condition)) for term in raised.terms]
@@ -233,14 +234,23 @@ class _Raiser:
             for tap in range(trips):
                 self._take(self._inner(loop.body, self._axes, {loop.index: tap}, self._active))
 
+    def _rows_go_up(self, loop: Loop, raised: Raised, axis: Axis) -> list[Term]:
+        """A hull takes that for granted, unless they clearly do not, and liveness goes by hulls."""
+        steps = {
+            ops.lift(step)
+            for access in _local_accesses(raised)
+            if (step := step_of(access.span.address, axis.index)) is not None
+        }
+        unclear = [s for s in sorted(steps, key=lambda s: s.serial) if not self._guesses.when_aligned(s < 0)]
+        return [Term(step >= 0, self._axes, loop, for_dataflow=True) for step in unclear]
+
     def _as_rows(self, loop: Loop, raised: Raised, axis: Axis) -> Raised:
         def moves(access: Access) -> bool:
             return axis.index in variables(access.span.address)
 
         if any(depends_on(step.count, {axis.index}) for step in raised.steps):
             raise Refusal("its counts change from one iteration to the next", loop)
-        local = [a for step in raised.steps for a in (*step.sources, step.dst) if a and a.span.space is not GM]
-        if not any(map(moves, local)):
+        if not any(map(moves, _local_accesses(raised))):
             raise Refusal(TILE_LOOP, loop)
         stored = [step.dst.span for step in raised.steps if step.dst and step.dst.span.space is not GM]
         if any(step_of(span.address, axis.index) is None for span in stored):
@@ -253,6 +263,10 @@ class _Raiser:
                     raise Refusal("each iteration builds on the result of the one before", loop)
                 written.append(step.dst)
         return raised
+
+
+def _local_accesses(raised: Raised) -> list[Access]:
+    return [a for step in raised.steps for a in (*step.sources, step.dst) if a and a.span.space is not GM]
 
 
 def _starts_alike(a: Access, b: Access) -> bool:
