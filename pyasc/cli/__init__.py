@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from .. import __version__
 from .terminal import UsageError, silence_closed_pipes
 
-COMMANDS = ("run", "check", "profile", "new", "info", "cache")
+COMMANDS = ("run", "check", "profile", "export", "new", "info", "cache")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -85,6 +85,11 @@ class Call(NamedTuple):
 Entry = Enum | Struct | Config | Call | Variable | str
 
 
+def plain(name: str) -> str:
+    """What is common to a field's spellings in C++ and in Python."""
+    return name.replace("_", "").lower()
+
+
 def _split(text: str) -> list[str]:
     """At the commas that are outside all brackets."""
     return [item.strip() for item in re.findall(r"(?:<[^>]*>|\{[^}]*\}|\[(?:[^][]|\[\w+\])*\]|[^,])+", text)]
@@ -136,7 +141,7 @@ def _structs(head: str, body: str) -> Iterator[Struct]:
         yield Struct(name, template, constructors, fields, python_names)
 
 
-def _entries(line: str) -> Iterator[Entry]:
+def parse(line: str) -> Iterator[Entry]:
     head, _, body = line.partition(": ")
     kind, _, rest = head.removeprefix("plain ").partition(" ")
     if kind == "using":
@@ -164,7 +169,7 @@ def read(*kinds: str) -> Iterator[tuple[str, Entry]]:
             if line.startswith("["):
                 scope = line.strip("[]")
             elif line.startswith(kinds or ""):
-                yield from ((scope, entry) for entry in _entries(line))
+                yield from ((scope, entry) for entry in parse(line))
 
 
 @functools.cache

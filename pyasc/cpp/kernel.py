@@ -45,11 +45,8 @@ class _Arguments:
         if value is None:
             return 0
         if isinstance(value, TensorList):
-            shapes = [word for shape in value.shapes for word in (len(shape), *shape)] or [0]
-            shapes[0] |= len(value) << 32
             table = [self._address_of(item, None, f"{path}[{index}]") for index, item in enumerate(value.arrays)]
-            shapes = shapes if table else []
-            return self._add(np.array([8 + 8 * len(shapes), *shapes, *table], np.uint64).tobytes(), path)
+            return self._add(np.array([*value.header(), *table], np.uint64).tobytes(), path)
         if layouts.fields_of(value) is not None:
             candidates = (
                 [target] if target and target[0] == "struct" else self._facts["tilings"] or self._facts["structs"]

@@ -16,6 +16,7 @@ import numpy as np
 from ..errors import LaunchError
 from ..ir import dtypes
 from . import compiler
+from .declarations import plain
 
 Type = list[Any]
 _RECORD = re.compile(r"^ <(\d+)><(\w+)>: Abbrev Number: \d+ \(DW_TAG_(\w+)\)\n((?:    <.*\n)*)", re.MULTILINE)
@@ -100,11 +101,6 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return dict(value) if isinstance(value, Mapping) else value._asdict() if hasattr(value, "_asdict") else None
-
-
-def plain(name: str) -> str:
-    """What is common to a field's spellings in C++ and in Python."""
-    return name.replace("_", "").lower()
 
 
 def _field(kind: Type, name: str, is_ours: bool) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import CompileError
 from ..ir import dtypes
 from . import declarations
-from .layouts import plain
+from .declarations import plain
 from .records import find
 
 

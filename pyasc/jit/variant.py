@@ -33,6 +33,7 @@ class Variant:
         options: Options,
         new_tracer: Callable[..., Any] | None = None,
     ) -> None:
+        self.function, self.signature, self.new_tracer = function, signature, new_tracer
         self.program: Program
         self.program, self.watch = trace(function, signature, options, new_tracer)
         self.statements = self.program.statements()
@@ -64,7 +65,7 @@ class Variant:
     @room_to_recurse()
     def inspect(self, stage: str, target: Target) -> str:
         if stage not in STAGES:
-            raise ValueError(f"unknown stage {stage!r}: choose one of {', '.join(STAGES)}")
+            raise ValueError(f"unknown stage {stage!r}: choose one of {', '.join(STAGES)}, ascendc")
         if stage in ("ir", "optimized"):
             return format_program(self.program if stage == "ir" else self._optimized.program)
         from .llvm import compiler

@@ -280,7 +280,7 @@ _RESPELLED = frozenset().union(*_SPELLINGS)
 
 
 @functools.cache
-def _own_spellings(function: Callable[..., Any]) -> dict[str, str]:
+def own_spellings(function: Callable[..., Any]) -> dict[str, str]:
     """Ascend C spells some keywords in several ways. Each stands for the one that this function has."""
     own = inspect.signature(function).parameters.keys()
     return {other: name for names in _SPELLINGS for name in names & own for other in names - own}
@@ -295,7 +295,7 @@ def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable
         def issue(*args: Any, **kwargs: Any) -> R:
             builder = current()
             if kwargs and not _RESPELLED.isdisjoint(kwargs):
-                kwargs = _renamed(kwargs, _own_spellings(function))
+                kwargs = _renamed(kwargs, own_spellings(function))
             if builder.site is not None:
                 return function(*args, **kwargs)
             try:

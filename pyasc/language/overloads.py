@@ -13,11 +13,14 @@ def overloaded(
 ) -> Any:
     """`first`, unless the call has one of the `keywords`, or positional arguments that `marks` accepts."""
 
+    def chosen(args: Any, kwargs: Any) -> Callable[..., Any]:
+        return second if marks(args) or any(keyword in kwargs for keyword in keywords) else first
+
     @functools.wraps(first)
     def either(*args: Any, **kwargs: Any) -> Any:
-        is_second = marks(args) or any(keyword in kwargs for keyword in keywords)
-        return (second if is_second else first)(*args, **kwargs)
+        return chosen(args, kwargs)(*args, **kwargs)
 
+    vars(either).update(chosen=chosen)  # for the exporter
     either.__module__ = "pyasc"  # where a pickle finds it: its first module holds `first`
     parameters = inspect.signature(second).parameters
     either.__doc__ = f"{first.__doc__}\n\n    `{first.__name__}({', '.join(parameters)})`: {second.__doc__}"

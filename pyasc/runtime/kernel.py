@@ -24,7 +24,7 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
-from . import precompile, shipped
+from . import observation, precompile, shipped
 from .binding import fingerprints
 from .binding.arguments import Binding, Parameters
 from .binding.patterns import CallPattern, CallShape, make_pattern
@@ -116,9 +116,14 @@ class Kernel:
         return Stats(self._origins["compiler"], self._origins["cache"], self._launches.value)
 
     def inspect(self, stage: str, /, *args: Any, **kwargs: Any) -> str:
-        """The text of "ir", "optimized", "llvm" or "asm" for these arguments. Nothing runs."""
+        """The text of "ir", "optimized", "llvm", "asm" or "ascendc" for these arguments. Nothing runs."""
         with cache.lock:
-            return self._trace(self._bind(args, kwargs)).inspect(stage, target.host())
+            variant = self._trace(self._bind(args, kwargs))
+            if stage != "ascendc":
+                return variant.inspect(stage, target.host())
+            from ..export.source import Source
+
+            return Source(variant).text
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """Says by call chain what is fused for these arguments, and why the rest is not. Nothing runs."""
@@ -233,6 +238,17 @@ class Kernel:
             collected[compiled.key] = compiled.loaded.code
             return
         binding.check_wrapped(lambda: self._trace(binding).program)
+        run = functools.partial(self._run, blocks, binding, len(args), tuple(kwargs))
+        if observation.observers:
+            if stream is not None:
+                stream.synchronize()
+            observation.observers[-1](self._trace(binding), blocks, binding, lambda: run(None))
+        else:
+            run(stream)
+
+    def _run(
+        self, blocks: int, binding: Binding, positional: int, keywords: tuple[str, ...], stream: Stream | None
+    ) -> None:
         if stream is not None and not self._queues:
             stream.synchronize()
             stream = None
@@ -247,7 +263,7 @@ class Kernel:
         binding.check_writable(compiled.written)
         launcher().share_threads_with_torch()
         fingerprints.go_native()
-        self._add_pattern(compiled, binding, len(args), tuple(kwargs))
+        self._add_pattern(compiled, binding, positional, keywords)
         self._submit(compiled, blocks, stream, binding)
 
     def _submit(self, compiled: Compiled, blocks: int, stream: Stream | None, binding: Binding) -> None:

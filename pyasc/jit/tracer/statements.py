@@ -28,6 +28,14 @@ UNROLL = "unrolled constant loops"  # the feature of a kernel that needs the res
 class Tracer(Expressions):
     _steps = 0
 
+    def parameters(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the kernel's parameters hold. The exporter puts its own values in their place."""
+        return arguments
+
+    def counter(self, number: Scalar, start: Scalar, stop: Scalar, step: Scalar) -> Scalar:
+        """The variable of a `for` over a range, in the iteration of this number."""
+        return start + number * step
+
     def run_body(self, node: source.Definition) -> Any:
         if isinstance(node, ast.Lambda):
             self.spend(2)
@@ -224,11 +232,9 @@ class Tracer(Expressions):
             if not isinstance(iterable, range | Range) or (isinstance(iterable, range) and not iterable[1:]):
                 unrolled()
             else:
-                start, step = iterable.start, iterable.step
-                trips = ops.minimum(Range(start, iterable.stop, step).trips(), 2**63 - 1)
-                self._repeat(
-                    node, trips, end, lambda i: iteration(self.arithmetic.loop_index(start + i * step)), unrolled
-                )
+                bounds, typed = (iterable.start, iterable.stop, iterable.step), self.arithmetic.loop_index
+                trips = ops.minimum(Range(*bounds).trips(), 2**63 - 1)
+                self._repeat(node, trips, end, lambda i: iteration(typed(self.counter(i, *bounds))), unrolled)
             self.execute(node.orelse)
 
         self.scope(run)

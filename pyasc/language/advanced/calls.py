@@ -79,12 +79,13 @@ def high_level(
             function.__name__, function.__qualname__, function.__doc__ = name, name, doc
         own_names = functools.cache(lambda: positional_names(function))
 
+        def names_for(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[str]:
+            names = form(args, kwargs) if form else own_names()
+            return with_temp(args, names, operands) if not form and TEMP in names else names
+
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
-            names = form(args, kwargs) if form else own_names()
-            if not form and TEMP in names:
-                names = with_temp(args, names, operands)
-            arguments = _by_name(function, names, args, kwargs)
+            arguments = _by_name(function, names_for(args, kwargs), args, kwargs)
             if arguments.get(TEMP) is not None:
                 checks.expect(arguments[TEMP], LocalTensor, TEMP)
             if resets_mask:  # as the device's library leaves it
@@ -100,6 +101,7 @@ def high_level(
             finally:
                 builder.emitted = None
 
+        vars(call).update(names_for=names_for)  # for the exporter
         return instruction("V", dtypes)(call)
 
     return decorate

@@ -41,6 +41,11 @@ class TensorList:
     def __len__(self) -> int:
         return len(self.arrays)
 
+    def header(self) -> list[int]:
+        """The words that come before the addresses, as C++'s `ListTensorDesc` reads a list."""
+        words = [word for shape in self.shapes for word in (len(shape), *shape)]
+        return [8 + 8 * len(words), words[0] | len(self) << 32, *words[1:]] if words else [8]
+
 
 class TensorDesc(Mutable):
     """One tensor of a list, filled in by `ListTensorDesc.GetDesc`. Without a `dtype` it has the list's."""
