@@ -55,7 +55,7 @@ class Access(NamedTuple):
     strides: tuple[Scalar, ...] = ()
     group: int = 0
     group_stride: Scalar = 0
-    name: str = ""  # the instruction's parameter, for messages
+    name: str = ""  # the instruction's parameter, for messages, or an operand's role in a nest
 
     def at(self, address: Scalar) -> Access:
         return self._replace(span=self.span._replace(address=address))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..chip.table import UB_BYTES
 from .expr import Expr, Scalar, Var
 from .memory import Access, Space, Span
-from .statements import Body, Enclosing, Loop, Operand, Primitive, Shape, Statement, Wait, walk
+from .statements import Body, Enclosing, Loop, Operand, Primitive, Shape, Statement, Wait, rewrite, walk
 
 SPILLS = Space("spills", UB_BYTES)  # a row of each value that one stage of a nest leaves for a later one
 
@@ -62,6 +63,17 @@ class Unchecked(Enclosing):
     """
 
     body: Body
+
+
+def rewrite_axes(body: Body, change: Callable[[Loop], Statement], in_nest: bool = False) -> Body:
+    """With `change` applied to each loop of each nest, from the inside out."""
+
+    def visit(statement: Statement) -> Statement:
+        is_inside = in_nest or isinstance(statement, Unchecked)
+        statement = rewrite(statement, lambda inner: rewrite_axes(inner, change, is_inside))
+        return change(statement) if in_nest and isinstance(statement, Loop) else statement
+
+    return list(map(visit, body))
 
 
 @dataclass(eq=False)

@@ -124,7 +124,8 @@ class _Rewriter:
             tables = getattr(statement, "tables", ())
             for operand in touched_by(statement):
                 if self._may_be_lazy(access := operand.access):
-                    start, end = map(ops.lift, access.span[2:4] if in_nest else self._range(statement, operand))
+                    reach = (access.span.lower, access.span.upper) if in_nest else self._range(statement, operand)
+                    start, end = map(ops.lift, reach)
                     if (
                         operand.written
                         or any(access is table for table in tables)

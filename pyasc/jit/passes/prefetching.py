@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...ir import ops
 from ...ir.expr import Expr, Scalar, Var, same
 from ...ir.memory import GM, Access
-from ...ir.nests import Nest, Prefetch, Stage, Unchecked
+from ...ir.nests import Nest, Prefetch, Stage, Unchecked, rewrite_axes
 from ...ir.statements import Body, Copy, Load, Loop, Primitive, Statement, altered, defined_in, rewrite, substituted
 from .analysis.guesses import Guesses
 from .analysis.polynomials import depends_on, expand
@@ -123,17 +123,7 @@ class _Planner:
 def plan_prefetches(body: Body, guesses: Guesses) -> Body:
     planner = _Planner(guesses)
     planner.plan(body, False)
-    return _with_indexed_rows(planner.applied(body), in_nest=False)
-
-
-def _with_indexed_rows(body: Body, in_nest: bool) -> Body:
-    def visit(statement: Statement) -> Statement:
-        statement = rewrite(
-            statement, lambda inner: _with_indexed_rows(inner, in_nest or isinstance(statement, Unchecked))
-        )
-        return _indexed_rows(statement) if in_nest and isinstance(statement, Loop) else statement
-
-    return list(map(visit, body))
+    return rewrite_axes(planner.applied(body), _indexed_rows)
 
 
 def _indexed_rows(loop: Loop) -> Loop:
@@ -159,11 +149,10 @@ def _indexed_rows(loop: Loop) -> Loop:
         if isinstance(stage, Stage) and (rows := [access for access, *_ in stage.operands() if is_indexed(access)]):
             hints = [Prefetch(row.at(ops.substitute(row.span.address, moved)), True, True) for row in rows]
             body[place] = altered(stage, prefetches=tuple(hints))
-    if body == loop.body:
-        return loop
-    return altered(
-        loop, body=[*[altered(load, result=later[load.result]) for load in substituted(loads, moved)], *body]
-    )  # type: ignore[index]
+    ahead = [
+        altered(load, result=result) for load, result in zip(substituted(loads, moved), later.values(), strict=True)
+    ]
+    return loop if body == loop.body else altered(loop, body=[*ahead, *body])
 
 
 def _ahead(stage: Stage) -> Stage:

@@ -8,29 +8,22 @@ from collections.abc import Callable
 from ...ir import ops
 from ...ir.expr import Expr, Scalar, postorder
 from ...ir.memory import GM
-from ...ir.nests import Prefetch, Stage, Unchecked
-from ...ir.statements import Body, Loop, Statement, altered, parts, rewrite, substituted
+from ...ir.nests import Prefetch, Stage, rewrite_axes
+from ...ir.statements import Body, Loop, Statement, altered, parts, substituted
 from .analysis.guesses import Guesses
 from .analysis.polynomials import depends_on, step_of
 
 _SCANNED_ROWS = 8
 
 
-def _each_row_loop(body: Body, change: Callable[[Loop, Stage], Statement], in_nest: bool = False) -> Body:
-    def visit(statement: Statement) -> Statement:
-        if (
-            in_nest
-            and isinstance(statement, Loop)
-            and len(statement.body) == 1
-            and isinstance(statement.body[0], Stage)
-            and not _stores_a_row_in_pieces(statement.body[0])
-        ):
-            return change(statement, statement.body[0])
-        return rewrite(
-            statement, lambda inner: _each_row_loop(inner, change, in_nest or isinstance(statement, Unchecked))
-        )
+def _each_row_loop(body: Body, change: Callable[[Loop, Stage], Statement]) -> Body:
+    def visit(loop: Loop) -> Statement:
+        match loop.body:
+            case [Stage() as stage] if not _stores_a_row_in_pieces(stage):
+                return change(loop, stage)
+        return loop
 
-    return list(map(visit, body))
+    return rewrite_axes(body, visit)
 
 
 def _stores_a_row_in_pieces(stage: Stage) -> bool:
@@ -39,7 +32,7 @@ def _stores_a_row_in_pieces(stage: Stage) -> bool:
     return len(set(arrays)) < len(arrays)
 
 
-def has_op(stage: Stage, *names: str) -> bool:
+def _has_op(stage: Stage, *names: str) -> bool:
     return any(expr.op in names for expr in postorder(stage.values))
 
 
@@ -47,7 +40,7 @@ def is_lane_wise(stage: Stage, index: Expr) -> bool:
     """Whether each lane is worked out in the same way, whatever its place and the loop's index."""
     return not (
         stage.reductions
-        or has_op(stage, "position", "scan", "lookup")
+        or _has_op(stage, "position", "scan", "lookup")
         or any(depends_on(value, {index}) for value in stage.values)
         or any(access.group or access.dtype.bits < 8 for access, *_ in stage.operands())
     )
@@ -70,10 +63,10 @@ def coalesce_rows(body: Body, guesses: Guesses) -> Body:
 
 
 def interleave_scans(body: Body) -> Body:
-    """The last rows are done more than once if need be."""
+    """The last rows are done more than once if need be. The nest's guard keeps the rows' stores apart."""
 
     def interleaved(loop: Loop, stage: Stage) -> Statement:
-        if not has_op(stage, "scan") or stage.reductions or stage.tables:
+        if not _has_op(stage, "scan") or stage.reductions or stage.tables:
             return loop
         copies = []
         for place in range(_SCANNED_ROWS):

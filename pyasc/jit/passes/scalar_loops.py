@@ -35,7 +35,8 @@ def _versioned(loop: Loop) -> Statement:
             return statement
         access = statement.src if isinstance(statement, Load) else statement.dst
         ends = [ops.substitute(statement.index, {loop.index: at}) for at in (0, loop.trips - 1)]  # type: ignore[operator]
-        if (step := step_of(statement.index, loop.index)) is None or not is_invariant(*access.span[1:5], step, *ends):
+        span, step = access.span, step_of(statement.index, loop.index)
+        if step is None or not is_invariant(span.address, span.lower, span.upper, span.argument, step, *ends):
             return statement
         terms.extend([ops.within(step, -(2**30), 2**30), *map(access.holds, ends)])
         return altered(statement, checked=False)

@@ -11,7 +11,7 @@ from ....ir.statements import Map
 from ..analysis.polynomials import depends_on, expand, quotient, step_of
 from ..analysis.regions import are_disjoint, buffer_of
 from .footprints import Axis, Footprint, Geometry, moved
-from .overlaps import bound, in_one_buffer, shared_axes
+from .overlaps import Binding, bound, in_one_buffer, shared_axes
 from .steps import Raised, Step, Term
 
 
@@ -32,7 +32,7 @@ def advances_by(access: Access, index: Scalar, width: Scalar) -> Scalar:
 def as_columns(raised: Raised, axis: Axis, level: int, geometry: Geometry) -> Raised | None:
     """`axis` is the loop's, and number `level` of each step's. Every iteration but the last must be full."""
     steps, index, guesses = raised.steps, axis.index, geometry.guesses
-    if not steps or not all(_is_lane_wise(step, index) for step in steps):
+    if not steps or not all(_has_independent_lanes(step, index) for step in steps):
         return None
     width = lanes_per_iteration(steps[0].written.access, index)
     if width is None or not all(guesses.always(ops.or_(axis.length < 2, step.count == width)) for step in steps):
@@ -92,9 +92,9 @@ def _with_tail(body: Step, tail: Step, geometry: Geometry) -> tuple[Step | None,
     level = shared_axes(body, tail)
     if body.value is not tail.value or len(body.axes) != len(tail.axes) or len(body.sources) != len(tail.sources):
         return None, []
-    if not all(isinstance(s.statement, Map) and _is_lane_wise(s, None) and not s.fold for s in (body, tail)):
+    if not all(isinstance(s.statement, Map) and _has_independent_lanes(s, None) and not s.fold for s in (body, tail)):
         return None, []
-    rows = {a.index: b.index for a, b in zip(tail.axes, body.axes, strict=True)}
+    rows: Binding = {a.index: b.index for a, b in zip(tail.axes, body.axes, strict=True)}
     follows = [a.length == b.length for a, b in zip(body.axes, tail.axes, strict=True)]
     for (first, *_), (rest, *_) in zip((*body.read, body.written), (*tail.read, tail.written), strict=True):
         if not in_one_buffer(first, rest) or (first.dtype, first.group) != (rest.dtype, rest.group):
@@ -113,7 +113,7 @@ def _with_tail(body: Step, tail: Step, geometry: Geometry) -> tuple[Step | None,
     return whole if is_likely else None, [joins, *apart]
 
 
-def _is_lane_wise(step: Step, index: Scalar) -> bool:
+def _has_independent_lanes(step: Step, index: Scalar) -> bool:
     if step.value is None or step.dst is None or step.reduction or step.tables:
         return False
     return not any(expr is index or expr.op in ("position", "scan") for expr in postorder([step.value]))

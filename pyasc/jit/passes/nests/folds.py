@@ -131,6 +131,7 @@ class _Folder:
             if (sources := self._folded_by(step, reducer)) is None:
                 if pieces and (filled := self._filled_by(step, reducer)) is not False:
                     # Each lane may as well start from the constant. Adding 0 again changes nothing more.
+                    assert value is not None and step.value is not None
                     start, count, value = pieces[0][0], 0, REDUCTIONS[op].combine(value, step.value)
                     conditions += [filled, sum(lanes for _, lanes in pieces) >= 1]
                 break

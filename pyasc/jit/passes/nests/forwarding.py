@@ -60,7 +60,7 @@ class Forwarder:
         self._definitions: dict[Expr, Step] = {step.result: step for step in steps if step.result is not None}
         self.probes: set[Step] = set()  # reductions that only the guard needs
         self._reaches: dict[tuple[Step, int], tuple[Scalar, Scalar]] = {}  # the range of each table that is read
-        self._known: dict[Any, Any] = {}
+        self._known: dict[Any, Any] = {}  # axes, values, loads and stores, in order, so that a split can undo the last
         self._axes: Axes = ()  # of the lanes that are being worked out
         self._step = steps[0]
 
@@ -144,7 +144,7 @@ class Forwarder:
     @contextmanager
     def _tentatively(self) -> Iterator[None]:
         """What is found on the way to a split would only burden the guard."""
-        tables = (self._known, self._guard.terms, self.readers)
+        tables: list[dict[Any, Any]] = [self._known, self._guard.terms, self.readers]
         sizes, tasks = [len(table) for table in tables], len(self.tasks)
         try:
             yield

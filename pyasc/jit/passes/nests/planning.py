@@ -19,7 +19,7 @@ from .forwarding import TOTAL, Forwarder
 from .guards import Guard, Refusal, for_all
 from .overlaps import cannot_meet
 from .probes import probed
-from .schedule import Schedule
+from .schedule import Schedule, Touch
 from .steps import Raised, Step, Term
 
 
@@ -64,12 +64,12 @@ def plan_nest(
             guard.require(*geometry.in_bounds(Footprint(task.src, 1, task.axes)))
 
     schedule = Schedule(forwarder, [*stores, *[value for _, value in assigned]], geometry, guard)
-    _keep_stores_out_of_the_way(schedule, geometry, guard)
-    if any(expr.op == "scan" for expr in postorder(task.value for task in schedule.tasks)):  # its rows run together
-        rows = [
-            found.inside(len(found.axes) - 1) for *_, found, written in schedule.footprints() if written and found.axes
-        ]
-        guard.require(*[geometry.keep_own_rows(row, row) for row in rows if row.access.span.space is not SPILLS])
+    touches = [touch for touch in schedule.touches() if touch.footprint.access.span.space is not SPILLS]
+    _keep_stores_out_of_the_way(touches, geometry, guard)
+    values = postorder(task.value for task in schedule.tasks)
+    if any(expr.op == "scan" for expr in values):  # its rows will be interleaved
+        rows = [touch.footprint.inside(-1) for touch in touches if touch.is_store and touch.footprint.axes]
+        guard.require(*[geometry.keep_own_rows(row, row) for row in rows])
     terms = list({part: None for term in guard.terms for part in for_all(term, geometry)})
     if any(term is False for term in terms):
         raise Refusal("its operands can never be shown to be safe", steps[-1].statement)
@@ -106,24 +106,26 @@ def _bounds(steps: Sequence[Step], stored: Collection[Step], geometry: Geometry)
     return terms
 
 
-def _keep_stores_out_of_the_way(schedule: Schedule, geometry: Geometry, guard: Guard) -> None:
+def _keep_stores_out_of_the_way(touches: Sequence[Touch], geometry: Geometry, guard: Guard) -> None:
     """Every load must see the memory as it was before the nest. Stores in local memory that overlap hold the same
     bytes, but two instructions' stores in GM must not overlap."""
-    accesses = [found for found in schedule.footprints() if found[2].access.span.space is not SPILLS]
-    for first, second in itertools.combinations(accesses, 2):
-        (place, task, a, is_written), (store_place, store, b, _) = sorted((first, second), key=lambda found: found[3])
+    for pair in itertools.combinations(touches, 2):
+        other, store = sorted(pair, key=lambda touch: touch.is_store)
+        a, b = other.footprint, store.footprint
         in_gm = a.access.span.space is GM
-        if not (first[3] or second[3]) or cannot_meet(a, b) or (is_written and (not in_gm or task.step is store.step)):
+        may_overlap = other.is_store and (not in_gm or other.task.step is store.task.step)
+        is_own_total = a.access.name == TOTAL and other.task is store.task
+        if not store.is_store or cannot_meet(a, b) or may_overlap or is_own_total:
             continue
-        if a.access.name == TOTAL and task is store:
-            continue
-        order = None if is_written else store_place - place
+        order = None if other.is_store else store.place - other.place
         condition = _is_harmless(a, b, order, geometry)
         if in_gm or not geometry.guesses.when_aligned(condition):
             has_no_lanes = [each.count <= 0 for each in (a, b) if not geometry.guesses.always(each.count > 0)]
             condition = ops.any_of(condition, geometry.are_apart(a, b), *has_no_lanes)
         if condition is False or not (in_gm or geometry.guesses.sample(condition).any()):
-            raise Refusal("it overwrites what is still to be read", store.step.statement, task.step.statement)
+            raise Refusal(
+                "it overwrites what is still to be read", store.task.step.statement, other.task.step.statement
+            )
         guard.require(condition)
 
 

@@ -236,12 +236,8 @@ class _Raiser:
 
     def _rows_go_up(self, loop: Loop, raised: Raised, axis: Axis) -> list[Term]:
         """A hull takes that for granted, unless they clearly do not, and liveness goes by hulls."""
-        steps = {
-            ops.lift(step)
-            for access in _local_accesses(raised)
-            if (step := step_of(access.span.address, axis.index)) is not None
-        }
-        unclear = [s for s in sorted(steps, key=lambda s: s.serial) if not self._guesses.when_aligned(s < 0)]
+        steps = [step_of(access.span.address, axis.index) for access in _local_accesses(raised)]
+        unclear = [step for step in steps if step is not None and not self._guesses.when_aligned(step < 0)]
         return [Term(step >= 0, self._axes, loop, for_dataflow=True) for step in unclear]
 
     def _as_rows(self, loop: Loop, raised: Raised, axis: Axis) -> Raised:

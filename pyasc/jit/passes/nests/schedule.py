@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ....ir import ops
 from ....ir.dtypes import bfloat16, bool_
@@ -39,6 +40,15 @@ class Placed:
     axes: Axes
     count: Scalar
     tasks: list[Task] = field(default_factory=list)
+
+
+class Touch(NamedTuple):
+    """A load or a store of a task, with its place in the order."""
+
+    place: int
+    task: Task
+    footprint: Footprint
+    is_store: bool
 
 
 class Schedule:
@@ -179,17 +189,16 @@ class Schedule:
 
     # The result
 
-    def footprints(self) -> Iterator[tuple[int, Task, Footprint, bool]]:
-        """Each access with its place in the order, and whether it is written."""
+    def touches(self) -> Iterator[Touch]:
         for place, placed in enumerate(self.placed):
             count, seen = 1 if placed.count is None else placed.count, set[Expr]()
             for task in placed.tasks:
                 operands = [expr for expr in postorder([task.value], seen) if expr.op == "operand"]
                 seen.update(operands)
                 for access in [task.src] if task.src else [self._loads[expr.attr] for expr in operands]:
-                    yield place, task, Footprint(access, count, placed.axes), False
+                    yield Touch(place, task, Footprint(access, count, placed.axes), False)
                 if task.dst:
-                    yield place, task, Footprint(task.dst, count, placed.axes), True
+                    yield Touch(place, task, Footprint(task.dst, count, placed.axes), True)
 
     def body(self, level: int = 0, innermost: Sequence[Statement] = (), axes: Axes | None = None) -> Body:
         axes = self.axes if axes is None else axes
