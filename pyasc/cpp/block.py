@@ -43,6 +43,7 @@ class Block(Values):
         self.arrays: list[LocalTensor] = []  # the declared ones, which the simulator would reuse if they were dropped
         self.elements: set[int] = set()  # the addresses of the references that `tensor(i)` gave
         self._objects: list[Any] = [None]
+        self._globals: dict[tuple[str, int], GlobalTensor] = {}
         self._buffers = [whole(UB)]
         self._buffer_numbers: dict[Span, int] = {}
 
@@ -117,16 +118,17 @@ class Block(Values):
         return self._objects[number]
 
     def _global(self, dtype: str, address: int, offset: int, count: int) -> GlobalTensor:
-        tensor = GlobalTensor(dtype)
-        slot, start = addresses.slot_of(address)
-        if slot in self.setting.spans:
-            vars(tensor).update(_span=self.setting.spans[slot].moved(start + offset), _size=count, _bound=True)
-        elif address:
-            tensor._HOW_TO_BIND = f"its address {address:#x} is in no array of GM, but the host's, freed or wild"
-        return tensor
+        if (tensor := self._globals.get((dtype, address))) is None:
+            tensor = self._globals[dtype, address] = GlobalTensor(dtype)
+            slot, start = addresses.slot_of(address)
+            if slot in self.setting.spans:
+                vars(tensor).update(_span=self.setting.spans[slot].moved(start), _bound=True)
+            elif address:
+                tensor._HOW_TO_BIND = f"its address {address:#x} is in no array of GM, but the host's, freed or wild"
+        return tensor._with(_span=tensor._span.moved(offset), _size=count)
 
     def _local(self, name: str, number: int, offset: int, shape: Any = None) -> LocalTensor:
-        tensor, dtype = self._objects[number], as_dtype(name)
+        tensor, dtype = self._objects[number], self._dtype(name)
         if tensor is None:
             return LocalTensor(dtype)
         if offset or tensor.dtype is not dtype:

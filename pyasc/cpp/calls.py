@@ -72,7 +72,7 @@ def resolve(form: str) -> Callable[[Block, list[Any]], Any]:
         if not takes_pointers and (UbufPointer in map(type, arguments) or tuple in map(type, arguments)):
             arguments = list(map(_as_tensor, arguments))
         count = len(arguments) - len(keywords)
-        named = dict(zip(keywords, arguments[count:]))
+        named = dict(zip(keywords, arguments[count:])) if keywords else {}
         if name in _SPECIAL:
             return _SPECIAL[name](block, *arguments[:count], **named)
         if block.has_cube and _is_for_other_core(name, arguments):

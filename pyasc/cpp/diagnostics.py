@@ -29,6 +29,8 @@ _OURS = "If Ascend C has it on Atlas A2, it is ours to add: please report it"
 
 def _summary(messages: str, known: Iterable[str]) -> str:
     first = next((line for line in messages.splitlines() if "error: " in line), "")
+    if re.search(r"no matching function for call to '(pyasc::)?serve\b", first):
+        return "the entry is a template, and template_args do not fit its template parameters"
     if match := _NO_HEADER.search(first):
         return f"there is no header {match[match.lastindex or 0]}: name its folder as an include directory. {_OURS}"
     if (match := _NO_OVERLOAD.search(first)) and match[1] in known:

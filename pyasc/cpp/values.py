@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import struct
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -53,15 +54,20 @@ def _constructor(name: str) -> Callable[..., Any]:
     return lambda *values: cls(**{name: value for name, value in zip(names, values) if name})
 
 
+@functools.cache
+def _method(tag: str) -> str:
+    return sys.intern(f"_{tag}")  # or each look-up would miss the class's cache
+
+
 class Values:
     """What needs no block. `Block` adds tensors, pointers and objects."""
 
     def decode(self, items: Any) -> list[Any]:
-        return [item if type(item) is int else getattr(self, f"_{item[0]}")(*item[1:]) for item in items]
+        return [item if type(item) is int else getattr(self, _method(item[0]))(*item[1:]) for item in items]
 
     _bool = staticmethod(bool)
     _bytes = staticmethod(bytes.fromhex)
-    _dtype = staticmethod(dtypes.as_dtype)
+    _dtype = staticmethod(functools.cache(dtypes.as_dtype))
     _enum = staticmethod(_member)
 
     def _none(self) -> None:
