@@ -124,9 +124,11 @@ def simulate_program(options: argparse.Namespace, timeline: bool) -> tuple[Simul
     from ..sim.session import Simulation, whole_process
 
     progress = Progress()
+    # With --json the program's output goes to stderr, where only a terminal can take a line of progress back.
+    shown = None if options.json and not sys.stderr.isatty() else progress
     with (
         stdout_to_stderr() if options.json else contextlib.nullcontext(),
-        whole_process(Simulation(timeline=timeline, blocks=options.blocks, progress=progress)) as simulation,
+        whole_process(Simulation(timeline=timeline, blocks=options.blocks, progress=shown)) as simulation,
     ):
         try:
             outcome = run_program(options)

@@ -25,15 +25,20 @@ def _arguments(source: Source, opening: int) -> list[str]:
     return [text for start, stop in zip(cuts, [*cuts[1:], end]) if (text := _text(source, start + 1, stop))]
 
 
+def _opening(code: str, closing: int) -> int:
+    """Within other brackets, `<` and `>` may be comparisons."""
+    place, closer = closing - 1, code[closing]
+    while place > 0 and code[place] not in (_OPENERS[closer], ";"):
+        place = (_opening(code, place) if code[place] in (")", "]", closer) else place) - 1
+    return max(place, 0)
+
+
 def _kernel_start(code: str, place: int) -> int:
     """Of a name such as `a::b<T>` or `table[i]`, or of an expression in parentheses, that ends before `place`."""
     while code[place - 1].isspace():
         place -= 1
     if (closer := code[place - 1]) in _OPENERS:
-        depth, place = 1, place - 1
-        while depth and place:
-            place -= 1
-            depth += (code[place] == closer) - (code[place] == _OPENERS[closer])
+        place = _opening(code, place - 1)
         return place if closer == ")" else _kernel_start(code, place)
     while code[place - 1].isalnum() or code[place - 1] in "_." or code[place - 2 : place] in ("::", "->"):
         place -= 1 + (code[place - 1] in ":>")

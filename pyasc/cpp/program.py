@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import mmap
 import os
 import re
@@ -12,10 +11,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from .. import _allocations
 from ..chip.table import GM_PADDING_BYTES
-from ..errors import CompileError, KernelError, KernelWarning, LaunchError
+from ..errors import CompileError, Frame, KernelError, KernelWarning, LaunchError
 from ..ir.signature import KernelType, Options
 from ..runtime.kernel import MAX_BLOCKS
+from ..sim import session
 from . import addresses
 from .build import Recipe, build
 from .host_calls import HostCalls
@@ -24,6 +25,7 @@ from .process import Process
 
 # Build files name these libraries of CANN's, whose work our headers do.
 _BUILT_IN = re.compile(r"ascendcl|acl_rt|runtime|tiling_api|register|platform|graph(_base)?|c_sec|tikicpulib.*")
+_FREED_KEPT = 64
 _AIC_MODE = 1  # of KernelMode
 
 
@@ -33,11 +35,14 @@ class _Host(HostCalls):
     def __init__(self, file: int, options: Options) -> None:
         super().__init__()
         self._file, self._options, self._memory = file, options, addresses.GlobalMemory()
-        self._mappings: dict[int, mmap.mmap] = {}
+        self._live: dict[int, tuple[mmap.mmap, _allocations.Allocation]] = {}
+        self._freed: list[int] = []
+
+    def _line(self) -> Frame:
+        return (self.frames() or [Frame("C++", 0, "")])[-1]
 
     def on_refused(self, message: str) -> None:
-        file, line, _ = (self.frames() or [("C++", 0, "")])[-1]
-        warnings.warn_explicit(message, KernelWarning, file, line)
+        warnings.warn_explicit(message, KernelWarning, *self._line()[:2])
 
     def on_allocate(self, size: int, is_written: bool) -> tuple[int, ...]:
         if size + GM_PADDING_BYTES > addresses.GM_SLOT // 2:
@@ -48,29 +53,40 @@ class _Host(HostCalls):
             mapping = mmap.mmap(self._file, length, offset=offset)
         except OSError:
             return ()
-        place = "".join(f" from {os.path.basename(it.file)}:{it.line}" for it in self.frames()[-1:])
-        address = self._memory.add(np.frombuffer(mapping, np.uint8, size), f"memory{place}")
-        self._mappings[address] = mapping
+        data = np.frombuffer(mapping, np.uint8, size)
+        address = self._memory.add(data, f"memory from {os.path.basename(self._line().file)}:{self._line().line}")
+        # As for an operator's outputs, only a simulation pays for knowing what is unwritten.
+        unwritten = data if session.current() and not is_written else data[:0]
+        allocation = _allocations.add(unwritten, data)
+        allocation.end = allocation.start + size
+        self._live[address] = mapping, allocation
         return address, length, self._file, offset
 
     def on_release(self, address: int) -> int:
-        if (mapping := self._mappings.pop(address, None)) is None:
+        """Gives the length to unmap. The simulator keeps the latest ones, to name their use."""
+        if address not in self._live:
             return 0
-        self._memory.remove(address)
-        with contextlib.suppress(OSError):
-            mapping.madvise(mmap.MADV_REMOVE)
+        mapping, allocation = self._live.pop(address)
+        allocation.freed_at = self._line()
+        mapping.madvise(mmap.MADV_REMOVE)
+        self._freed.append(address)
+        if len(self._freed) > _FREED_KEPT:
+            self._memory.remove(self._freed.pop(0))
         return len(mapping)
 
     def on_copy(self, dst: int, src: int, size: int) -> None:
         for role, address in ("destination", dst), ("source", src):
             slot, offset = addresses.slot_of(address)
-            if slot in self._memory.arrays:
-                name, data = self._memory.arrays[slot]
-                if not 0 <= offset <= data.size - size:
-                    message = f"the copy's {role} is bytes {offset} to {offset + size} of {name}, which has {data.size}"
-                    raise KernelError(message, id="gm-out-of-bounds")
-            elif 0 <= slot < addresses.GM_SLOTS:
+            if not 0 <= slot < addresses.GM_SLOTS:
+                continue
+            if address - offset not in self._live:
                 raise KernelError(f"the copy's {role} is device memory that was freed", id="use-after-free")
+            name, data = self._memory.arrays[slot]
+            if not 0 <= offset <= data.size - size:
+                message = f"the copy's {role} is bytes {offset} to {offset + size} of the {name}, which has {data.size}"
+                if not 0 <= offset <= len(self._live[address - offset][0]) - size:
+                    raise KernelError(message, id="gm-out-of-bounds")
+                self.on_refused(message)  # it stays within the padding, as it might on the device
 
     def on_launch(self, blocks: int, tiling_key: int, mode: int) -> None:
         if not 1 <= blocks <= MAX_BLOCKS:

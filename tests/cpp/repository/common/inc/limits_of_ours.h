@@ -1,0 +1,1 @@
+constexpr int64_t MAX_WEIGHTS = 4;
