@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -91,3 +92,13 @@ def test_an_interrupt_ends_an_endless_program():
 def test_what_cannot_be_built_is_status_2(tmp_path, capsys, source, more, message):
     (file := tmp_path / "算子 $(x).cpp").write_text(source)
     assert main(["run", str(file), *more]) == 2 and message in capsys.readouterr().err
+
+
+def test_the_manuals_race_and_its_fix(tmp_path, capfd):
+    page = (HOST.parents[2] / "docs" / "cpp.md").read_text(encoding="utf-8")
+    source, fix = (text.splitlines(keepends=True) for text in re.findall(r"```cpp\n(.*?)```", page, re.DOTALL))
+    for lines, status, verdict in (source, 1, "line 12, in twice"), (source[:11] + fix + source[11:], 0, "No findings"):
+        (tmp_path / "twice.asc").write_text("".join(lines))
+        assert main(["check", str(tmp_path / "twice.asc")]) == status
+        output = capfd.readouterr().out
+        assert output.startswith("3\n") and verdict in output and verdict in page
