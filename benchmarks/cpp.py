@@ -10,11 +10,15 @@ import numpy as np
 import pyasc
 from pyasc import TPosition
 from pyasc.cpp import compiler
+from pyasc.cpp.build import Recipe, build
 
 from .harness import duration
 from .report import table, times
 
 ADD = """#include "kernel_operator.h"
+#ifndef BUILD
+#define BUILD -1
+#endif
 using namespace AscendC;
 
 extern "C" __global__ __aicore__ void add(GM_ADDR x, GM_ADDR y, GM_ADDR z, uint32_t tiles, uint32_t tile)
@@ -24,6 +28,7 @@ extern "C" __global__ __aicore__ void add(GM_ADDR x, GM_ADDR y, GM_ADDR z, uint3
     xGm.SetGlobalBuffer((__gm__ float*)x + start);
     yGm.SetGlobalBuffer((__gm__ float*)y + start);
     zGm.SetGlobalBuffer((__gm__ float*)z + start);
+    const int build = BUILD;  // a new number defeats the cache
     TPipe pipe;
     TQue<TPosition::VECIN, 2> xs, ys;
     TQue<TPosition::VECOUT, 2> zs;
@@ -40,6 +45,17 @@ extern "C" __global__ __aicore__ void add(GM_ADDR x, GM_ADDR y, GM_ADDR z, uint3
         DataCopy(zGm[i * tile], c, tile);
         zs.FreeTensor(c);
     }
+}
+"""
+MAIN = """#include "acl/acl.h"
+int main()
+{
+    std::vector<float> host(1024);
+    uint8_t* x;
+    aclrtMalloc((void**)&x, 4096, ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMemcpy(x, 4096, host.data(), 4096, ACL_MEMCPY_HOST_TO_DEVICE);
+    add<<<1, nullptr, nullptr>>>(x, x, x, 1, 1024);
+    std::cout << host[0];
 }
 """
 PLAIN = "#include <iostream>\n#include <vector>\nint main() { std::cout << std::vector<int>(3).size(); }\n"
@@ -102,6 +118,11 @@ def run(bench):
             bench.race(name, [lambda: pyasc.cpp.load(source, defines={"BUILD": next(numbers)})], peer)
         if bench.wants(name := "cached build of add"):
             bench.race(name, [lambda: pyasc.cpp.load(source)], peer)
+        (program := Path(folder, "add.asc")).write_text(ADD + MAIN)
+        if bench.wants(name := "first build of a program"):
+            bench.race(name, [lambda: build(Recipe.of([program], {"BUILD": next(numbers)}))], peer)
+        if bench.wants(name := "cached build of a program"):
+            bench.race(name, [lambda: build(Recipe.of([program], {"BUILD": 0}))], peer)
 
 
 def tabulate(results):

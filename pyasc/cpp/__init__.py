@@ -4,15 +4,7 @@
 `kernel_operator.h`. Each call that it makes goes to the Python instruction of the same name, so C++ runs at the
 simulator's speed, and gets its faults, findings and timeline at C++ lines. It runs in child processes, as you.
 
-What the checker cannot see:
-
-- Scalar code is the CPU's. An integer that overflows is not noticed, and neither is a wrong access to an ordinary
-  variable unless it crashes. `double`, and other things that the device's compiler refuses, are accepted.
-- A value read from unwritten memory is reported where it is read, even if nothing uses it.
-- The C library, but for `memcpy`, `memmove` and `memset`, cannot reach GM or UB through a pointer.
-- A UB pointer made from a number needs `__ubuf__` in its cast, and is checked only against the whole of UB.
-
-`half` and `bfloat16_t` are classes, so `c ? h : 0` needs a cast on one side.
+`operator` does the same for an operator's folder. docs/cpp.md lists what the checker cannot see.
 
 How it fits together:
 
@@ -22,6 +14,10 @@ How it fits together:
     values, addresses, block, calls decode each call of a block, and make it in the simulator
     kinds, launch                   one launch, for `load` and for whole programs alike
     layouts, kernel                 `load`: Python's arguments as C++'s
+    host_headers, host_calls        the host's headers (with include/pyasc/host/), and the answers to its queries
+    launch_syntax, program          whole programs, with host.cpp
+    folders, operator_host          `operator`: where a folder's files are, and running its host code
+    definitions, template_keys, operators   its prototype, its kernel's template arguments, and the `Operator`
 """
 
 from .._lazy import attach as _attach

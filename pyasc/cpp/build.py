@@ -208,6 +208,17 @@ def _watched(files: set[str], recipe: Recipe) -> Iterator[str]:
             )
 
 
+def _compile(cxx: compiler.Compiler, flags: list[str], text: str, unit: Path) -> None:
+    """Cached too, so that a change to one file of many compiles only that."""
+
+    def compile_() -> bytes:
+        cxx.run(*flags, "-c", _write(unit.with_suffix(".ii"), text), "-o", str(unit))
+        return unit.read_bytes()
+
+    digest = hashlib.sha256(os.fsencode(text.replace(str(unit.parent), ""))).digest()
+    unit.write_bytes(_cached(("unit", cxx.identity(), flags, digest), compile_))
+
+
 def _make(recipe: Recipe, cube: bool, cxx: compiler.Compiler, standard: str, folder: Path) -> tuple[Any, ...]:
     headers, units, files = folder / HEADERS, [], set(recipe.files)
     facts: dict[str, Any] = {}
@@ -235,7 +246,7 @@ def _make(recipe: Recipe, cube: bool, cxx: compiler.Compiler, standard: str, fol
             facts["entry"], facts["names"] = _choose_entry(source, recipe)[:2]
         units.append(str(folder / f"{number}.o"))
         watched = {path: _digest(path) for path in _watched(files, recipe)}
-        cxx.run(*flags, "-c", _write(folder / f"{number}.ii", source.result()), "-o", units[-1])
+        _compile(cxx, flags, source.result(), Path(units[-1]))
     output = folder / "program"
     kind = ["-shared", "-Wl,-Bsymbolic"] if cube else ["-no-pie", "-rdynamic", _runtime(cxx, folder)]
     cxx.run(*units, *kind, *_LINK, *["-Wl,--wrap=main"] * (recipe.entry is not None), *recipe.link, "-o", str(output))

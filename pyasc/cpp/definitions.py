@@ -48,7 +48,8 @@ class Port(NamedTuple):
 class Definition:
     def __init__(self, declared: HostRun, folder_name: str) -> None:
         if not declared.operators:
-            raise CompileError(f"{folder_name}/op_host defines no operator: no file there has OP_ADD")
+            cause = "; ".join(declared.errors) or "no file there has OP_ADD"
+            raise CompileError(f"{folder_name}/op_host defines no operator: {cause}")
         self.name = name = min(declared.operators, key=lambda it: snake_case(it) != folder_name)
         config = declared.configs.get((name, "ascend910b")) or declared.configs.get((name, "ascend910_93"), "")
         self.info = {key: facts["value"] for key, facts in declared.parts[config, "info"].items()}

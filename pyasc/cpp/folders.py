@@ -59,8 +59,11 @@ class Folder:
             raise CompileError(f"{self.kernel} has no {stems[-1]}.cpp, and more than one other file")
         return (named or sources)[0]
 
-    def kernel_defines_struct(self, name: str) -> bool:
-        return bool(_mention(_files(self.kernel, ".cpp", ".h"), rf"\b(struct|class)\s+{name}\s*[{{:]"))
+    def kernel_names(self) -> set[str]:
+        """The structs, and the constants like `FORMAT_ND`, that the kernel defines for itself."""
+        text = "".join(path.read_text(encoding="latin-1") for path in _files(self.kernel, ".cpp", ".h"))
+        found = re.findall(r"\b(?:struct|class)\s+(\w+)\s*[{:]|\b((?:DT|FORMAT)_\w+)\s*=[^=]", text)
+        return {struct or constant for struct, constant in found}
 
     def kernel_include_dirs(self) -> list[Path]:
         """A build for the device puts all `op_kernel` folders side by side, for `#include "../other/file.h"`."""

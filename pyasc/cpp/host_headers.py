@@ -12,7 +12,7 @@ from .declarations import Struct
 _UTILITIES = "{util,op_host/util,op_common/op_host/util}"
 # What each path includes: headers of `include/pyasc/host/`, and standard ones in angle brackets.
 _PATHS = {
-    "acl <cassert> <cmath> <cstdio> <cstdlib> <cstring> <iostream> <string> <vector>": "acl/acl{,_rt,_base}.h",
+    "<cassert> <cmath> <cstdio> <cstdlib> <cstring> <iostream> <string> <vector> acl": "acl/acl{,_rt,_base}.h",
     "cpu_debug": "tikicpulib.h",
     "ge": "graph/{types,c_types,tensor}.h",
     "platform": "{tiling/platform,platform}/platform_ascendc.h aclnn/opdev/platform.h"
@@ -25,9 +25,8 @@ _PATHS = {
     " {exe_graph/,}runtime/{infer_datatype_context,infer_shape_range_context,continuous_vector}.h"
     f" {{,op_common/}}log/{{log,error_code}}.h {_UTILITIES}/{{math,platform,shape,const}}_util.h"
     f" {_UTILITIES}/{{fp16,bfloat16,opbase_export}}.h"
-    " {,op_host/,op_common/op_host/}infershape_{elewise,broadcast,reduce}_util.h",
+    " toolchain/slog.h {,op_host/,op_common/op_host/}infershape_{elewise,broadcast,reduce}_util.h",
     "graph_prototype": "graph/operator_reg.h",
-    "slog": "toolchain/slog.h",
     "ops_logs": "error/ops_error.h log/ops_log.h",
     "tiling_util": "op_host/tiling_base_util.h",
     "tiling_class": "op_host/tiling_base_class.h",

@@ -83,7 +83,8 @@ class HostRun(HostCalls):
         self.outputs: list[tuple[int, tuple[int, ...]]] = []
         self.result: tuple[Any, ...] = ()
         with Process(program, stdin=subprocess.DEVNULL, start_new_session=True) as process:
-            self.serve(process)
+            if status := self.serve(process):
+                self.errors.append(f"the host code ended with status {status}")
 
     def on_request(self) -> bytes:
         return self._request

@@ -30,8 +30,7 @@ _HOST_PRELUDE = """#undef __CCE_AICORE__
 #define PYASC_OPERATOR_HOST
 #include "pyasc/host/operator_host.h"
 """
-_KERNEL_PRELUDE = '#include "generated/operator_kernel.h"\n'
-_FOR_OTHER_CHIPS = "-Wl,--unresolved-symbols=ignore-in-object-files"  # their functions are named, and never called
+_FOR_OTHER_CHIPS = "-Wl,--unresolved-symbols=ignore-in-object-files,-z,lazy"  # their functions are never called
 _PRIVATE_KINDS = {bool: "Bool", int: "Int", float: "Float", str: "String", tuple: "ListInt"}
 Tensors = list[list[Tensor]]  # by port
 
@@ -161,16 +160,17 @@ class _Implementation:
             macros |= {f"{prefix}_{name.upper()}": value for prefix, value in values.items()}
         return macros
 
-    def _structs(self) -> str:
+    def _prelude(self) -> str:
         """What the host defines by macros, as the plain structs that a kernel expects."""
-        lines = []
+        own = self._folder.kernel_names()
+        lines = ['#include "generated/operator_kernel.h"', *(f"#undef {name}" for name in sorted(own))]
         for name, fields in self._declared.structs.items():
             members = [
-                f"{spelt(dtypes.find(kind) or kind)} {field}{f'[{n}]' * (n is not None)};"
-                for field, (kind, n) in fields.items()
+                f"{spelt(dtypes.find(kind) or kind)} {field}{f'[{length}]' * (length is not None)};"
+                for field, (kind, length) in fields.items()
             ]
-            lines += [f"struct {name} {{ {' '.join(members)} }};\n"] * (not self._folder.kernel_defines_struct(name))
-        return "".join(lines)
+            lines += [f"struct {name} {{ {' '.join(members)} }};"] * (name not in own)
+        return "\n".join(lines)
 
     def _kernel(self, call: Mapping[str, Any], column: int, key: int, key_file: str | None) -> CppKernel:
         declared, name, info = self._declared, self.definition.name, self.definition.info
@@ -192,10 +192,7 @@ class _Implementation:
         if identity not in self._kernels:
             names = info.get("opInterface.value"), snake_case(name), file.stem
             entry = next((it for it in names if it and re.search(rf"\bvoid\s+{re.escape(it)}\s*\(", text)), "")
-            folders, prelude = (
-                [*self._include_dirs, *self._folder.kernel_include_dirs()],
-                _KERNEL_PRELUDE + self._structs(),
-            )
+            folders, prelude = [*self._include_dirs, *self._folder.kernel_include_dirs()], self._prelude()
             recipe = Recipe.of([file], macros, folders, prelude=prelude, entry=entry, template_args=tuple(arguments))
             self._kernels[identity] = CppKernel(build(recipe), self._options)
         return self._kernels[identity]

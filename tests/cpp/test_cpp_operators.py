@@ -44,7 +44,12 @@ def test_in_a_graph(op):
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"mode": "%n"}, "dtype of x: DT_INT8, expected float; invalid shapesizes of a and b: 1, 2. They differ; no mode %n"),
+        (
+            {"mode": "%n"},
+            "dtype of x: DT_INT8, expected float; invalid shapesizes of a and b: 1, 2. They differ; no mode %n",
+        ),
+        ({"mode": "logs"}, r"(invalid [^;]+; ){23}(1; ){5}context->GetOutputDesc\(1\) is null"),
+        ({"mode": "elsewhere"}, "ended with status 127"),
         ({"xs": XS * 2}, "count cannot be 4"),
         ({"xs": [np.zeros(5, np.int8)]}, "unsupported dtypes"),
         ({"shape": [2**31]}, "cannot hold"),
@@ -56,7 +61,7 @@ def test_refusals_give_their_reason(op, change, message):
 
 
 def test_a_crash_in_the_tiling_has_its_line(op):
-    with pytest.raises(pyasc.KernelError, match="TileForAnotherChip") as caught:
+    with pytest.raises(pyasc.KernelError, match="volatile int") as caught:
         op(None, XS, mode="crash", **ATTRS)
     assert caught.value.id == "crash"
 

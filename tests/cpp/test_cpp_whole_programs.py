@@ -58,7 +58,14 @@ def test_device_memory_is_watched(check, job, id):
 
 
 @pytest.mark.parametrize(
-    "job, id", [("stale", "use-after-free"), ("overrun", "gm-out-of-bounds"), ("blocks", None), ("crash", "crash")]
+    "job, id",
+    [
+        ("stale", "use-after-free"),
+        ("overrun", "gm-out-of-bounds"),
+        ("blocks", None),
+        ("crash", "crash"),
+        ("assertion", "crash"),
+    ],
 )
 def test_a_fault_of_the_host_has_its_line(check, job, id):
     status, report, _ = check(job)
@@ -97,7 +104,10 @@ def test_what_cannot_be_built_is_status_2(tmp_path, capsys, source, more, messag
 def test_the_manuals_race_and_its_fix(tmp_path, capfd):
     page = (HOST.parents[2] / "docs" / "cpp.md").read_text(encoding="utf-8")
     source, fix = (text.splitlines(keepends=True) for text in re.findall(r"```cpp\n(.*?)```", page, re.DOTALL))
-    for lines, status, verdict in (source, 1, "line 12, in twice"), (source[:11] + fix + source[11:], 0, "No findings"):
+    for lines, status, verdict in (
+        (source, 1, "twice.asc:12, in twice"),
+        (source[:11] + fix + source[11:], 0, "No findings"),
+    ):
         (tmp_path / "twice.asc").write_text("".join(lines))
         assert main(["check", str(tmp_path / "twice.asc")]) == status
         output = capfd.readouterr().out

@@ -41,9 +41,8 @@
 
 #define ASSERT(...) ascendc_assert(bool((__VA_ARGS__)), "%s", "the assertion failed: " #__VA_ARGS__)
 #define ASCENDC_ASSERT(condition, ...) do { if (!(condition)) { __VA_ARGS__; ASSERT(condition); } } while (0)
-#ifndef assert
+#undef assert
 #define assert(...) ascendc_assert(__VA_ARGS__)
-#endif
 
 // A unit test's own header may have defined these.
 #ifndef REGISTER_TILING_DEFAULT

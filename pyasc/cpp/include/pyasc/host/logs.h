@@ -29,6 +29,9 @@ template <class... A> void logInvalid(const char* what, const char* link, const 
 }
 }  // namespace pyasc
 
+enum { DLOG_DEBUG, DLOG_INFO, DLOG_WARN, DLOG_ERROR, OP = 63 };
+inline int CheckLogLevel(int, int) { return 0; }
+
 #define OP_LOGE(op, ...) ::pyasc::logError(__VA_ARGS__)
 #define OP_LOGE_WITHOUT_REPORT(op, ...) ::pyasc::logError(__VA_ARGS__)
 #define D_OP_LOGE(op, ...) ::pyasc::logError(__VA_ARGS__)

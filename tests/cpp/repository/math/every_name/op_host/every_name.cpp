@@ -1,18 +1,7 @@
 // Every name that an operator's host code may use, in one file to keep the build short.
-#include "error/ops_error.h"
-#include "error_util.h"
 #include "every_name_tiling_key.h"
-#include "exe_graph/runtime/tiling_context.h"
-#include "graph/operator_reg.h"
-#include "kernel_tiling/kernel_tiling.h"
+#include "every_path.h"
 #include "limits_of_ours.h"
-#include "op_common/op_host/util/const_util.h"
-#include "op_host/tiling_base_class.h"
-#include "op_host/tiling_base_util.h"
-#include "op_host/tiling_templates_registry.h"
-#include "register/op_def_registry.h"
-#include "tiling/tiling_api.h"
-#include "toolchain/slog.h"
 
 using namespace ge;
 using namespace Ops::Base;
@@ -81,6 +70,30 @@ static graphStatus Utilities(gert::TilingContext* context)
     return GRAPH_SUCCESS;
 }
 
+#define INVALID(log) log(context, "x", "1", "2");
+#define LOG(log) log(context, "%d", 1);
+static graphStatus Logs(gert::TilingContext* context)
+{
+    INVALID(OP_LOGE_FOR_INVALID_DTYPE) INVALID(OP_LOGE_FOR_INVALID_SHAPEDIM) INVALID(OP_LOGE_FOR_INVALID_SHAPESIZE)
+    INVALID(OP_LOGE_FOR_INVALID_VALUE) INVALID(OP_LOGE_FOR_INVALID_LISTSIZE) INVALID(OP_LOGE_FOR_INVALID_FORMAT)
+    INVALID(OP_LOGE_FOR_INVALID_TENSORNUM) INVALID(OP_LOGE_FOR_INVALID_SHAPE) INVALID(OP_LOGE_FOR_INVALID_STRIDE)
+    INVALID(OP_LOGE_WITH_INVALID_INPUT_DTYPE) INVALID(OP_LOGE_FOR_INVALID_SHAPE_WITH_REASON)
+    INVALID(OP_LOGE_FOR_INVALID_DTYPE_WITH_REASON) INVALID(OP_LOGE_FOR_INVALID_SHAPESIZES_WITH_REASON)
+    INVALID(OP_LOGE_FOR_INVALID_TENSORNUMS_WITH_REASON) INVALID(OP_LOGE_FOR_INVALID_VALUE_WITH_REASON)
+    INVALID(OP_LOGE_FOR_INVALID_SHAPES_WITH_REASON) INVALID(OP_LOGE_FOR_INVALID_DTYPES_WITH_REASON)
+    INVALID(OP_LOGE_FOR_INVALID_SHAPEDIMS_WITH_REASON) INVALID(OP_LOGE_FOR_INVALID_SHAPEDIM_WITH_REASON)
+    INVALID(OP_LOGE_FOR_INVALID_SHAPESIZE_WITH_REASON) INVALID(OP_LOGE_FOR_INVALID_VALUES_WITH_REASON)
+    INVALID(OP_LOGE_FOR_INVALID_FORMATS_WITH_REASON) INVALID(OP_LOGE_FOR_INVALID_CONFIG_WITH_REASON)
+    LOG(OP_LOGE_WITHOUT_REPORT) LOG(D_OP_LOGE) LOG(OP_LOGI) LOG(OP_LOGW) LOG(D_OP_LOGD) LOG(D_OP_LOGI) LOG(D_OP_LOGW)
+    LOG(REPORT_INNER_ERR_MSG) LOG(OPS_LOG_W) LOG(OPS_LOG_I) LOG(OPS_LOG_D) LOG(OPS_REPORT_VECTOR_INNER_ERR)
+    LOG(OPS_REPORT_CUBE_INNER_ERR) LOG(VECTOR_INNER_ERR_REPORT_TILIING)
+    OP_CHECK(false, OP_LOGE(context, "never"), return GRAPH_SUCCESS);
+    OPS_CHECK(false, OP_LOGE(context, "never"), return GRAPH_SUCCESS);
+    OP_TILING_CHECK(false, OP_LOGE(context, "never"), return GRAPH_SUCCESS);
+    OPS_LOG_E_IF_NULL(context, context->GetOutputDesc(1), return GRAPH_PARAM_OUT_OF_RANGE);
+    return GRAPH_SUCCESS;
+}
+
 class Weighted : public TilingBaseClass {
     Outer data_;
 
@@ -108,7 +121,9 @@ public:
         CHECK(attrs->GetAttrNum() == 8 && *attrs->GetAttrPointer<int32_t>(3) == -3 && *attrs->GetBool(4) && *attrs->GetInt(7) == 9)
         CHECK(attrs->GetListFloat(5)->GetData()[1] == 0.5f && static_cast<const bool*>(attrs->GetAttrPointer<gert::ContinuousVector>(6)->GetData())[1])
         if (const string mode = attrs->GetStr(2); mode != "plain") {
-            if (mode == "crash") return TileForAnotherChip(context) + *(volatile int*)nullptr;
+            if (mode == "crash") return *(volatile int*)nullptr;
+            if (mode == "elsewhere") return TileForAnotherChip(context);
+            if (mode == "logs") return Logs(context);
             OP_LOGD(context, "%d", undeclared);
             OP_LOGE_FOR_INVALID_DTYPE("op", "x", ToString(DT_INT8), "float");
             OP_LOGE_FOR_INVALID_SHAPESIZES_WITH_REASON(context, "a and b", string("1, 2").c_str(), "They differ");
