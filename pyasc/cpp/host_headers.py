@@ -171,7 +171,8 @@ def _either(macro: str, defined: str, otherwise: str) -> str:
 
 def files() -> dict[str, str]:
     """The text of each generated header, by its path."""
-    device, texts = '#include "kernel_operator.h"', {}
+    device = '#include "kernel_operator.h"'
+    texts: dict[str, str] = {}
     for targets, patterns in _PATHS.items():
         lines = [f"#include {it}" if it[0] == "<" else f'#include "pyasc/host/{it}.h"' for it in targets.split()]
         paths = [path for pattern in patterns.split() for path in _expanded(pattern)]

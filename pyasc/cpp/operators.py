@@ -123,7 +123,8 @@ class _Implementation:
         ports = self.definition.outputs
         guesses = [self._guess(port, column, call) for port in ports]
         run = self._ask(False, call, column, [[guess._replace(shape=()) for guess in port] for port in guesses])
-        (has_shapes,), inferred, results = run.result, iter(run.outputs), {}
+        (has_shapes,), inferred = run.result, iter(run.outputs)
+        results: dict[str, Any] = {}
         for port, guessed in zip(ports, guesses):
             specs = []
             for guess, (number, shape) in zip(guessed, inferred):
@@ -153,7 +154,8 @@ class _Implementation:
         plan.launch(self._kernel(call, column, key, run.key_file), blocks, *tensors, workspace, tiling, tiling_key=key)
 
     def _dtype_macros(self, call: Mapping[str, Any], column: int) -> dict[str, Any]:
-        ports, macros = self.definition.ports, {}
+        ports = self.definition.ports
+        macros: dict[str, Any] = {}
         for port, tensors in zip(ports, self._tensors(ports, column, call)):
             number, name = tensors[0].dtype if tensors else self.definition.dtype(port, column, 0), port.declared_name
             values = {"DTYPE": spelt(DTYPES[number]), "ORIG_DTYPE": number, "FORMAT": port.format(column)}
