@@ -112,7 +112,8 @@ def test_every_public_name_loads_and_no_other_is_offered(names):
     assert len(operator.attrgetter(*names)(pyasc)) == len(names)
     for module in (pyasc, *[getattr(pyasc, space) for space in NAMESPACES]):
         submodules = NAMESPACES if module is pyasc else ()
-        assert {name for name in dir(module) if name[0] != "_"} == {*module.__all__, *submodules}, module.__name__
+        offered = {name for name in dir(module) if name[0] not in "_@"}  # pytest adds names to a plugin's package
+        assert offered == {*module.__all__, *submodules}, module.__name__
 
 
 def test_a_star_import_needs_no_extra_and_hides_no_module():
