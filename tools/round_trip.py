@@ -58,10 +58,19 @@ def is_close(actual, expected, dtype):
 
 
 def round_trip(variant, blocks, binding, folder):
-    """Says "same", "close" or "unspecified", or raises AssertionError. The arguments are left as they were."""
     source, options = Source(variant), variant.program.options
     path = Path(folder, f"{source.name}.asc")
     path.write_text(source.text)
+
+    def launch(blocks, *values):
+        pyasc.cpp.load(path, source.name, strict=options.strict, auto_sync=options.auto_sync)[blocks](*values)
+
+    return compare(variant, blocks, binding, source, launch)
+
+
+def compare(variant, blocks, binding, source, in_cpp):
+    """Says how alike the two runs are, or raises AssertionError. The arguments are left as they were."""
+    options = variant.program.options
     arrays = [(name, memory) for _, name, memory in binding.arrays() if not memory.read_only]
     before = [memory.as_bytes().copy() for _, memory in arrays]
 
@@ -89,14 +98,13 @@ def round_trip(variant, blocks, binding, folder):
         return "faulted"
     if known & UNSPECIFIED:
         return "unspecified"
-    loaded = pyasc.cpp.load(path, source.name, strict=options.strict, auto_sync=options.auto_sync)
     values = [argument_for(field, binding.arguments) for field in source.parameters.fields]
-    found, actual = outcome(lambda _: loaded[blocks](*values))
-    assert found <= known, f"{path} has new findings: {found - known}"
+    found, actual = outcome(lambda _: in_cpp(blocks, *values))
+    assert found <= known, f"the C++ has new findings: {found - known}"
     differing = [(*array, a, b) for array, a, b in zip(arrays, actual, expected) if not np.array_equal(a, b)]
     for name, memory, a, b in differing:
         places = np.flatnonzero(a != b)
-        assert is_close(a, b, memory.dtype), f"{path}: {name} differs in {places.size} bytes, from {places[0]}"
+        assert is_close(a, b, memory.dtype), f"{name} differs in {places.size} bytes, from {places[0]}"
     return "close" if differing else "same"
 
 

@@ -96,10 +96,6 @@ class Calls(Values):
                 values[name] = code(int64, "int64_t($(0).GetSize())", self.of(tensors[min(1, len(tensors) - 1)]))
             elif name.lstrip("@") == "mask":
                 values[name] = 0
-            elif name == "dim":
-                values[name] = len(values["to"])
-            elif name == "axis":
-                values[name] = _broadcast_axis(values["to"], values["from"])
         if "Reduce" in call.name and tensors:
             self._latest_source = tensors[-1].dtype
         if call.name in self._untyped:
@@ -213,10 +209,3 @@ class Calls(Values):
         if result is None:
             return self.run(text, *values)
         return self.result("result", code(int64, f"int64_t({text})", *values), result, is_getter=True)
-
-
-def _broadcast_axis(to: Sequence[Scalar], source: Sequence[Scalar]) -> int:
-    axes = [axis for axis, length in enumerate(source) if ops.eq(length, 1) is True and ops.eq(to[axis], 1) is not True]
-    if len(to) > 1 and not axes and not all(map(ops.is_plain, source)):
-        raise no_equivalent("a Broadcast whose axis= is left to run time")
-    return axes[-1] if axes else 0

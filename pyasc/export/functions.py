@@ -45,6 +45,7 @@ def wrapped(line: str) -> str:
 
 class _Declared(NamedTuple):
     name: str
+    wanted: str
     loops: int  # how many are around it
 
 
@@ -79,16 +80,20 @@ class Function:
 
     def _declare(self, variable: Var) -> str:
         name = names.unique(self._wanted(variable), {*self._taken, *[it.name for it in self._scope.values()]})
-        self._scope[variable] = _Declared(name, self._loops)
+        self._scope[variable] = _Declared(name, self._wanted(variable), self._loops)
         return name
 
     def _target(self, variable: Var) -> str:
         """The left of an assignment. As in Python, a name gets a new value if its old one is needed no more."""
         if variable not in self._scope and not getattr(variable.dtype, "shared", False):
-            place = _Declared(self._wanted(variable), self._loops)
-            holders = [other for other, declared in self._scope.items() if declared == place]
-            if holders and all(not self._left[other] and other.dtype is variable.dtype for other in holders):
-                self._scope[variable] = place
+            busy = {it.name for other, it in self._scope.items() if self._left[other]}
+            for other, it in list(self._scope.items()):
+                is_alike = other.dtype is variable.dtype and (it.wanted, it.loops) == (
+                    self._wanted(variable),
+                    self._loops,
+                )
+                if is_alike and it.name not in busy:
+                    self._scope[variable] = it
         return self._scope[variable].name if variable in self._scope else declaration(variable, self._declare(variable))
 
     def _block(self, body: Body) -> list[str]:

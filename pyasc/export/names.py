@@ -22,7 +22,9 @@ _GLOBALS = """
     AscendC main replay matmul std block_idx block_num g_coreType sqrt printf likely unlikely assert ascendc_assert
     offsetof alloca major minor
 """
-_TYPE = re.compile(r"(u?int|b?float|char|wchar|size|ptrdiff|pipe|event|pad)\d*_t")
+_TYPE = re.compile(
+    r"(u?int|b?float|char|wchar|size|ptrdiff|pipe|event|pad)\d*_t|U?(INT\d*|L?LONG|FLT|DBL|SIZE)_(MAX|MIN)"
+)
 _ESCAPES = {"\n": r"\n", "\t": r"\t", '"': r"\"", "\\": r"\\", "?": r"\?"}
 
 

@@ -10,6 +10,7 @@ from ..ir import dtypes, ops
 from ..ir.dtypes import int64
 from ..ir.expr import Expr
 from ..language.builder import UNSET
+from ..language.cube.fractals import when
 from ..language.cube.matmul import Matmul
 from ..language.memory.buffers import PIPE, TBuf
 from ..language.tensors import MAX_DIMS, GlobalTensor, LocalTensor, TPosition
@@ -111,6 +112,11 @@ def _from_buffer(calls: Calls, buffer: Any, tensor: Any, /, **given: Any) -> Any
     return tensor
 
 
+@_form("InitBuffer")
+def _init_buffer(calls: Calls, pipe: Any, result: None, /, buf: Any = None, **given: Any) -> Any:
+    return DECLINED if buf is None else calls.record("InitBuffer", pipe, _listed(que=buf, **given), None)
+
+
 @_form("PopStackBuffer")
 def _pop_stack_buffer(calls: Calls, _: None, tensor: Any, /, position: Any, **given: Any) -> Any:
     calls.record("PopStackBuffer", None, _listed(tensor=tensor, dtype=tensor.dtype, position=position), tensor)
@@ -159,6 +165,18 @@ def _merge(calls: Calls, _: None, result: None, /, **given: Any) -> Any:
         for place, count in enumerate(calls.record("GetMrgSortResult", None, [], ())):
             taken[place] = count
     return None
+
+
+@_form("Broadcast", "BroadCast")
+def _broadcast(calls: Calls, _: None, result: None, /, dim: Any = None, axis: Any = None, **given: Any) -> None:
+    """Python finds the rank and the axis from the shapes, at run time if need be."""
+    to, source = given["dst_shape"], given["src_shape"]
+
+    def along(axis: int) -> None:
+        calls.record("Broadcast", None, [*_listed(**given), *_listed(dim=len(to), axis=axis)], None)
+
+    is_last = len(to) > 1 and ops.and_(source[-1] == 1, to[-1] != 1) if axis is None else axis == 1
+    when(is_last, lambda: along(1), lambda: along(0))
 
 
 # Lists of tensors
@@ -210,6 +228,17 @@ def _matmul(calls: Calls, _: None, matmul: Any, /, **given: Any) -> Any:
         parts.append(calls.config("MatmulConfig", matmul._config, base))
     kind = "MatmulImpl" if calls.options.cube_only else "Matmul"
     return _declare(calls, matmul, f"AscendC::{kind}<{', '.join(parts)}>", "mm")
+
+
+@_form("SetWorkspace")
+def _matmul_workspace(calls: Calls, matmul: Any, result: None, /, **given: Any) -> Any:
+    """C++ takes an address only with its size, which Python does without."""
+    address, *size = given.values()
+    if size or isinstance(address, GlobalTensor):
+        return DECLINED
+    tensor = calls.let("space", opaque(f"AscendC::GlobalTensor<{element(address.dtype)}>"))
+    calls.run("$0.SetGlobalBuffer($1)", tensor, calls.of(address))
+    return calls.run("$0.SetWorkspace($1)", calls.of(matmul), tensor)
 
 
 @_form("REGIST_MATMUL_OBJ")

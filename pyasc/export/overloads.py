@@ -26,7 +26,7 @@ _MEMBERS = {
     "LocalTensor": ("SetSize SetBufferLen: (u32 size)", "SetAddrWithOffset: <U> (L<U> src, u32 offset)"),
     "Tensor": ("SetShapeInfo: (ShapeInfo shape)",),
     "TQueBind": ("AllocTensor: <T> (out LocalTensor<T>& tensor)",),
-    "Allocator": ("InitBufPool: <P, Q> (const P& pool, u32 bytes, [const Q& shared])",),
+    "Allocator": ("InitBufPool: <P> (const P& pool, u32 bytes) (const P& pool, u32 bytes, const P& shared)",),
     "Matmul": ("Init: (TCubeTiling* tiling)",),
     "ListTensorDesc": (
         "Init: (void* list, [u32 bytes, u32 shapeSize])",
@@ -191,6 +191,7 @@ class _Attempt:
         parameters = [variable for variable in self.call.parameters if variable.type != ":="]
         inputs = [it for it in parameters if not it.type.startswith("out ") or "LocalTensor" in it.type]
         self._take_types()
+        unsaid = [it for it in settings if all(argument.is_optional for argument in self._named(it, True))]
         values = {it.name: self._take(it, self._named(it, True)) for it in settings}
         for variable in settings:
             if values[variable.name] is MISSING and bare(variable.type) in declared():
@@ -209,11 +210,9 @@ class _Attempt:
             reachable = others[: tensors[0] + 1] if tensors else others  # tensors keep their order
             values[variable.name] = self._take(variable, [*self._named(variable, False), *reachable])
             self.cost += values[variable.name] is MISSING and not variable.default
-        for variable in settings:
-            if values[variable.name] is MISSING:
-                values[variable.name] = self._take(
-                    variable, [it for it in self.pool if not (it.is_named or it.is_optional)]
-                )
+        for variable in [it for it in unsaid if it.default]:  # what is left of the positional arguments
+            extra = self._take(variable, [it for it in self.pool if not (it.is_named or it.is_optional)])
+            values[variable.name] = values[variable.name] if extra is MISSING else extra
         outputs = [it for it in parameters if it not in inputs]
         left = [it for it in self.pool if not it.is_optional and not _HINTS.fullmatch(it.name)]
         lacking = [it for it in (*settings, *inputs) if values[it.name] is MISSING and not _can_be_made_up(it)]
@@ -234,7 +233,12 @@ def _stands_in(argument: Argument, variable: Variable) -> bool:
 def _can_be_made_up(variable: Variable) -> bool:
     name, kind = variable.name.lstrip("@"), re.sub("<.*", "", bare(variable.type))
     is_struct = isinstance(declared().get(kind, ("", None))[1], Struct) and dataclasses.is_dataclass(records.find(kind))
-    return bool(variable.default) or is_struct or name in ("count", "mask", "dim", "axis") or "LocalTensor" in kind
+    return (
+        bool(variable.default)
+        or is_struct
+        or name in ("count", "mask", "finish", "srcIndex", "gamma", "beta")
+        or "LocalTensor" in kind
+    )
 
 
 def best(candidates: Iterable[Call], arguments: list[Argument], types: dict[str, Any]) -> Match | None:

@@ -9,6 +9,7 @@ import contextlib
 import re
 import string
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 from ..cpp import records
@@ -233,18 +234,17 @@ class Recorder(Tracer):
             return ops.widen(converted(args[0], function))
         function = function.GetValue if isinstance(function, Tensor) else function
         name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
-        is_ours = (
-            str(getattr(function, "__module__", "")).startswith(("pyasc.language", "pyasc.c.", "pyasc.compat"))
-            or name[:4] == "asc_"
-        )
         name = _WRAPPERS.get(plain(name), name)
-        is_instruction = hasattr(function if owner is not None else records.find(name), "pipe")
-        is_member = owner is not None and is_ours and overloads.overloads(name, *scopes_of(owner, self.options))
-        if (
-            not is_ours
-            or _PLAIN.fullmatch(name)
-            or not (is_instruction or is_member or name in FORMS or function is array)
-        ):
+        chosen = (
+            function.chosen(args, kwargs)
+            if isinstance(function, FunctionType) and hasattr(function, "chosen")
+            else function
+        )
+        is_wrapper = str(getattr(function, "__module__", "")).startswith("pyasc.compat") and owner is None
+        is_instruction = hasattr(records.find(name) if is_wrapper else chosen, "pipe") and not _PLAIN.fullmatch(name)
+        is_ours = str(getattr(function, "__module__", "")).startswith("pyasc.language")
+        is_member = owner is not None and overloads.overloads(name, *scopes_of(owner, self.options))
+        if not (is_instruction or (is_ours and (is_member or name in FORMS or function is array))):
             return self._retyped(super()._call_natively(function, args, kwargs))
         with self._muted():
             result = super()._call_natively(function, args, kwargs)
@@ -252,7 +252,7 @@ class Recorder(Tracer):
             return self._declare_array(result, *args, **kwargs)
         if not is_instruction and ops.is_scalar(result) and ops.is_plain(result):
             return result
-        function = records.find(name) if owner is None and "compat" in function.__module__ else function
+        function = records.find(name) if is_wrapper else function
         result = self._record(function, name, owner, args, kwargs, result)
         if self._syncs_itself and (getattr(function, "pipe", "S") != "S" or name == "SetValue"):
             self.calls.run("AscendC::PipeBarrier<PIPE_ALL>()")

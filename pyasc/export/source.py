@@ -145,7 +145,7 @@ class Source:
         """Versions of a function share its name if their tensors and queues tell them apart."""
         name = self._functions.get(key := f"{wanted}\n{text}")
         if name is None:
-            kinds = tuple(it.dtype.name if isinstance(it.dtype, Opaque) else "" for it in given)
+            kinds = tuple(spelt(it.dtype) if "AscendC::" in spelt(it.dtype) else "" for it in given)
             used = {name for name, others in self._overloads if others == kinds}
             name = self._functions[key] = names.unique(names.identifier(wanted), used | self._taken)
             self._overloads.add((name, kinds))
@@ -183,7 +183,7 @@ class Source:
             "__kfc_workspace__ " * any(it is other for other in workspaces) + f"{self.type_of(it)} {name}"
             for it, name in zip(given, entry.parameters, strict=True)
         ]
-        head = f"__global__ {self._kind()} void {self.name}({', '.join(listed)})"
+        head = f"__global__ {self.kind} void {self.name}({', '.join(listed)})"
         lines = [f"    using namespace {self.namespace};"] * bool(inside) + lines
         parts = [
             self._heading("\n".join([*inside, *lines])),
@@ -199,7 +199,8 @@ class Source:
         name = spelt(value.dtype)
         return f"{self.namespace}::{name}" if name in self.parameters.structs else name
 
-    def _kind(self) -> str:
+    @property
+    def kind(self) -> str:
         program = self._variant.program
         if program.options.is_mixed:
             return f"__mix__(1, {program.options.task_ratio})"

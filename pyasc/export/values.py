@@ -180,6 +180,8 @@ class Values:
     def _struct(self, title: str, struct: Struct, kind: str, name: str, value: Any, types: Mapping[str, Any]) -> Expr:
         if (origin := self.origins.unchanged(value)) is not None and origin.dtype.name == title:
             return origin
+        if struct.name == "TransDataParams":  # C++ wants both layouts with their strides, and Python has one shape
+            raise no_equivalent("TransData with shapes for layouts")
         if struct.template:
             given = re.findall(r"\w+", kind)[1:]
             if not all(parameter in types for parameter in given):

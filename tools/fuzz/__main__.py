@@ -13,6 +13,7 @@ from llvmlite.binding import Target
 
 from pyasc.runtime.launcher.library import launcher
 
+from . import exported
 from .trial import generate, kernels, listing, trial
 
 SECONDS_PER_PROGRAM = 120
@@ -35,6 +36,18 @@ def show(seed: int, stage: str) -> None:
         print(kernel.inspect(stage, *arguments, **launch.scalars))
 
 
+def export(seeds: range) -> int:
+    failed, tally = [], Counter()
+    for culprits, problem in exported.failures(seeds, tally):
+        failed += culprits
+        print(f"FAILED seeds {culprits}: {problem}\n", flush=True)
+    seconds = sum(os.times()[:4])
+    print(
+        f"{len(seeds)} kernels in {seconds:.0f} s of CPU time. Launches: {dict(tally)}. {len(failed)} failures", *failed
+    )
+    return int(bool(failed))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m tools.fuzz",
@@ -50,7 +63,10 @@ def main() -> int:
     parser.add_argument(
         "--show", choices=("source", "explain", "ir", "optimized", "llvm"), help="print the first kernel, and run none"
     )
+    parser.add_argument("--export", action="store_true", help="compare with exported C++ instead, on right kernels")
     arguments = parser.parse_args()
+    if arguments.export:
+        return export(range(arguments.first, arguments.first + arguments.count))
     if arguments.show:
         show(arguments.first, arguments.show)
         return 0
