@@ -23,7 +23,7 @@ from pyasc.export.source import Source
 from pyasc.ir.signature import ArrayType, Constant
 from pyasc.runtime import observation
 
-MAX_BYTES = 2**21  # of a launch that the plugin simulates
+MAX_BYTES = 2**23  # of a launch that the plugin simulates
 UNSPECIFIED = {"uninit-read", "core-overlap"}  # findings after which the results may be anything
 
 
@@ -115,7 +115,10 @@ def round_trips(folder, failures=None):
 
     def observe(variant, blocks, binding, run):
         is_new = (identity := variant.identity()) not in seen
-        if is_new and sum(memory.nbytes for _, _, memory in binding.arrays()) <= MAX_BYTES:
+        if (
+            is_new
+            and sum(memory.nbytes for _, name, memory in binding.arrays() if "workspace" not in name) <= MAX_BYTES
+        ):
             seen.add(identity)
             try:
                 own = tempfile.mkdtemp(dir=folder)

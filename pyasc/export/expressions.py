@@ -39,6 +39,12 @@ _ON_FLOATS = {
     "ceil": "RoundUp($0)",
     "trunc": "RoundToZero($0)",
     "rint": "RoundToEven($0)",
+    "exp": "Exponential($0)",
+    "exp2": "RaisedTo(2.0f, $0)",
+    "pow": "RaisedTo($0, $1)",
+    "log": "Logarithm($0)",
+    "log2": "(Logarithm($0) * 1.442695f)",
+    "log10": "(Logarithm($0) * 0.4342945f)",
     "fmod": "Remainder($0, $1)",
     "copysign": "WithSign($0, $1)",
     "min": "($(0) < $(1) || $(0) != $(0) ? $(0) : $(1))",
@@ -126,7 +132,9 @@ class Expressions:
     def _function(self, value: Expr) -> Text:
         name, (a, *others) = value.attr if value.op == "libm" else value.op, value.args
         if value.dtype.kind == "f":
-            template = _POWERS.get(others[0].attr) if name == "pow" else _ON_FLOATS.get(name)
+            template = (name == "pow" and others[0].op == "const" and _POWERS.get(others[0].attr)) or _ON_FLOATS.get(
+                name
+            )
             if template is None:
                 raise no_equivalent(f"{name} of a run-time scalar, as opposed to a tensor,")
             return self._code(code(value.dtype, template, *value.args))

@@ -79,7 +79,7 @@ class _Lowering:
     def _loop(self, loop: For, place: _Place) -> Body:
         end = Label()
         jumps = {label: steps for label, steps in place.jumps.items() if steps[-1].word == "return"}  # type: ignore[attr-defined]
-        jumps.update({label: [Jump("break")] for label in place.ends} | {end: [Jump("continue")]})
+        jumps.update({label: [Jump("continue" if label is end else "break")] for label in (*place.ends, end)})
         result: Body = [altered(loop, body=self.body(loop.body, _Place(frozenset([end]), jumps, frozenset())))]
         for label in _left(loop):
             if label not in jumps and (label in place.jumps or label not in place.inner):

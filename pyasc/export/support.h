@@ -64,6 +64,46 @@ __aicore__ inline float Remainder(float a, float b)
     return WithSign(rest, a);
 }
 
+// The scalar unit has no exp. This is Taylor's series, times a power of two.
+__aicore__ inline float Exponential(float x)
+{
+    if (!(Magnitude(x) < 104.0f)) {
+        return x < 0.0f ? 0.0f : x * 1e38f;
+    }
+    const int32_t n = int32_t(RoundToEven(x * 1.442695f));
+    const float rest = x - float(n) * 0.693359375f + float(n) * 2.1219444e-4f;
+    float sum = 1.0f;
+    for (int32_t k = 8; k > 0; --k) {
+        sum = 1.0f + sum * rest / float(k);
+    }
+    sum *= AscendC::GetScalarBitcodeValue<int32_t, float>((127 + n / 2) << 23);
+    return sum * AscendC::GetScalarBitcodeValue<int32_t, float>((127 + n - n / 2) << 23);
+}
+
+// The scalar unit has no log. This is the series of atanh, on a significand near 1.
+__aicore__ inline float Logarithm(float x)
+{
+    if (!(x > 0.0f) || x - x != 0.0f) {
+        return x > 0.0f ? x : AscendC::GetScalarBitcodeValue<uint32_t, float>(x == 0.0f ? 0xff800000u : 0x7fc00000u);
+    }
+    const int32_t boost = x < 1e-30f ? 30 : 0;
+    const int32_t bits = AscendC::GetScalarBitcodeValue<float, int32_t>(boost ? x * 1073741824.0f : x);
+    const int32_t n = (bits - 0x3f3504f3) >> 23;
+    const float near = AscendC::GetScalarBitcodeValue<int32_t, float>(bits - n * 8388608);
+    const float ratio = (near - 1.0f) / (near + 1.0f);
+    float sum = 0.0f;
+    for (int32_t k = 9; k > 0; k -= 2) {
+        sum = 2.0f / float(k) + sum * ratio * ratio;
+    }
+    return float(n - boost) * 0.6931472f + sum * ratio;
+}
+
+__aicore__ inline float RaisedTo(float x, float y)
+{
+    const float size = y == 0.0f || Magnitude(x) == 1.0f ? 1.0f : Exponential(y * Logarithm(Magnitude(x)));
+    return x < 0.0f && RoundToZero(y) != y ? Logarithm(x) : RoundToZero(y * 0.5f) * 2.0f != y && x < 0.0f ? -size : size;
+}
+
 template <typename T> __aicore__ inline void SetAll(T* items, int64_t count, T value)
 {
     for (int64_t i = 0; i < count; ++i) {

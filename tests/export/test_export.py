@@ -60,6 +60,24 @@ def test_scalars_jumps_names_and_strings_survive(tmp_path, capsys):
     assert capsys.readouterr().out == '"*/ $0 ??/ 100% \\ é -1\n' * 3
 
 
+@pyasc.kernel
+def functions(x, out, count):
+    for i in range(count):
+        v = x[i]
+        results = math.exp(v), math.log(v), v**1.5, v**3, v % 0.75, math.floor(v / 2), round(v)
+        for place, result in enumerate(results):
+            out[7 * i + place] = result
+
+
+def test_functions_of_floats_are_close(tmp_path):
+    x = np.array([-200, -87, -2.5, -1e-3, 0, 1e-40, 0.5, 1, 1.5, 2.5, 30.25, 88.5, 1e6], np.float32)
+    expected, actual = np.zeros((2, x.size, 7), np.float32)
+    functions[1](x, expected, x.size)
+    (path := tmp_path / "functions.asc").write_text(functions.inspect("ascendc", x, actual, 0))
+    pyasc.cpp.load(path)[1](x, actual, x.size)
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-44)
+
+
 def scale(dst, src, factor, count):
     pyasc.Muls(dst, src, factor, count)
 
@@ -69,7 +87,7 @@ def spelt_out(x, factor, count):
     pipe, buffer = pyasc.TPipe(), pyasc.TBuf(TPosition.VECCALC)
     pipe.InitBuffer(buffer, 4096)
     tile = buffer.Get(x.dtype)
-    scale(tile, tile, factor, count)
+    scale(tile[512:], tile, factor, count)
     pyasc.Adds(tile, tile, 2, mask=64, repeat_times=1, repeat_params=(1, 1, 8, 8))
     pyasc.Sin(tile[512:], tile, count, tile[1024:].ReinterpretCast(pyasc.uint8))
     pyasc.CastDeq(tile[512:].ReinterpretCast(pyasc.int8), tile.ReinterpretCast(pyasc.int16), 128)
@@ -88,14 +106,14 @@ def test_what_only_the_devices_compiler_would_refuse_is_avoided():
 
 def test_what_has_no_equivalent_is_refused_at_its_line():
     @pyasc.kernel
-    def exponential(x, value):
-        x[0] = math.exp(value)
+    def sine(x, value):
+        x[0] = math.sin(value)
 
-    with pytest.raises(pyasc.CompileError, match="exp of a run-time scalar") as caught:
-        exponential.inspect("ascendc", np.zeros(1, np.float32), 1.0)
-    assert caught.value.line == exponential.__wrapped__.__code__.co_firstlineno + 2
+    with pytest.raises(pyasc.CompileError, match="sin of a run-time scalar") as caught:
+        sine.inspect("ascendc", np.zeros(1, np.float32), 1.0)
+    assert caught.value.line == sine.__wrapped__.__code__.co_firstlineno + 2
     with pytest.raises(pyasc.CompileError, match="float64"):
-        exponential.inspect("ascendc", np.zeros(1), 1.0)
+        sine.inspect("ascendc", np.zeros(1), 1.0)
 
 
 def test_an_operator_on_the_cube(tmp_path):
