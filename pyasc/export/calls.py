@@ -134,7 +134,7 @@ class Calls(Values):
         parameters = [variable for variable in match.call.parameters if variable.type != ":="]
         while parameters and parameters[-1].default and match.values[parameters[-1].name] is MISSING:
             parameters.pop()
-        args = []
+        args: list[Expr] = []
         for variable in parameters:
             value, kind = match.values.get(variable.name, MISSING), bare(variable.type)
             if variable.type.startswith("out ") and isinstance(value, LocalTensor):

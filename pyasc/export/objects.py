@@ -161,7 +161,7 @@ def _merge(calls: Calls, _: None, result: None, /, **given: Any) -> Any:
     lengths, taken = given.get("element_count_list", given.get("params")), given.get("sorted_num")
     info = (lengths, given["is_exhausted_suspension"], given["valid_bit"], given["repeat_time"])
     calls.record("MrgSort", None, _listed(dst=given["dst"], lists=given["sort_list"], info=info), None)
-    if hasattr(taken, "__setitem__"):
+    if taken is not None and hasattr(taken, "__setitem__"):
         for place, count in enumerate(calls.record("GetMrgSortResult", None, [], ())):
             taken[place] = count
     return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from typing import Any, NamedTuple
 
 from ..cpp.declarations import plain
@@ -52,7 +51,7 @@ class Parameters:
         if isinstance(kind, Constant):
             is_number = ops.is_scalar(kind.value) and not (isinstance(kind.value, int) and abs(kind.value) >= 2**63)
             dtype = ops.dtype_of(kind.value) if is_number else ADDRESS if kind.value is None else None
-            return dtype and Field(path, name, dtype, kind)
+            return Field(path, name, dtype, kind) if dtype else None
         if isinstance(kind, ScalarType):
             return Field(path, name, getattr(declared, "dtype", ops.widen(Var(name, kind.dtype)).dtype), kind)
         if isinstance(kind, ArrayType) or issubclass(kind.cls, TensorList):
@@ -102,7 +101,7 @@ class Parameters:
     def fixed(self) -> list[tuple[Var, int]]:
         """The integer constants among the parameters, with their values."""
         return [
-            (variable, int(field.kind.value) if isinstance(field.kind.value, enum.Enum) else field.kind.value)
+            (variable, int(field.kind.value))
             for field, variable in zip(self.fields, self.variables, strict=True)
             if isinstance(field.kind, Constant) and field.dtype.kind in "ib"
         ]

@@ -6,6 +6,7 @@ Each call of the language is still made, so that its result has the right type, 
 from __future__ import annotations
 
 import contextlib
+import inspect
 import re
 import string
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -261,9 +262,7 @@ class Recorder(Tracer):
     def _record(self, function: Any, name: str, owner: Any, args: Any, kwargs: dict[str, Any], result: Any) -> Any:
         if name.startswith("asc_") and name not in FORMS:
             return self.calls.pointer_call(name, _in_order(function, args, kwargs), result)
-        arguments = overloads.arguments_of(
-            function.__init__.__get__(result) if isinstance(function, type) else function, args, kwargs
-        )
+        arguments = overloads.arguments_of(result.__init__ if inspect.isclass(function) else function, args, kwargs)
         if name in FORMS:
             found = FORMS[name](self.calls, owner, result, **{it.name: it.value for it in arguments})
             if found is not DECLINED:

@@ -11,7 +11,7 @@ from typing import Any
 from ..cpp import records
 from ..cpp.declarations import Enum, Struct, Variable, plain
 from ..ir import ops
-from ..ir.dtypes import DType, int64
+from ..ir.dtypes import DType, int64, uint8
 from ..ir.expr import Expr, Var, node, same
 from ..ir.statements import Statement
 from ..language.builder import UNSET
@@ -122,9 +122,9 @@ class Values:
                 tiling = self.argument(Variable(held[2], name), value, types)
                 return code(VOID, "&$(0)", tiling)
             dtype = number_type(held[1] or held[2]) or types.get(held[1] or held[2])
-            return (
-                code(VOID, f"AscendC::LocalTensor<{element(dtype)}>()") if value is MISSING else self.of(value, dtype)
-            )
+            if value is MISSING:
+                return code(VOID, f"AscendC::LocalTensor<{element(dtype or uint8)}>()")
+            return self.of(value, dtype)
         if hasattr(value, "_cpp"):
             return self.of(value)
         if kind in types:
