@@ -1,4 +1,7 @@
-"""Ascend C kernels in Python, compiled to SIMD loops for the CPU. The public names are listed in `__init__.pyi`."""
+"""Ascend C kernels in Python, compiled to SIMD loops for the CPU. The public names are listed in `__init__.pyi`.
+
+PYTEST_DONT_REWRITE: it has a pytest plugin, and may be imported before pytest starts.
+"""
 
 import sys as _sys
 

@@ -61,10 +61,11 @@ def rewrite(statement: Statement, change: Callable[[Body], Body]) -> Statement:
 
 
 def walk(body: Body) -> Iterator[Statement]:
-    for statement in body:
-        yield statement
-        for inner in statement.bodies:
-            yield from walk(inner)
+    pending = body[::-1]  # with no recursion, which would cost each statement its depth
+    while pending:
+        yield (statement := pending.pop())
+        for inner in reversed(statement.bodies):
+            pending += reversed(inner)
 
 
 def fields_of(statement: Statement) -> Collection[str]:

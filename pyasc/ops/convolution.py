@@ -57,7 +57,7 @@ class ConvTiling(NamedTuple):
     tiles_per_core: int = 0
 
 
-class Layout:
+class StepSizes:
     """The sizes of a step's buffers, in elements.
 
     Each plane is loaded as a *patch* of `lines` rows, with zeros around the input. A *strip* is what one column of the
@@ -108,7 +108,7 @@ def _part(first: int, most: int, total: int) -> tuple[int, int]:
 class Unfolder:
     """Builds the second matrix."""
 
-    def __init__(self, pipe: TPipe, x: GlobalAddress, t: ConvTiling, layout: Layout) -> None:
+    def __init__(self, pipe: TPipe, x: GlobalAddress, t: ConvTiling, layout: StepSizes) -> None:
         self.x, self.t, self.layout, size = global_tensor(x), t, layout, x.dtype.itemsize
         self.matrix = scratch(pipe, x.dtype, _MATRIX_BYTES // size)
         self.patches, self.strips = (scratch(pipe, x.dtype, t.planes * n) for n in (layout.patch, layout.strip))
@@ -176,7 +176,7 @@ def store(y: GlobalAddress, values: pyasc.LocalTensor, tile: Tile, t: ConvTiling
 def conv3d_kernel(
     x: GlobalAddress, weight: GlobalAddress, bias: GlobalAddress | None, y: GlobalAddress, t: ConvTiling
 ) -> None:
-    pipe, layout, planes = pyasc.TPipe(), Layout(t, x.dtype.itemsize), t.channels * t.d.window
+    pipe, layout, planes = pyasc.TPipe(), StepSizes(t, x.dtype.itemsize), t.channels * t.d.window
     mm = pyasc.Matmul(
         MatmulType(TPosition.GM, CubeFormat.ND, x.dtype),
         MatmulType(TPosition.VECOUT, CubeFormat.ND, x.dtype),
@@ -261,7 +261,7 @@ def _even_part(total: int, most: int) -> int:
 
 
 def _planes_that_fit(t: ConvTiling, size: int) -> int:
-    layout = Layout(t, size)
+    layout = StepSizes(t, size)
     return min(
         _MATRIX_BYTES // (t.h.taps * t.w.taps * layout.positions * size),
         (_OTHER_BYTES - 4 * layout.strip) // ((layout.patch + layout.strip) * size),

@@ -92,6 +92,23 @@ def gathers(x, offsets, y, tiles, n):
         store(y + n * tile, out, n)
 
 
+@pyasc.kernel
+def squared(x, y):
+    operand = pyasc.MatmulType(pyasc.TPosition.GM, pyasc.CubeFormat.ND, x.dtype)
+    mm = pyasc.Matmul(operand, operand, operand)
+    pyasc.REGIST_MATMUL_OBJ(
+        pyasc.TPipe(), None, mm, pyasc.TCubeTiling(m=16, n=16, k_a=16, k_b=16, base_m=16, base_n=16)
+    )
+    mm.SetSingleShape(16, 16, 16)
+    mm.SetTensorA(at(x))
+    mm.SetTensorB(at(x))
+    mm.IterateAll(at(y))
+
+
+def may_keep_a_factor(statement):
+    return any(lasts is not False for lasts in getattr(statement, "lasting", ()))
+
+
 # What shows that each pass has run.
 EVIDENCE = {
     "drop_notes_and_repeated_checks": (add, (X, X, X, 1024, 128), lambda o: not count(o, Note)),
@@ -107,6 +124,7 @@ EVIDENCE = {
     "keep_resident": (weighted, (X, X), lambda o: count(o, Once) == 1),
     "hoist_probes": (gathers, (X, X.view(np.uint32), X, 2, 64), lambda o: any(isinstance(s, Assign) for s in o.others)),
     "hoist_bounds_checks": (doubled, (X, X, 9), lambda o: any(isinstance(s, Load) and not s.checked for s in o.others)),
+    "keep_factors": (squared, (X, X), lambda o: any(map(may_keep_a_factor, o.statements))),
     "make_copies_lazy": (summed_in_halves, (X, X, 1024), lambda o: count(o, LazyCopy) == 1),
     "outline": (running_total, (X, X, 400), lambda o: count(o, Outlined) > 10),
 }

@@ -67,10 +67,10 @@ def test_the_least_recently_used_entries_go(empty_cache, monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 3500)
     keys = [f"{i:064x}" for i in range(4)]
     for age, key in enumerate(keys[:3]):
-        cache._store(key, bytes(1000))
+        cache.store(key, bytes(1000))
         os.utime(empty_cache / f"{key}.o", (age, age))
     assert cache.export_entry(keys[0]) == bytes(1000)
-    cache._store(keys[3], bytes(1000))
+    cache.store(keys[3], bytes(1000))
     assert [cache.export_entry(key) is not None for key in keys] == [True, False, True, True]
 
 

@@ -91,11 +91,11 @@ class _Unswitcher:
 
     def _stretch(self, body: Body, versions: int) -> Body:
         statements = list(walk(body))
-        switch = next(filter(self._is_switch, statements), None)
+        if not any(isinstance(statement, Primitive) for statement in statements):
+            return body
+        switch = next(filter(self._is_switch, statements), None) if len(statements) <= _MAX_COPIED else None
         around = set(statements) - set(walk([switch])) if switch else ()
         if not isinstance(switch, If) or versions < 2 or not any(isinstance(other, Primitive) for other in around):
             return [rewrite(statement, lambda inner: self.body(inner, versions)) for statement in body]
-        if len(statements) > _MAX_COPIED:
-            return body
         arms = [self._stretch(_given(body, switch.condition, holds), versions // 2) for holds in (True, False)]
         return [altered(switch, then=arms[0], otherwise=arms[1])]

@@ -48,6 +48,7 @@ _FUNCTION_HOLDERS = {
     functools.cached_property: "func",
 }
 _CONSTRUCTION = ("__init__", "__post_init__", "__init_subclass__", "__new__")
+_MAX_LOOKUPS = 100_000  # past that, as in a whole library, tracing again is cheaper than watching
 _SMALL_ARRAY = 1 << 16  # bytes, up to which one comparison of it all is quicker than one for each element read
 
 
@@ -263,7 +264,7 @@ class HostReads:
     def whole(self, *values: Any) -> None:
         """Watches all that can be reached from the values."""
         pending, visited = list(values), {}
-        while pending:
+        while pending and self.watch.is_complete:
             value = pending.pop()
             if type(value) in _ATOMS or id(value) in self._covered or id(value) in visited:
                 continue
@@ -356,7 +357,7 @@ class HostReads:
                 raise Opaque
             return parts
         mentioned = purity.mentions(code)
-        if mentioned.imports:
+        if mentioned.imports or len(self._namespaces) * len(self._names) > _MAX_LOOKUPS:
             raise Opaque
         self.field(function, "__code__", code)
         parts += [self.field(function, name, getattr(function, name)) for name in ("__defaults__", "__kwdefaults__")]
