@@ -75,14 +75,14 @@ def scratch(pipe: TPipe, dtype: DType, count: int) -> LocalTensor:
     return buffer.Get(dtype)
 
 
-class _Stream:
+class _Channel:
     def __init__(self, pipe: TPipe, position: TPosition, address: GlobalAddress, tile: int) -> None:
         self.gm, self.queue = global_tensor(address), pyasc.TQue(position, DEPTH)
         pipe.InitBuffer(self.queue, DEPTH, tile * address.dtype.itemsize)
         self.wide = scratch(pipe, pyasc.float32, tile) if address.dtype in HALVES else None
 
 
-class Reader(_Stream):
+class Reader(_Channel):
     """Loads tiles of an input. Each is `free`d before the next is loaded."""
 
     def __init__(self, pipe: TPipe, address: GlobalAddress, tile: int) -> None:
@@ -107,7 +107,7 @@ class Reader(_Stream):
             self.queue.FreeTensor(tile)
 
 
-class Writer(_Stream):
+class Writer(_Channel):
     """Hands out tiles of an output to fill, and stores them."""
 
     def __init__(self, pipe: TPipe, address: GlobalAddress, tile: int) -> None:

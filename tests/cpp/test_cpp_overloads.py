@@ -171,6 +171,7 @@ class Writer:
         return f"{{ {' '.join(self.lines)} {name}({arguments}); }}"
 
 
+@pytest.mark.filterwarnings("ignore::pyasc.KernelWarning")  # its operands are made up
 def test_every_overload_compiles_and_runs(tmp_path, monkeypatch):
     overloads = [it for scope, it in records.entries() if isinstance(it, Call) and scope in ("AscendC", "global")]
     runs = [not re.search(ONLY_COMPILED, described(call)) for call in overloads]
