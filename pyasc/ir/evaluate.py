@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -140,6 +141,8 @@ def apply(op: str, dtype: DType, attr: Any, args: tuple[Expr, ...], values: list
 
 def function_of(node: Expr) -> Callable[..., Any]:
     """`apply` for one node, as a function of its operands' values."""
+    if node.op == "bitcast" or (node.op == "cast" and node.dtype.kind == "f"):
+        return methodcaller("view" if node.op == "bitcast" else "astype", node.dtype.dtype)
     return _OPS.get(node.op) or (lambda *values: apply(node.op, node.dtype, node.attr, node.args, [*values]))
 
 

@@ -35,7 +35,7 @@ class Span(NamedTuple):
     displacement: Scalar = 0
 
     def moved(self, nbytes: Scalar) -> Span:
-        return Span(self.space, self.address + nbytes, *self[2:])
+        return tuple.__new__(Span, (self.space, self.address + nbytes) + self[2:])  # quicker than Span(...)
 
 
 def whole(space: Space) -> Span:

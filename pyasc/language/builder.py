@@ -59,6 +59,7 @@ class Builder(ABC):
     block_index: Scalar  # among all the instances of the launch
     block_count: Scalar
     declared = Declared()
+    follows_objects = True  # whether it wants to hear of `created` and `changing`
     emitted: list[Statement] | None = None  # by the high-level instruction in progress
 
     def __init__(self, options: Options) -> None:
@@ -183,13 +184,13 @@ class Mutable:
     by_value = False
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        instance = super().__new__(cls)
-        if builder := _current.get():
+        instance = object.__new__(cls)
+        if (builder := _current.get()) and builder.follows_objects:
             builder.created(instance)
         return instance
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if builder := _current.get():
+        if (builder := _current.get()) and builder.follows_objects:
             builder.changing(self, name)
         object.__setattr__(self, name, value)
 
@@ -202,6 +203,8 @@ class Struct(Mutable):
 
     def __setattr__(self, name: str, value: Any) -> None:
         fields = getattr(self, "__dataclass_fields__", ())
+        if isinstance(value, int) and name in fields and (builder := _current.get()) and not builder.follows_objects:
+            return object.__setattr__(self, name, value)
         if name not in fields and not hasattr(type(self), name):
             raise CompileError(f"{type(self).__name__} has no field '{name}': its fields are {', '.join(fields)}")
         if isinstance(value, tuple) and name in self._arrays:
@@ -293,7 +296,7 @@ def instruction(pipe: str = "S", dtypes: Sequence[DType] | str = ()) -> Callable
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
         def issue(*args: Any, **kwargs: Any) -> R:
-            builder = current()
+            builder = _current.get() or current()
             if kwargs and not _RESPELLED.isdisjoint(kwargs):
                 kwargs = _renamed(kwargs, own_spellings(function))
             if builder.site is not None:

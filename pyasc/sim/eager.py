@@ -14,7 +14,7 @@ import textwrap
 import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -113,6 +113,8 @@ def _is_users(file: str) -> bool:
 
 
 class Eager(Builder):
+    follows_objects = False
+
     def __init__(self, core: Core, features: Features) -> None:
         super().__init__(core.launch.options)
         self.block_count = core.launch.blocks
@@ -179,15 +181,18 @@ class Eager(Builder):
         error = CompileError(text, kernel=self._core.launch.name, frames=frames)
         return PythonDiffers(error)
 
-    def frames(self) -> tuple[Frame, ...]:
-        key: list[int] = []
-        frame = sys._getframe(1)
+    def _stack(self, frame: FrameType) -> tuple[int, ...]:
+        """Two numbers for each call in progress. A line number is slow to find."""
+        stack: tuple[int, ...] = ()
         while frame is not self._entry and (caller := frame.f_back):
-            key += id(frame.f_code), frame.f_lasti  # a line number is slow to find
+            stack += id(frame.f_code), frame.f_lasti
             frame = caller
-        known = self._core.launch.places.get(stack := tuple(key))
+        return stack
+
+    def frames(self) -> tuple[Frame, ...]:
+        known = self._core.launch.places.get(stack := self._stack(sys._getframe(1)))
         if known is None:
-            calls = [call for call, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), len(key) // 2)]
+            calls = [call for call, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), len(stack) // 2)]
             codes = [call.f_code for call in calls]  # which keep their ids while they are held
             frames = [
                 Frame(code.co_filename, call.f_lineno, code.co_name) for call, code in zip(calls, codes, strict=True)
@@ -196,28 +201,31 @@ class Eager(Builder):
         return known[0]  # type: ignore[no-any-return]
 
     def perform(self, function: Callable[..., R], pipe: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
-        core, frames, registers = self._core, self.frames(), self.registers
-        place = core.launch.places.get((function, frames))
+        core, registers, places = self._core, self.registers, self._core.launch.places
+        place = places.get(call := (function, self._stack(sys._getframe(2))))
         if place is None:
-            place = core.launch.places[function, frames] = Place(Site(frames, function.__name__, pipe))
+            site = Site(self.frames(), function.__name__, pipe)
+            place = places[call] = places.setdefault((function, site), Place(site))
         core.monitor.next_instruction()
         core.scalar_blame = core.scalar_origin = 0
         if place.is_replayable:
             key, addresses = place.key(args, kwargs)
             if replay := place.find(key, registers):
                 return replay.run(core, registers, args, addresses)  # type: ignore[no-any-return]
-
-        def recorded(recorder: Recorder) -> tuple[R, list[Statement] | None]:
-            self.registers, self._emitted = recorder, []  # type: ignore[assignment]
-            return function(*args, **kwargs), self._emitted
-
         self.site = place.site
         try:
             if place.is_replayable and place.has_met(key):
+                recorded = functools.partial(self._recorded, function, args, kwargs)
                 return place.record(recorded, registers, args, kwargs)  # type: ignore[no-any-return]
             return function(*args, **kwargs)
         finally:
             self.site, self.registers, self._emitted, self._blame = None, registers, None, 0
+
+    def _recorded(
+        self, function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any], recorder: Recorder
+    ) -> tuple[R, list[Statement] | None]:
+        self.registers, self._emitted = recorder, []  # type: ignore[assignment]
+        return function(*args, **kwargs), self._emitted
 
     def emit(self, statement: Statement, result: DType | None = None) -> Scalar:
         core = self._core

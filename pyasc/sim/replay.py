@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..chip.table import BLOCK_BYTES
 from ..ir import dtypes
 from ..ir.expr import Expr
-from ..ir.memory import Access, Space, Span
+from ..ir.memory import Space
 from ..ir.statements import Copy, Map, Note, Site, Statement
 from ..language.builder import UNSET, Mutable, Registers, Struct
 from ..language.tensors import Located
@@ -22,8 +22,8 @@ from .machine.core import Core
 
 Addresses = dict[Space, int]
 
-_new = tuple.__new__  # quicker than a named tuple's own
 _MAX_CALLS, _MAX_VARIANTS = 8192, 8
+_WHOLE = frozenset([int])
 _PLAIN = (int, float, str, type(None), type(UNSET), type, enum.Enum, dtypes.DType, Expr, Space)
 
 
@@ -43,7 +43,8 @@ def _frozen(values: Sequence[Any], addresses: Addresses | None) -> tuple[Any, ..
         if kind is int:
             frozen.append(value)
         elif isinstance(value, Struct):
-            frozen.append((kind, _frozen([*vars(value).values()], addresses)))
+            parts = tuple(vars(value).values())
+            frozen.append((kind, parts if _WHOLE.issuperset(map(type, parts)) else _frozen(parts, addresses)))
         elif isinstance(value, Mutable):
             fields = vars(value)
             if addresses is not None and isinstance(value, Located):
@@ -75,29 +76,14 @@ class Replay(NamedTuple):
         return True
 
     def run(self, core: Core, registers: Registers, args: Any, addresses: Addresses) -> Any:
+        shifts = addresses and {space: address - self.addresses[space] for space, address in addresses.items()}
         for statement in self.statements:
-            if addresses and isinstance(statement, Copy | Map):
-                core.run(self._moved(statement, addresses))
-            else:
-                core.run(statement, recurs=True)
+            core.run(statement, not shifts, shifts)
         if self.writes:
             vars(registers).update(self.writes)
         if self.changes:
             vars(args[0]).update(self.changes)
         return self.result._with() if isinstance(self.result, Located) else self.result
-
-    def _moved(self, statement: Copy | Map, addresses: Addresses) -> Statement:
-        def move(access: Access) -> Access:
-            space, address, *rest = access.span
-            span = _new(Span, (space, address + addresses.get(space, 0) - self.addresses.get(space, 0), *rest))
-            return _new(Access, (span, *access[1:]))
-
-        moved = object.__new__(type(statement))
-        if isinstance(statement, Copy):
-            vars(moved).update(vars(statement), dst=move(statement.dst), src=move(statement.src))
-        else:
-            vars(moved).update(vars(statement), dst=move(statement.dst), sources=tuple(map(move, statement.sources)))
-        return moved
 
 
 class Recorder:

@@ -72,6 +72,9 @@ class BufferMap:
     def forget_frees(self) -> None:
         self._freed.clear()
 
+    def any_freed(self, spans: list[tuple[Space, int, int]]) -> bool:
+        return not self._freed.keys().isdisjoint(spans)
+
     def freed_at(self, span: Span) -> Site | None:
         return self._freed.get((span.space, span.lower, span.upper))
 

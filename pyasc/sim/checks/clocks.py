@@ -26,7 +26,7 @@ class Record(NamedTuple):
 
 
 def later(a: Clock, b: Clock) -> Clock:
-    return tuple(map(max, a, b))
+    return tuple([x if x > y else y for x, y in zip(a, b)])
 
 
 def merge(into: dict[int, Clock], clocks: dict[int, Clock]) -> None:
@@ -64,22 +64,26 @@ class Clocks:
 
     def snapshot(self, pipe: int) -> Clock:
         """What a flag set on this pipe now would stand for."""
-        done = self.done[pipe]
-        return (*done[:pipe], self.issued[pipe], *done[pipe + 1 :])
+        clock = [*self.done[pipe]]
+        clock[pipe] = self.issued[pipe]
+        return tuple(clock)
 
     def release(self, pipe: int) -> Clock:
-        self.close(pipe)
+        self._open[pipe] = False
         return self.snapshot(pipe)
 
     def acquire(self, pipe: int, clock: Clock) -> None:
         """When the scalar unit waits, so does all that it issues later."""
         for waiter in range(len(PIPES)) if pipe == S else (pipe,):
             self.done[waiter] = later(self.done[waiter], clock)
-            self.close(waiter)
+            self._open[waiter] = False
 
     def order(self, first: int, then: int) -> None:
         """A flag set and waited for at once, or on one pipe a barrier."""
-        self.acquire(then, self.release(first))
+        if first == then != S:
+            self.done[then] = self.release(first)
+        else:
+            self.acquire(then, self.release(first))
 
     def drain(self) -> None:
         self.acquire(S, tuple(self.issued))

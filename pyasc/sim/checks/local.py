@@ -16,6 +16,7 @@ from ..machine.layouts import Runs
 from ..machine.memory import Memory
 from .clocks import PIPES, Clock, S
 
+_NUMBER = attrgetter("number")
 _TIDY_AFTER = 512  # operations of a pipe
 
 
@@ -89,7 +90,7 @@ class LocalHistory:
                 continue
             since, place, read, written = self._summaries.get((waiter, pipe)) or (-1, 0, 0, 0)
             if since != finished:
-                place, read, written = bisect_right(uses, finished, key=attrgetter("number")), 0, 0
+                place, read, written = bisect_right(uses, finished, key=_NUMBER), 0, 0
             for use in uses[place:]:
                 read, written = read | use.reads, written | use.writes
             self._summaries[waiter, pipe] = finished, len(uses), read, written

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...chip.table import CUBE_MEMORIES, PipeID
+from ...chip.table import CUBE_MEMORIES, HardEvent, PipeID
 from ...ir import events as sync
-from ...ir.memory import UB, Span
+from ...ir.memory import UB, Space, Span
 from ...ir.statements import Site, Statement
 from ..machine.memory import Argument, Memory
 from ..machine.region import Region
-from ..timeline.recording import BlockRecording
+from ..timeline.recording import BlockRecording, Work
 from .buffers import RESERVED_FROM, Buffer, BufferMap
 from .cache import LINE_BYTES, ScalarCache
 from .clocks import PIPES, READ, Clocks, M, Record, S, V, merge
@@ -23,15 +23,19 @@ from .launch import Counter, LaunchChecks, Waiter, subject
 from .local import Element
 from .origins import WRAP
 from .overlap import forbidden_overlap
-from .races import Races
+from .races import Operands, Races
 from .unit_flags import UnitBits
 
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 _BARRIER_PIPES = {pipe: _PIPE_NUMBERS.get(pipe.name.removeprefix("PIPE_"), M) for pipe in PipeID}
 _LOCAL = frozenset({UB, *CUBE_MEMORIES})
+_ALL_PIPES, (_ALLOC, _ENQUE, _DEQUE, _) = PipeID.PIPE_ALL, sync.QueueAction  # an enum's members are slow to look up
 _NO_SITE = Site((), "none")
 _NEAR = 2**31  # elements that a 32-bit offset reaches
 _TURN_OFF = {sync.Mode.COUNTER: "SetMaskNorm()", sync.Mode.ATOMIC: "SetAtomicNone()", sync.Mode.MASK: "ResetMask()"}
+
+# What follows from a statement's regions alone: their buffers, its operands, its work, and a broken overlap rule.
+_Survey = tuple[list[tuple[Space, int, int]], Operands, Work | None, tuple[Region, Region, str] | None]
 
 
 class Monitor:
@@ -45,6 +49,7 @@ class Monitor:
         self._recording = launch.recording.blocks[block] = BlockRecording(self._clocks, self._buffers)
         self._issued = self._site = Site()
         self._pipe = self._signalling_pipe = S
+        self._surveys: dict[Statement, _Survey] = {}
         self._modes: dict[sync.Mode, Site] = {}
 
     def _report(self, id: str, message: str, site: Site, related: Site | None = None) -> None:
@@ -79,18 +84,38 @@ class Monitor:
             self._clocks.drain()
         self._recording.issue(self._site)
 
-    def accessed(self, statement: Statement, regions: list[Region]) -> None:
-        pipe, site, local, in_gm = self._pipe, self._site, [], []
+    def _survey(self, statement: Statement, regions: list[Region]) -> _Survey:
+        local, in_gm, buffers, reads, writes = [], [], [], 0, 0
         for region in regions:
             if isinstance(region.memory, Argument):
                 in_gm.append(region)
-            elif region.memory.space in _LOCAL and self._is_live(region):
-                local.append(region)
-        is_new, records = self._races.check(local, in_gm, self._block, pipe, site)
-        self._recording.work(pipe, is_new, site, statement, regions)
-        for region, record in zip(in_gm, records, strict=True):
+            elif region.memory.space in _LOCAL:
+                span = region.access.span
+                buffers.append((span.space, span.lower, span.upper))
+                if self._is_live(region):
+                    local.append(region)
+                    if region.written:
+                        writes |= region.blocks()
+                    else:
+                        reads |= region.blocks()
+        work = self._recording.describe(self._pipe, statement, regions)
+        broken = forbidden_overlap(statement, regions) if self._pipe == V else None
+        return buffers, (local, in_gm, reads, writes), work, broken
+
+    def accessed(self, statement: Statement, regions: list[Region], recurs: bool = False) -> None:
+        """A statement that `recurs` with these very regions is surveyed once, while its buffers are not freed."""
+        pipe, site, survey = self._pipe, self._site, self._surveys.get(statement) if recurs else None
+        if survey is None or self._buffers.any_freed(survey[0]):
+            survey = self._survey(statement, regions)
+            if recurs and not self._buffers.any_freed(survey[0]):
+                self._surveys[statement] = survey
+        _, operands, work, broken = survey
+        is_new, records = self._races.check(operands, self._block, pipe, site)
+        self._recording.work(pipe, is_new, site, work)
+        for number, record in enumerate(records):
+            region = operands[1][number]
             self._touched_argument(region.memory, region, record)  # type: ignore[arg-type]
-        if pipe == V and (broken := forbidden_overlap(statement, regions)):
+        if broken:
             dst, src, rule = broken
             places = [
                 f"{region.access.name} ({self._buffers.describe(region, region.begin, region.end)})"
@@ -198,29 +223,15 @@ class Monitor:
     def note(self, event: sync.Event) -> None:
         events, buffers, site = self._events, self._buffers, self._site
         match event:
-            case sync.Barrier(PipeID.PIPE_ALL):
+            case sync.Barrier() if event.pipe is _ALL_PIPES:
                 self._clocks.drain()
-            case sync.Barrier(pipe):
-                self._signalling_pipe = _BARRIER_PIPES[pipe]
+            case sync.Barrier():
+                self._signalling_pipe = _BARRIER_PIPES[event.pipe]
                 self._clocks.order(self._signalling_pipe, self._signalling_pipe)
-            case sync.QueueStep(sync.QueueAction.ALLOC, _, buffer, lower, upper, memory):
-                events.reuse(range(buffer, buffer + 1))
-                buffers.taken(memory, lower, upper)
-            case sync.QueueStep(sync.QueueAction.ENQUE, hard_event, buffer):
-                events.enque(site, hard_event._name_, buffer)
-            case sync.QueueStep(sync.QueueAction.DEQUE, hard_event, buffer):
-                events.deque(site, hard_event._name_, buffer)
-            case sync.QueueStep(sync.QueueAction.FREE, hard_event, buffer, lower, upper, memory):
-                events.free(site, hard_event._name_, buffer)
-                buffers.freed(memory, lower, upper, site)
-            case sync.Flag(sync.FlagAction.SET, hard_event, id):
-                events.set_flag(site, hard_event._name_, id)
-            case sync.Flag(sync.FlagAction.WAIT, hard_event, id):
-                events.wait_flag(site, hard_event._name_, id)
-            case sync.Flag(sync.FlagAction.RESERVE, hard_event, id):
-                events.hold(site, hard_event._name_, id)
-            case sync.Flag(sync.FlagAction.RELEASE, hard_event, id):
-                events.release(hard_event._name_, id)
+            case sync.QueueStep():
+                self._queue_step(*event)
+            case sync.Flag():
+                self._flag_step(*event)
             case sync.UnitFlags():
                 self._units.step(event, site)
             case sync.Reclaim(first, stop):
@@ -244,6 +255,31 @@ class Monitor:
                 self._launch.trust_inserted_sync()
             case sync.Convention.TWIN_CORES:
                 self._launch.tolerates_twins = True
+
+    def _queue_step(
+        self, action: sync.QueueAction, event: HardEvent, buffer: int, lower: int, upper: int, memory: Space
+    ) -> None:
+        if action is _ALLOC:
+            self._events.reuse(range(buffer, buffer + 1))
+            self._buffers.taken(memory, lower, upper)
+        elif action is _ENQUE:
+            self._events.enque(self._site, event._name_, buffer)
+        elif action is _DEQUE:
+            self._events.deque(self._site, event._name_, buffer)
+        else:
+            self._events.free(self._site, event._name_, buffer)
+            self._buffers.freed(memory, lower, upper, self._site)
+
+    def _flag_step(self, action: sync.FlagAction, event: HardEvent, id: int) -> None:
+        match action:
+            case sync.FlagAction.SET:
+                self._events.set_flag(self._site, event._name_, id)
+            case sync.FlagAction.WAIT:
+                self._events.wait_flag(self._site, event._name_, id)
+            case sync.FlagAction.RESERVE:
+                self._events.hold(self._site, event._name_, id)
+            case sync.FlagAction.RELEASE:
+                self._events.release(event._name_, id)
 
     def cache_step(self, step: sync.CacheStep, argument: Argument | None) -> None:
         if step.action is sync.CacheAction.FLUSH_ALL:

@@ -20,6 +20,8 @@ _VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "atomically updates"}
 
 
 Conflict = tuple[Region, int, int, Record, Record]  # the operand, the bytes, the earlier access and the later one
+# A statement's operands in the core's own memory and in GM, and the blocks that the former read and write.
+Operands = tuple[list[Region], list[Region], int, int]
 
 
 def kind_of(region: Region) -> int:
@@ -86,17 +88,10 @@ class Races:
         self._pending.append((allocation, element, new))
         return True
 
-    def check(
-        self, local: list[Region], in_gm: list[Region], block: int, pipe: int, site: Site
-    ) -> tuple[bool, list[Record]]:
+    def check(self, operands: Operands, block: int, pipe: int, site: Site) -> tuple[bool, list[Record]]:
         """Checks a statement's operands, and only then starts its operation, since auto-sync may add waits. Returns
         whether the operation is a new one, and a record for each operand in GM."""
-        clocks, conflicts, reads, writes = self._clocks, [], 0, 0
-        for region in local:
-            if region.written:
-                writes |= region.blocks()
-            else:
-                reads |= region.blocks()
+        clocks, conflicts, (local, in_gm, reads, writes) = self._clocks, [], operands
         for other in self._local.suspects(pipe, clocks.done[pipe], reads, writes):
             for region in local:
                 for begin, end, use, wrote in self._local.conflicts(
@@ -125,7 +120,10 @@ class Races:
         is_new, number = clocks.start(pipe), clocks.issued[pipe]
         if local:
             self._pending_uses.append((pipe, Use(number, site, reads, writes, local)))
-        return is_new, [self._remember(region, Record(block, pipe, number, kind_of(region), site)) for region in in_gm]
+        records = []
+        for region in in_gm:
+            records.append(self._remember(region, Record(block, pipe, number, kind_of(region), site)))
+        return is_new, records
 
     def _allocation(self, region: Region) -> Allocation:
         assert isinstance(region.memory, Argument)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -63,36 +64,48 @@ class Core:
         self.scalar_blame, self.scalar_origin = max(blame, 0), max(-blame, 0)
 
     def begin(self, site: Site) -> None:
-        self.launch.turns.poll(self.index)
+        if self.index > self.launch.turns.limit:
+            self.launch.turns.poll(self.index)
         self.site, self.touched, self.result_blame = site, [], 0
         self.monitor.issue(site)
 
-    def run(self, statement: Statement, recurs: bool = False) -> Array:
-        """If this very statement `recurs`, its operands are checked and placed only once."""
+    def run(self, statement: Statement, recurs: bool = False, shifts: dict[Space, int] | None = None) -> Array:
+        """If this very statement `recurs`, its operands are checked and placed only once. With `shifts`, they lie so
+        many bytes further on in each memory, which only a `Copy` and a `Map` allow."""
         self.begin(statement.site)
+        placed = self._placed.get(statement) if recurs else None
         handler, tracks_unwritten = _handler(type(statement))  # type: ignore[arg-type]
         if not isinstance(statement, Primitive):
             result = handler(statement, self)
-        elif min(statement.shape, default=1) < 1:
+        elif not placed and statement.shape and min(statement.shape) < 1:
             result = empty_result(statement, self)
         else:
-            regions = self._placed.get(statement) or self._place(statement, recurs)
+            regions = placed or self._place(statement, recurs, shifts)
             self.touched += regions
             if tracks_unwritten:
                 result = handler(statement, self, *regions)
             else:
-                found = [origins.of_scalar(self, region.origins()) for region in regions if not region.written]
-                result = unwritten.by_experiment(
-                    lambda: handler(statement, self, *regions), self, regions, max(found, default=0)
-                )
+                result = self._experiment(functools.partial(handler, statement, self, *regions), regions)
         if self.touched:
-            self.monitor.accessed(statement, self.touched)
+            self.monitor.accessed(statement, self.touched, recurs and self.touched == self._placed.get(statement))
         return result
 
-    def _place(self, statement: Primitive, recurs: bool) -> list[Region]:
-        regions = [self.region(statement, number, *operand) for number, operand in enumerate(statement.operands())]
-        is_stateless = isinstance(statement, Map | Reduce) and statement.where is True
-        if recurs and is_stateless and len(self._placed) < _MAX_PLACED:
+    def _experiment(self, run: Callable[[], Array], regions: list[Region]) -> Array:
+        found = [origins.of_scalar(self, region.origins()) for region in regions if not region.written]
+        return unwritten.by_experiment(run, self, regions, max(found, default=0))
+
+    def _place(self, statement: Primitive, recurs: bool, shifts: dict[Space, int] | None) -> list[Region]:
+        regions: list[Region] = []
+        for access, shape, written in statement.operands():
+            if shifts and (shift := shifts.get(access.span.space)):
+                access = tuple.__new__(Access, (access.span.moved(shift),) + access[1:])
+            regions.append(self.region(statement, len(regions), access, shape, written))
+        if (
+            recurs
+            and isinstance(statement, Map | Reduce)
+            and statement.where is True
+            and len(self._placed) < _MAX_PLACED
+        ):
             self._placed[statement] = regions
         return regions
 

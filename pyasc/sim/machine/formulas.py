@@ -24,6 +24,7 @@ class Formula:
         self.expr, self.nodes = expr, tuple(postorder([expr]))
         self.ops = {node.op for node in self.nodes}
         self.leaves = [node for node in self.nodes if node.op in _LEAVES]
+        self.only_operands = "lookup" not in self.ops and all(leaf.op == "operand" for leaf in self.leaves)
         self._constants = {
             node: apply("const", node.dtype, node.attr, (), []) for node in self.nodes if node.op == "const"
         }
@@ -41,7 +42,7 @@ class Formula:
         known.update(self._constants)
         for node, function in self._steps:
             if node not in known:
-                values = [known[arg] for arg in node.args]
+                values = map(known.__getitem__, node.args)
                 known[node] = function(*values) if function else lookup(node, *values)  # type: ignore[misc]
         return known[self.expr]
 

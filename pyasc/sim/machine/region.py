@@ -12,7 +12,7 @@ from ...ir.memory import Access
 from .layouts import UNSIGNED, Layout, Runs, blocks_between, layout_of, merged
 from .memory import Array, Memory
 
-_count_nonzero = np.count_nonzero  # quicker than `any`
+_ZEROS = bytes(1 << 18)  # comparing bytes is several times as quick as NumPy's `any`
 Key = Any  # a NumPy index into the primitive's shape
 
 
@@ -31,6 +31,7 @@ class Region:
     where: Array = None
     atomic = False
     is_borrowed = False  # as a high-level call's temporary buffer
+    in_steps: bool | None = None  # of a map's destination: whether its repeats must run one by one
     _elements: Array = None
     _blocks = 0
     before: Array = None  # what a write to GM replaced
@@ -134,12 +135,11 @@ class Region:
         return self.memory.may_be_unwritten and self._has_any(self.memory.unwritten)
 
     def _has_any(self, plane: Array) -> bool:
-        if not _count_nonzero(
-            plane[self.begin : self.end] if self._inside else plane[max(self.begin, 0) : max(self.end, 0)]
-        ):
+        part = plane[self.begin : self.end] if self._inside else plane[max(self.begin, 0) : max(self.end, 0)]
+        if _ZEROS.startswith(part):
             return False
         view = self._view(plane)
-        return view is None or bool(_count_nonzero(view))
+        return bool(np.count_nonzero(part if view is None else view))
 
     def origins(self, key: Key = ...) -> Array:
         """The number of each element's origin, or None if none has one."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ...chip import platforms
@@ -12,11 +13,12 @@ from ...ir.hints import CubeSteps, L2Use
 from ...ir.memory import Access
 from ...ir.statements import Map, Primitive, Site, Statement
 from ..checks.buffers import BufferMap
-from ..checks.clocks import PIPES, Clock, Clocks, S, V
+from ..checks.clocks import PIPES, ZERO, Clock, Clocks, S, V
 from ..machine.region import Region
 
 Place = tuple[Access, tuple[int, ...], bool]  # an operand, its shape, and whether it is written
 Work = tuple[Any, tuple[int, ...], Any, tuple[Place, ...]]  # a primitive's class, shape, detail and places
+_place = attrgetter("access", "shape", "written")
 
 
 class Hints(NamedTuple):
@@ -49,12 +51,14 @@ class BlockRecording:
         self.signals: dict[int, int] = {}  # by a signal's scalar clock, how many stretches come before it
         self._clocks, self._hints = clocks, Hints()
         self._stretch: Operation | None = None
+        self._done = self._after = ZERO  # the scalar unit's clock, and that without its own operations
         self._seen: dict[Work, Work] = {}  # a loop repeats its vector work, which is kept once
 
     def _scalar(self, site: Site) -> Operation:
-        after = (0, *self._clocks.done[S][1:])
-        if self._stretch is None or self._stretch.after != after:
-            self._stretch = Operation(site, after, self._hints)
+        if (done := self._clocks.done[S]) is not self._done:
+            self._done, self._after = done, (0, *done[1:])
+        if self._stretch is None or self._stretch.after != self._after:
+            self._stretch = Operation(site, self._after, self._hints)
             self.pipes[S].append(self._stretch)
         return self._stretch
 
@@ -67,7 +71,14 @@ class BlockRecording:
         self._scalar(site).accesses += 1
         self.accesses[site] += 1
 
-    def work(self, pipe: int, is_new: bool, site: Site, statement: Statement, regions: Sequence[Region]) -> None:
+    def describe(self, pipe: int, statement: Statement, regions: Sequence[Region]) -> Work | None:
+        if pipe == S or not isinstance(statement, Primitive):
+            return None
+        detail = statement.value if isinstance(statement, Map) else _transposed(statement)
+        work: Any = type(statement), statement.shape, detail, tuple(map(_place, regions))
+        return self._seen.setdefault(work, work) if pipe == V else work
+
+    def work(self, pipe: int, is_new: bool, site: Site, work: Work | None) -> None:
         if pipe == S:
             self.scalar_access(site)
             return
@@ -75,12 +86,9 @@ class BlockRecording:
             self._scalar(site)
             self._stretch = None
             self.pipes[pipe].append(Operation(site, (len(self.pipes[S]), *self._clocks.done[pipe][1:]), self._hints))
-        if isinstance(statement, Primitive):
-            places = tuple([(region.access, region.shape, region.written) for region in regions])
-            detail = statement.value if isinstance(statement, Map) else _transposed(statement)
-            work: Any = type(statement), statement.shape, detail, places
+        if work:
             operation = self.pipes[pipe][-1]
-            operation.work += (self._seen.setdefault(work, work) if pipe == V else work,)
+            operation.work += (work,)
             operation.hints = self._hints
 
     def hint(self, hint: L2Use | CubeSteps) -> None:
