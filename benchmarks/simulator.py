@@ -6,6 +6,7 @@ For the ratio to another version, run `python -m benchmarks simulator -k checkin
 `--checkout DIR --json old.json`, and then with `--baseline old.json`.
 """
 
+import gc
 import time
 import tracemalloc
 
@@ -61,6 +62,7 @@ def peak_bytes(call):
 
 def checking_seconds(case):
     """The CPU time of one run with every block checked. It takes seconds, so one is enough."""
+    gc.collect()  # or else this case pays for freeing the one before
     with pyasc.simulate() as sim:
         start = time.process_time()
         case.ours()

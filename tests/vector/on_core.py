@@ -5,9 +5,9 @@ import numpy as np
 import pyasc
 
 
-def run(body, *arrays, numbers=(), strict=True):
+def run(body, *arrays, numbers=(), strict=True, lost=()):
     """Calls `body(*tensors, *numbers)` in a kernel, where each array has its own buffer and the integers are run-time
-    values. Gives the arrays as they are afterwards."""
+    values. Gives the arrays as they are afterwards, except those whose numbers are `lost`, as temporaries are."""
     starts = np.cumsum([0, *[pyasc.align_up(array.nbytes, 32) for array in arrays]]).tolist()
     layout = tuple((start, end - start, array.dtype) for start, end, array in zip(starts, starts[1:], arrays))
     memory, count = np.zeros(starts[-1], np.uint8), len(numbers)
@@ -25,8 +25,9 @@ def run(body, *arrays, numbers=(), strict=True):
         pyasc.PipeBarrier(pyasc.PIPE_ALL)
         body(*[buffer.Get(place[2]) for buffer, place in zip(buffers, layout)], *[words[i] for i in range(count)])
         pyasc.PipeBarrier(pyasc.PIPE_ALL)
-        for buffer, (start, size, _) in zip(buffers, layout):
-            pyasc.DataCopy(gm[start:], buffer.Get(pyasc.uint8), size)
+        for number, (buffer, (start, size, _)) in enumerate(zip(buffers, layout)):
+            if number not in lost:
+                pyasc.DataCopy(gm[start:], buffer.Get(pyasc.uint8), size)
 
     kernel[1](memory, np.array([*numbers, 0], np.int64))
     return [

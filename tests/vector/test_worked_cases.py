@@ -73,11 +73,13 @@ def _body(case, by_keyword, folder):
 def test_worked_case(name, engine, tmp_path):
     case = CASES[name]
     arrays = [_array(dtype, _numbers(data)) for dtype, data in case["tensors"].values()]
+    wanted = {key.partition(":")[0] for key in case["expect"]}
     *results, returned = run(
         _body(case, engine == "simulated", tmp_path),
         *arrays,
         np.zeros(4, np.int64),
         strict=name != "compare-drops-tail",
+        lost=[number for number, tensor in enumerate(case["tensors"]) if tensor not in wanted],
     )
     for key, data in case["expect"].items():
         tensor, _, dtype = key.partition(":")
