@@ -15,7 +15,7 @@ from ...ir.statements import Primitive
 from . import origins, unwritten
 from .core import Core
 from .formulas import formula
-from .layouts import Layout
+from .layouts import Placement
 from .memory import Array
 from .region import Key, Region, Scattered, spread
 
@@ -42,7 +42,7 @@ def disturbs(dst: Region, sources: Sequence[Region], lanes: int) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _reads_back(dst: Layout, src: Layout, distance: int, lanes: int) -> bool:
+def _reads_back(dst: Placement, src: Placement, distance: int, lanes: int) -> bool:
     """Whether a step may read what an earlier one wrote: no step's bytes may start below the end of those."""
     firsts = np.arange(0, dst.shape[-1], lanes)
     ends = np.maximum.reduceat(dst.bit_offsets() >> 3, firsts, -1).ravel() + distance + dst.storage.itemsize

@@ -30,7 +30,7 @@ def blocks_between(begin: int, end: int) -> int:
     return (1 << -(-end // BLOCK_BYTES)) - (1 << begin // BLOCK_BYTES)
 
 
-class Layout:
+class Placement:
     """`view_strides` are those of a NumPy view that can stand for the elements, if there is one."""
 
     def __init__(self, access: Access, shape: tuple[int, ...]) -> None:
@@ -88,14 +88,14 @@ class Layout:
 
 
 _MAX_LAYOUTS = 1024
-_layouts: dict[tuple[object, ...], Layout] = {}
+_layouts: dict[tuple[object, ...], Placement] = {}
 
 
-def layout_of(access: Access, shape: tuple[int, ...]) -> Layout:
+def layout_of(access: Access, shape: tuple[int, ...]) -> Placement:
     key = shape, access.dtype.bits, access.strides, access.group, access.group_stride
     layout = _layouts.get(key)
     if layout is None:
         if len(_layouts) >= _MAX_LAYOUTS:
             _layouts.clear()
-        layout = _layouts[key] = Layout(access, shape)
+        layout = _layouts[key] = Placement(access, shape)
     return layout

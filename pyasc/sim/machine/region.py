@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.memory import Access
-from .layouts import UNSIGNED, Layout, Runs, blocks_between, layout_of, merged
+from .layouts import UNSIGNED, Placement, Runs, blocks_between, layout_of, merged
 from .memory import Array, Memory
 
 _ZEROS = bytes(1 << 18)  # comparing bytes is several times as quick as NumPy's `any`
@@ -39,7 +39,7 @@ class Region:
     unchanged = False  # whether a write stored the very bytes that were there
     changed: Array = None  # if it did not and anyone cares, where in the memory the changed elements start, in order
 
-    def __init__(self, memory: Memory, access: Access, layout: Layout, written: bool, begin: int, end: int) -> None:
+    def __init__(self, memory: Memory, access: Access, layout: Placement, written: bool, begin: int, end: int) -> None:
         self.memory, self.access, self.layout, self.written = memory, access, layout, written
         self.begin, self.end = begin, end
         self.shape, self.dtype, self._storage = layout.shape, access.dtype, layout.storage
