@@ -155,16 +155,22 @@ def postorder(
 ) -> Iterator[Expr]:
     """Each node once, operands first, skipping what is `known`. Not recursive: fused chains are deep."""
     seen: set[Expr] = set()
-    stack = [(root, False) for root in roots if isinstance(root, Expr)][::-1]
-    while stack:
-        expr, expanded = stack.pop()
-        if expanded:
+    parents: list[tuple[Expr, Iterator[Expr]]] = []
+    siblings = iter([root for root in roots if isinstance(root, Expr)])
+    while True:
+        for expr in siblings:
+            if expr not in seen and expr not in known:
+                seen.add(expr)
+                if expr.args and not (is_leaf and is_leaf(expr)):
+                    parents.append((expr, siblings))
+                    siblings = iter(expr.args)
+                    break
+                yield expr
+        else:
+            if not parents:
+                return
+            expr, siblings = parents.pop()
             yield expr
-        elif expr not in seen and expr not in known:
-            seen.add(expr)
-            stack.append((expr, True))
-            if not (is_leaf and is_leaf(expr)):
-                stack.extend([(arg, False) for arg in reversed(expr.args)])
 
 
 def lane_nodes(roots: Iterable[Scalar]) -> list[Expr]:

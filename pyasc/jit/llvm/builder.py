@@ -111,6 +111,10 @@ class Function:
         self._count = 0
         self._open = True
 
+    @property
+    def size(self) -> int:
+        return len(self._lines)
+
     def __str__(self) -> str:
         end = ("ret void" if self.result == VOID else "unreachable") if self._open else ""
         return "\n".join([self._heading + " {", *self._entry, *self._lines, end, "}"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Container
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -15,26 +16,37 @@ with uninterrupted():
     from numba.core import codegen
     from numba.core.compiler_lock import global_compiler_lock
 
+_LONG_FUNCTION = 1500  # lines. It is then mostly guards and calls, which combining takes long over and hardly helps
+
 
 class _Library(codegen.AOTCodeLibrary):  # type: ignore[misc]
     """Our modules arrive inlined and vectorized, so a few clean-up passes replace numba's three full pipelines."""
 
     vectorize = False
+    left_uncombined: Container[str] = ()
 
     def _optimize_functions(self, module: Any) -> None:
         module.triple, module.data_layout = self._codegen.target.triple, self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        builder = llvm.create_pass_builder(self._codegen._tm, llvm.PipelineTuningOptions(2))
+        module = self._final_module
         if self.vectorize:
-            passes = builder.getModulePassManager()
-        else:
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_always_inliner_pass()
-            passes.add_sroa_pass()
-            passes.add_instruction_combine_pass()
-            passes.add_simplify_cfg_pass()
-        passes.run(self._final_module, builder)
+            self._run(module)
+            return
+        self._run(module, "always_inliner", "sroa")
+        for function in module.functions:
+            if not function.is_declaration and function.name not in self.left_uncombined:
+                self._run(function, "instruction_combine")
+        self._run(module, "simplify_cfg")
+
+    def _run(self, unit: Any, *names: str) -> None:
+        """Some passes, or with none the whole pipeline. A builder is good for one run."""
+        builder = llvm.create_pass_builder(self._codegen._tm, llvm.PipelineTuningOptions(2))
+        kind = llvm.ModulePassManager if unit is self._final_module else llvm.FunctionPassManager
+        passes = kind() if names else builder.getModulePassManager()
+        for name in names:
+            getattr(passes, f"add_{name}_pass")()
+        passes.run(unit, builder)
         # llvmlite's own `close` finds another base class's empty `_dispose` first, and frees nothing.
         llvm.newpassmanagers.NewPassManager._dispose(passes)
         passes.detach()
@@ -68,6 +80,7 @@ _codegen = functools.cache(_Codegen)
 def _finalized(module: Module, target: Target) -> _Library:
     library: _Library = _codegen(target).create_library("pyasc")
     library.vectorize = module.has_scalar_loops
+    library.left_uncombined = {function.name for function in module.functions if function.size > _LONG_FUNCTION}
     parsed = llvm.parse_assembly(str(module))
     parsed.verify()
     library.add_llvm_module(parsed)
