@@ -1,6 +1,6 @@
 """Builds programs, and caches them by the content of every file that went into them.
 
-A whole program is `build(Recipe(files, ...))`. Host headers go in `include/`, and hide an alias of the same name.
+A whole program is `build(Recipe(files, ...))`. A header in `include/` hides an alias of the same name.
 """
 
 from __future__ import annotations
@@ -46,11 +46,9 @@ def spelt(value: Any) -> str:
         return value
     if (dtype := dtypes.find(value)) is not None:
         return _CPP_TYPES.get(dtype.name, f"{dtype.name}_t")
-    return (
-        "1"
-        if value is None
-        else str(int(value) if isinstance(value, int) and not isinstance(value, bool) else value).lower()
-    )
+    if value is None:
+        return "1"
+    return str(int(value) if isinstance(value, int) and not isinstance(value, bool) else value).lower()
 
 
 class Recipe(NamedTuple):

@@ -76,7 +76,7 @@ class Origins:
 
 
 class Values:
-    """`constants` are the definitions of the configs that calls name, by the text of their bodies."""
+    """`constants` are the names of the configs that calls use, by their type and the text of their bodies."""
 
     def __init__(self, emit: Callable[[Statement], Any]) -> None:
         self.emit, self.origins = emit, Origins()

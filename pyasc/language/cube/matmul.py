@@ -17,9 +17,10 @@ from ..tensors import GlobalTensor, LocalTensor, Tensor
 from .accumulator import STORE
 from .batches import Batches
 from .enums import CubeFormat
+from .fractals import when
 from .matrices import locate, stored
 from .operands import DTYPES, demand
-from .tiles import atomic_mode, check_wait, either, flag
+from .tiles import atomic_mode, check_wait, flag
 from .tiling import TCubeTiling
 
 
@@ -70,7 +71,7 @@ class Matmul(Batches):
                 matrix = stored(locate(raw, "local_c_matrix"), CubeFormat.NZ, tile.height, tile.width, True)
                 tile.store(tile.sums, matrix.corner(0, 0), STORE)
 
-        either(count < tiles, step)
+        when(count < tiles, step)
         self._is_async, self._fetched = ops.not_(flag(sync, "sync")), ops.select(count == 0, 0, self._fetched)
         self._next = ops.select(count < tiles, count + 1, 0)
         return count < tiles
@@ -93,14 +94,14 @@ class Matmul(Batches):
             tensor, en_atomic = None, tensor
         atomic = atomic_mode(en_atomic)
         demand(self._count >= 0, "no tile has been computed: call Iterate first")
-        either(self._is_async, self._fetch)
+        when(self._is_async, self._fetch)
         if tensor is None:
             tile = self._area(self._count * self._base[0] * self._base[1])
             self._store_dense(tile, atomic)
             return tile
 
         def store(target: Tensor, atomic: Scalar) -> None:
-            either(
+            when(
                 flag(en_sequential_write, "en_sequential_write"),
                 lambda: self._store_dense(target, atomic),
                 lambda: self._store_in_place(self._whole_output(target), atomic),
@@ -114,7 +115,7 @@ class Matmul(Batches):
     def _fetch(self) -> None:
         wanted, tiles = self._fetched, self._tiles()
         demand(wanted < tiles, "all {} tiles have been fetched: call Iterate again", tiles)
-        either(wanted != self._count, lambda: self._compute_numbered(wanted))
+        when(wanted != self._count, lambda: self._compute_numbered(wanted))
         self._fetched = wanted + 1
 
     @instruction("M")
@@ -144,14 +145,14 @@ class Matmul(Batches):
 
         def run() -> None:
             self._check_ready()
-            either(
+            when(
                 flag(en_sequential_write, "en_sequential_write"),
                 lambda: for_each(self._tiles(), dense),
                 lambda: self._compute_all(self._whole_output(tensor), atomic),
             )
             self._next = 0
 
-        either(ops.not_(flag(fake_msg, "fake_msg")), run)
+        when(ops.not_(flag(fake_msg, "fake_msg")), run)
 
     @instruction()
     def WaitIterateAll(self) -> None:

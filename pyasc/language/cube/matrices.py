@@ -4,25 +4,20 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ...chip.table import BLOCK_BYTES
 from ...ir import ops
-from ...ir.dtypes import DType
 from ...ir.expr import Scalar
 from ...ir.memory import Access
 from ..builder import instruction_name, require
 from ..scalars import align_up
 from ..tensors import LocalTensor, advance, in_gm, in_ub
 from .enums import CubeFormat, LayoutMode
+from .fractals import c0_of
 
 FRACTAL = 16
 
 
 def locate(tensor: Any, name: str) -> Access:
     return (in_ub if isinstance(tensor, LocalTensor) else in_gm)(tensor, name)
-
-
-def per_block(dtype: DType) -> int:
-    return 8 * BLOCK_BYTES // dtype.bits
 
 
 class Matrix(NamedTuple):
@@ -74,7 +69,7 @@ class Matrix(NamedTuple):
 
 
 def stored(origin: Access, format: CubeFormat, rows: Scalar, columns: Scalar, is_output: bool = False) -> Matrix:
-    block = per_block(origin.dtype)
+    block = c0_of(origin.dtype)
     if format is CubeFormat.NZ:
         return Matrix(origin, align_up(rows, FRACTAL), max(block, FRACTAL) if is_output else block)
     return Matrix(origin, align_up(columns, block) if format is CubeFormat.ND_ALIGN and is_output else columns)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...errors import CompileError
@@ -11,10 +10,11 @@ from ...ir.expr import Scalar
 from ...ir.hints import CubeSteps, Hint
 from ...ir.memory import Access
 from .. import checks
-from ..builder import current, emit, inline, instruction_name, require
+from ..builder import current, emit, instruction_name, require
 from ..scalars import ceildiv, for_each
 from ..tensors import GlobalTensor, Tensor
 from .accumulator import MAX_OBJECTS, Factor, Tile, best_tile, repeated
+from .fractals import when
 from .matrices import INTERLEAVED, Matrix, locate, size_of, stored
 from .operands import Operands, demand
 
@@ -29,14 +29,6 @@ class Product(NamedTuple):
     first_b: Scalar
     stride_a: Scalar
     stride_b: Scalar
-
-
-@inline
-def either(condition: Scalar, then: Callable[[], Any], otherwise: Callable[[], Any] | None = None) -> None:
-    if condition:
-        then()
-    elif otherwise is not None:
-        otherwise()
 
 
 def flag(value: Any, name: str) -> Scalar:
@@ -118,7 +110,7 @@ class Tiles(Operands):
             tile.multiply(self._factor(0, a, a_transposed, product), self._factor(1, b, b_transposed, product), depth)
 
         def with_flags(a_transposed: bool) -> None:
-            either(
+            when(
                 self._b_transposed,
                 lambda: call(multiply, self._a, self._b, a_transposed, True),
                 lambda: call(multiply, self._a, self._b, a_transposed, False),
@@ -134,8 +126,8 @@ class Tiles(Operands):
         )
         self._summed = tile.shape
         emit(Hint(CubeSteps(*self._cut)))
-        either(starts, lambda: either(self._has_bias, lambda: call(add_bias, self._bias), tile.clear))
-        either(self._a_transposed, lambda: with_flags(True), lambda: with_flags(False))
+        when(starts, lambda: when(self._has_bias, lambda: call(add_bias, self._bias), tile.clear))
+        when(self._a_transposed, lambda: with_flags(True), lambda: with_flags(False))
 
     def _factor(self, which: int, tensor: Any, transposed: bool, product: Product | None) -> Factor:
         kind = (self._a_type, self._b_type)[which]
