@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..c._pointers import UbufPointer
 from ..errors import CompileError, Error, Frame, KernelError
@@ -12,7 +12,7 @@ from ..ir.dtypes import as_dtype
 from ..ir.memory import GM, UB, Span, whole
 from ..language.builder import current
 from ..language.tensors import GlobalAddress, GlobalTensor, LocalTensor, Pointer
-from ..sim.eager import StartOver
+from ..sim.eager import Eager, StartOver
 from ..sim.numbers import Unwritten
 from . import addresses
 from .process import Channel, crash, numbers
@@ -48,7 +48,6 @@ class Block(Values):
         self._buffer_numbers: dict[Span, int] = {}
 
     def run(self, process: AbstractContextManager[Channel], symbols: Symbols) -> None:
-        current().frames = lambda: self.frames  # type: ignore[method-assign]
         try:
             with process as channel:
                 self._serve(channel, symbols)
@@ -63,10 +62,12 @@ class Block(Values):
             raise CompileError(message, frames=self.frames) from error
 
     def _serve(self, channel: Channel, symbols: Symbols) -> None:
+        builder = cast(Eager, current())
         for form, places, *arguments in channel:
             if form == "!end":
                 return self._check_key()
             self.frames = (*symbols.frames(places),)  # a new tuple, by which the checks tell calls apart
+            builder.foreign_frames = self.frames
             result = self.setting.resolve(form)(self, self.decode(arguments))
             if form[0] == "=":
                 self._objects.append(result)

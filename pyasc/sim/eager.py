@@ -122,6 +122,7 @@ class Eager(Builder):
         self._core = core
         self._features = features
         self._blame = 0  # of the scalar operands of the instruction in progress
+        self.foreign_frames: tuple[Frame, ...] | None = None  # the calls in progress, if the kernel is not Python
         self._arrays: dict[int, tuple[tuple[Frame, ...], Callable[[], Any]]] = {}  # by number, oldest first
 
     @property
@@ -190,6 +191,8 @@ class Eager(Builder):
         return stack
 
     def frames(self) -> tuple[Frame, ...]:
+        if self.foreign_frames is not None:
+            return self.foreign_frames
         known = self._core.launch.places.get(stack := self._stack(sys._getframe(1)))
         if known is None:
             calls = [call for call, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), len(stack) // 2)]
@@ -202,7 +205,8 @@ class Eager(Builder):
 
     def perform(self, function: Callable[..., R], pipe: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
         core, registers, places = self._core, self.registers, self._core.launch.places
-        place = places.get(call := (function, self._stack(sys._getframe(2))))
+        stack = self._stack(sys._getframe(2)) if self.foreign_frames is None else self.foreign_frames
+        place = places.get(call := (function, stack))
         if place is None:
             site = Site(self.frames(), function.__name__, pipe)
             place = places[call] = places.setdefault((function, site), Place(site))

@@ -115,3 +115,16 @@ def test_products(defines, keys):
         with no_findings():
             product[1](a, b, c, None, tiling, tiling_key=key)
         np.testing.assert_array_equal(c, a @ b, str(key))
+
+
+def test_two_calls_of_one_instruction_have_their_own_lines(tmp_path):
+    (tmp_path / "twice.cpp").write_text("""#include "kernel_operator.h"
+extern "C" __global__ __aicore__ void twice(GM_ADDR x) {
+    AscendC::LocalTensor<float> local(AscendC::TPosition::VECCALC, 0, 64);
+    AscendC::Duplicate(local, 1.0f, 64);
+    AscendC::Duplicate(local, 1.0f, 128);
+}
+""")
+    with pytest.raises(pyasc.KernelError) as caught:
+        pyasc.cpp.load(tmp_path / "twice.cpp", strict=True)[1](np.zeros(8, np.float32))
+    assert caught.value.line == 5
