@@ -21,6 +21,20 @@ def test_gather_checks_active_lanes_only_and_may_cross_buffers(engine):
     assert_same(out, np.pad(table[index[:, :50] + 1], [(0, 0), (0, 22)]))
 
 
+@FLOATS
+def test_gather_of_neighbours_near_and_far(dtype):
+    """Compiled code picks close offsets from a window, and each vector here reaches a little further than the last."""
+
+    def body(dst, offsets, table):
+        pyasc.Gather(dst, table, offsets, 0, 80 * 32 - 3)
+
+    table, rng = random(512, dtype, 1), np.random.default_rng(1)
+    index = np.concatenate([reach + rng.integers(0, reach + 1, 32) for reach in range(80)])
+    index[::32], index[5::32] = np.arange(80), 2 * np.arange(80)
+    out, *_ = run(body, np.zeros(80 * 32, dtype), (index * table.itemsize).astype(np.uint32), table)
+    assert_same(out[:-3], table[index[:-3]])
+
+
 def test_bilinear_interpolation(engine):
     def body(dst, table, offsets, weights, work, own_weights):
         pyasc.BilinearInterpolation(dst, table, offsets, weights, 100, 3, own_weights, 2, 256, 2, work)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from ...ir.expr import same
 from ...ir.memory import GM, Access
 from ..llvm.builder import F32, I1, I8, I32, I64, PTR, VOID, Function, Value, Variable, mangle, split, vector
+from ..llvm.target import Target
 from .context import Context
 from .instructions import type_of
 
 CACHE_LINE = 64
+_AVX2_PERMUTE = "llvm.x86.avx2.permd"  # which picks from one vector
 
 
 class Lanes(NamedTuple):
@@ -40,24 +42,37 @@ def gather(fn: Function, base: Value, offsets: Value, type_: str) -> Value:
     )
 
 
+def _permute(target: Target, bits: int) -> tuple[str, int] | None:
+    """The instruction that picks elements of this size from a window of two vectors, and a vector's lanes."""
+    if target.vector_bytes == 64 and bits in (16, 32):
+        return f"llvm.x86.avx512.vpermi2var.{'hi' if bits == 16 else 'd'}.512", 512 // bits
+    return (_AVX2_PERMUTE, 8) if target.has("avx2") and bits == 32 else None
+
+
 def look_up(context: Context, table: Value, offsets: Value, type_: str) -> Value:
     """The elements of local memory at int32 byte offsets. Neighbours often lie close, as in a resize or a swap of
     pairs, and then they are picked from two vectors."""
     fn, (element, width) = context.fn, split(type_)
-    if element not in (I32, F32) or width not in (8, 16) or not context.unit.target.has("avx2"):
+    size = {"i16": 2, I32: 4, F32: 4}.get(element, 0)
+    instruction, lanes = _permute(context.unit.target, 8 * size) or ("", 0)
+    if not lanes or width < 8:
         return gather(fn, table, offsets, type_)
-    if width == 16:
-        halves = [fn.shuffle(offsets, None, range(first, first + 8)) for first in (0, 8)]
-        low, high = (look_up(context, table, half, vector(element, 8)) for half in halves)
-        return fn.shuffle(low, high, range(16))
-    start = fn.extract(offsets, 0) & -32
-    nearby, found = offsets - fn.splat(start, width), Variable(fn, type_)
-    with fn.if_else(fn.cast("bitcast", (nearby & -64).ne(0), "i8").eq(0)) as otherwise:
-        window, lanes = table + fn.cast("zext", start, I64), nearby >> 2
-        low, high = (
-            fn.call(offsets.type, "llvm.x86.avx2.permd", fn.load(offsets.type, window + at), lanes) for at in (0, 32)
+    if width > lanes:
+        halves = [fn.shuffle(offsets, None, range(first, first + width // 2)) for first in (0, width // 2)]
+        return fn.shuffle(
+            *[look_up(context, table, half, vector(element, width // 2)) for half in halves], range(width)
         )
-        found.set(fn.cast("bitcast", fn.select(nearby < 32, low, high), type_))
+    start, whole = fn.extract(offsets, 0) & -32, vector(f"i{8 * size}", lanes)
+    nearby, found = offsets - fn.splat(start, width), Variable(fn, type_)
+    with fn.if_else(fn.cast("bitcast", (nearby & -2 * lanes * size).ne(0), f"i{width}").eq(0)) as otherwise:
+        low, high = (fn.load(whole, table + fn.cast("zext", start, I64) + at) for at in (0, lanes * size))
+        picks = fn.cast("trunc", nearby >> size // 2, vector(f"i{8 * size}", width))
+        picks = fn.shuffle(picks, None, [lane % width for lane in range(lanes)])
+        if instruction == _AVX2_PERMUTE:
+            picked = fn.select(nearby < 32, *[fn.call(whole, instruction, half, picks) for half in (low, high)])
+        else:
+            picked = fn.call(whole, instruction, low, picks, high)
+        found.set(fn.cast("bitcast", fn.shuffle(picked, None, range(width)), type_))
         otherwise()
         found.set(gather(fn, table, offsets, type_))
     return found.get()
