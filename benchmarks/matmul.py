@@ -32,6 +32,7 @@ class Case(NamedTuple):
     dtypes: Sequence[str] = (*FLOATS, "int8")
     scales: Sequence[float] = NEARBY
     peer: str = TORCH
+    is_transposed: bool = False  # whether the second input is a transposed view
 
 
 def products(a, b):
@@ -42,8 +43,8 @@ def products(a, b):
     return [lambda: torch.stack(list(map(torch._int_mm, a, b))), lambda: a.int() @ b.int()]
 
 
-def linear(x, w):
-    return products(x, w.T) + [lambda: functional.linear(x, w)] * (x.dtype != torch.int8)
+def linear(x, transposed):
+    return products(x, transposed) + [functools.partial(functional.linear, x, transposed.T)] * (x.dtype != torch.int8)
 
 
 def projections(m: int, k: int, n: int, **options: Any) -> list[Case]:
@@ -51,7 +52,7 @@ def projections(m: int, k: int, n: int, **options: Any) -> list[Case]:
     return [
         Case(f"{name}, x @ w", ops.matmul, products, lambda s: [(m, k), (k, int(n * s))], **options),
         Case(
-            f"{name}, x @ w.T", lambda x, w: ops.matmul(x, w.T), linear, lambda s: [(m, k), (int(n * s), k)], **options
+            f"{name}, x @ w.T", ops.matmul, linear, lambda s: [(m, k), (int(n * s), k)], is_transposed=True, **options
         ),
     ]
 
@@ -151,6 +152,7 @@ def run(bench: Bench) -> None:
         for dtype in case.dtypes:
             if bench.wants(name := f"{case.name}, {dtype}"):
                 rotation = [[random(shape, dtype, generator) for shape in case.shapes(scale)] for scale in case.scales]
+                rotation = [[x, w.T] for x, w in rotation] if case.is_transposed else rotation
                 ours = [keeping(functools.partial(case.ours, *inputs)) for inputs in rotation]
                 ways = [list(map(keeping, way)) for way in zip(*[case.ways(*inputs) for inputs in rotation])]
                 tolerance = {"int8": 0, "bfloat16": 3e-2}.get(dtype, 1e-3)

@@ -112,12 +112,18 @@ def is_packed(array: Any) -> bool:
 
 def untransposed(value: Any, flag: Any) -> tuple[Any, Any]:
     """An argument and the flag that transposes it, with a transposed view turned back into what it is a view of."""
+    if type(flag) is not bool:
+        return value, flag
     if isinstance(value, np.ndarray):
-        is_view = not value.flags.c_contiguous and value.strides[-2:-1] == (value.itemsize,)
-    else:
-        is_dense = is_tensor(value) and value.layout is sys.modules["torch"].strided and not value.is_nested
-        is_view = is_dense and not value.is_contiguous() and value.stride()[-2:-1] == (1,)
-    return (value.swapaxes(-1, -2), not flag) if is_view and type(flag) is bool else (value, flag)
+        if not value.flags.c_contiguous and value.strides[-2:-1] == (value.itemsize,):
+            return value.swapaxes(-1, -2), not flag
+    elif is_tensor(value):
+        try:
+            if not value.is_contiguous() and value.stride()[-2:-1] == (1,):
+                return value.mT, not flag
+        except RuntimeError:  # it is sparse or nested, which the call will refuse
+            pass
+    return value, flag
 
 
 def require_writable(array: Any, name: str) -> None:

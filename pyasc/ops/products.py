@@ -112,12 +112,13 @@ def _infer(
 
 def _split(matrices: int, m: int, n: int, k: int, transpose_b: bool) -> tuple[int, int, int]:
     """The height and width of the parts of C, and their number. They are nearly equal."""
-    widest = _LARGEST_PART if m > _FEW_ROWS else _WIDEST_PART
+    widest, unit = (_LARGEST_PART, _SMALLEST_PART) if m > _FEW_ROWS else (_WIDEST_PART, 2 * _SMALLEST_PART)
     down, across = pyasc.ceildiv(m, _LARGEST_PART), pyasc.ceildiv(n, widest)
     while True:
-        height, width = min(m, pyasc.align_up(pyasc.ceildiv(m, down), 16)), pyasc.align_up(pyasc.ceildiv(n, across), 32)
+        height = min(m, pyasc.align_up(pyasc.ceildiv(m, down), 16))
+        width = pyasc.align_up(pyasc.ceildiv(n, across), unit)
         parts = matrices * pyasc.ceildiv(m, height) * pyasc.ceildiv(n, width)
-        is_small = max(height, width) <= _SMALLEST_PART or max(height, _FEW_ROWS) * width * k <= _WORTH_SHARING
+        is_small = max(height, width) <= unit or max(height, _FEW_ROWS) * width * k <= _WORTH_SHARING
         has_short_runs = m <= _FEW_ROWS and not transpose_b and width < 2 * _SHORTEST_RUN
         if parts >= (2 if has_short_runs else _ENOUGH_PARTS) or is_small:
             return height, min(n, width), parts

@@ -15,7 +15,7 @@ from ml_dtypes import bfloat16
 import pyasc
 from pyasc import CubeFormat
 from pyasc.jit import cache
-from pyasc.jit.codegen import products
+from pyasc.jit.codegen import panels, products
 from pyasc.jit.llvm.target import Target, host
 from support import SENTINEL, check, guarded, random
 
@@ -87,7 +87,7 @@ def test_transposes_chosen_at_run_time(engine, dtype, format):
 @pytest.mark.parametrize(("dtype", "format"), [(np.float32, "NZ"), (bfloat16, "ND"), (np.int8, "ND")])
 def test_a_few_rows_have_the_bits_of_many(dtype, format):
     rng, format = np.random.default_rng(0), CubeFormat[format]
-    for n, k in [(64, 32), (301, 109), (70, 8300)]:
+    for n, k in [(64, 64), (301, 109), (70, 8300)]:
         a, b = (rng.uniform(-128, 128, shape).astype(dtype) for shape in ((20, k), (k, n)))
         many = guarded((20, n), np.int32 if dtype is np.int8 else np.float32)
         for m, trans_b in itertools.product((20, 1, 2, 4, 5, 8, 9), (False, True)):
@@ -154,6 +154,32 @@ def test_simulator_and_compiler_agree_bit_for_bit(dtype):
         assert compiled.tobytes() == simulated.tobytes()
 
 
+@pytest.mark.parametrize("trans_b", [False, True])
+def test_bfloat16_keeps_subnormals_and_signed_zeros(trans_b):
+    """A CPU's dot products flush subnormals and take terms in pairs, and neither may show."""
+    if not host().has_fma:
+        pytest.skip("this CPU rounds each product")
+    m, n, k = 29, 40, 7
+    a, b, zeros = random((m, k), np.float32, 1), random((k, n), np.float32, 2), np.zeros(n, np.float32)
+    one_subnormal, infinite = np.zeros_like(a), b.copy()
+    one_subnormal[17, 6], infinite[6, 3] = 2.0**-130, np.inf
+    cases = [
+        (one_subnormal, b * 2.0**100, zeros),
+        (a * 2.0**100, b * 2.0**-130, zeros),
+        (a * 0, b, zeros + 2.0**-140),
+        (-abs(a) * 0, abs(b), -zeros),
+        (a, infinite, zeros),
+        *[(a * 2.0**-60, b * 2.0**-power, zeros) for power in range(40, 72, 4)],
+    ]
+    for left, right, bias in cases:
+        left, right, c = left.astype(bfloat16), right.astype(bfloat16), guarded((m, n), np.float32)
+        expected = np.tile(bias, (m, 1))
+        for column, row in zip(left.T.astype(np.float64), right.astype(np.float64), strict=True):
+            expected = (expected + np.outer(column, row)).astype(np.float32)
+        multiply[1](left, right.T.copy() if trans_b else right, c, tiling_for(m, n, k), bias, trans_b=trans_b)
+        assert c.tobytes() == expected.tobytes()
+
+
 def test_simulated_multiply_add_rounds_once():
     a, b = np.float32([[1 + 2**-23]]), np.float32([[2**-24 * (1 - 2**-23)]])
     bias, c = np.float32([1 + 2**-23]), guarded((1, 1), np.float32)
@@ -189,6 +215,7 @@ ARM = Target("aarch64-unknown-linux-gnu", "generic", "+neon,+dotprod")
     [
         (AVX512, bfloat16, r"vfmadd\w+ .*%zmm"),
         (AVX512._replace(features=f"{AVX512.features},+avx512vnni"), np.int8, r"vpdpbusd .*%zmm"),
+        (AVX512._replace(features=f"{AVX512.features},+avx512bf16"), bfloat16, r"vdpbf16ps .*%zmm"),
         (ARM, np.float16, r"fmla\s+v"),
         (ARM, np.int8, r"sdot\s+v"),
     ],
@@ -202,9 +229,9 @@ def test_other_cpus(monkeypatch, target, dtype, instruction):
         patch.setattr("pyasc.jit.llvm.target.host", lambda: target)
         code = fresh.inspect("asm", a, stored, c, tiling_for(59, 259, 261), None, None, trans_b, (0, 0, 0))
         assert re.search(instruction, code.replace("\t", " "))
-    tile, dot = products._registers(target), products.dot_for(target, pyasc.int8 if dtype is np.int8 else pyasc.half)
-    monkeypatch.setattr(products, "_registers", lambda _: tile)
-    monkeypatch.setattr(products, "dot_for", lambda *_: dot._replace(intrinsic=""))
+    tile, dot_for = panels.registers(target), products.dot_for
+    monkeypatch.setattr(panels, "registers", lambda _: tile)
+    monkeypatch.setattr(products, "dot_for", lambda _, *args, **kw: dot_for(target, *args, **kw)._replace(intrinsic=""))
     monkeypatch.setattr(cache, "key", lambda text, key=cache.key: key(f"{target}{text}"))
     for m in (1, 7, 59):
         fresh[1](a, stored, c, tiling_for(m, 259, 261), None, None, trans_b, (0, 0, 0))

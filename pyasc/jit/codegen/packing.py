@@ -56,14 +56,13 @@ class Source:
             step = along >> shift
             corner = dst + (step * pitch + line * WORD if words.is_b else line * pitch + step * WORD)
             for index, vector in enumerate(words.read([at + offset for at in starts], self.group_stride, self._load)):
-                fn.store(vector, corner + index * pitch)
+                fn.store(vector, corner + index * (pitch if words.turned else words.dot.lanes * WORD))
 
         with fn.range(0, rows, height) as row:
             indices = [row, *[fn.minimum(row + index, rows - 1) for index in range(1, height)]]
             starts = [self._start + (top + index) * self.pitch for index in indices]
-            if words.is_b and not words.turned:
-                for column in range(0, pitch // WORD, width):
-                    pack_patch(fn.value(column))
+            if words.is_b and not words.turned:  # a patch is as wide as the panel
+                pack_patch(fn.value(0))
             else:
                 with fn.range(0, columns, width) as index:
                     pack_patch(index)

@@ -2,36 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from ...ir.product import Multiply
-from ..llvm.builder import I32, I64, PTR, Value
-from ..llvm.target import Target
-from . import thin_products
+from ..llvm.builder import Value
+from . import panels, thin_products
 from .context import Context
-from .dots import WORD, Dot, Sums, dot_for
+from .dots import WORD, Dot, dot_for
 from .packing import Kept, Source
+from .panels import A_PITCH, STEPS
 from .staged import generates
-from .words import CACHE_LINE, Words
+from .subnormals import LeastExponent
+from .words import Words
 
-_HEIGHT, _STEPS = 144, 256  # of a packed block of A, in words
-_A_PITCH = WORD * _STEPS + CACHE_LINE  # no power of two, so that rows fall in different cache sets
-_B_START, _B_PITCH = _HEIGHT * _A_PITCH, _STEPS * WORD  # the latter for each column
+_HEIGHT = 144  # of a packed block of A
+_B_START, _B_PITCH = _HEIGHT * A_PITCH, STEPS * WORD  # the latter for each column
 _MOST_TO_KEEP = 64  # rows or columns of the other factor
-_UNROLL = 4
-
-
-class _Registers(NamedTuple):
-    """The tile of sums: as many as leave room for a row of B and a word of A."""
-
-    rows: int
-    vectors: int
-
-
-def _registers(target: Target) -> _Registers:
-    if target.is_arm:
-        return _Registers(6, 4)
-    return _Registers(4 if not target.has_fma else 12 if target.vector_bytes == 64 else 6, 2)
 
 
 @generates(Multiply)
@@ -45,15 +29,19 @@ class _Product:
         self._context, self._fn, self._dot = context, context.fn, dot_for(target, product.a.dtype)
         self._m, self._n, self._k = map(context.scalar, product.shape)
         self._total, self._pitch = context.pointer(product.total.span), context.scalar(product.total.strides[0])
-        self._columns, self._deepest = _registers(target).vectors * self._dot.lanes, _STEPS * self._dot.terms
+        self._columns, self._deepest = panels.registers(target).vectors * self._dot.lanes, STEPS * self._dot.terms
         # Packing stores whole patches and panels.
         self._padded_m, self._padded_n = (self._m + 7) & -8, (self._n + self._columns - 1) & -self._columns
         self._product, self._panels = product, context.pointer(product.panels)
-        self._a, self._b = (
-            Source(context, side, Words(target, self._dot, side.access.dtype, side.access.group, is_b, transposed))
-            for side, is_b, transposed in zip(
-                product.operands(), (False, True), (product.a_transposed, product.b_transposed), strict=False
-            )
+        self._a, self._b = self._sources(self._dot, self._columns // self._dot.lanes)
+
+    def _sources(self, dot: Dot, vectors: int) -> tuple[Source, Source]:
+        """B is read so many vectors at a time."""
+        context, product, target = self._context, self._product, self._context.unit.target
+        a, b, *_ = product.operands()
+        return (
+            Source(context, a, Words(target, dot, a.access.dtype, a.access.group, False, product.a_transposed)),
+            Source(context, b, Words(target, dot, b.access.dtype, b.access.group, True, product.b_transposed, vectors)),
         )
 
     def write(self) -> None:
@@ -73,7 +61,7 @@ class _Product:
         """Keeping a factor pays only where the other one is small."""
         context, m, n, k = self._context, self._m, self._n, self._k
         blocks = (k + (self._deepest - 1)) // self._deepest
-        sides = (self._a, m, n, self._padded_m * _A_PITCH), (self._b, n, m, self._padded_n * _B_PITCH)
+        sides = (self._a, m, n, self._padded_m * A_PITCH), (self._b, n, m, self._padded_n * _B_PITCH)
         return [
             Kept(
                 context,
@@ -88,73 +76,51 @@ class _Product:
         ]
 
     def _thin(self, width: Value, k: Value) -> None:
-        fn, b, zero = self._fn, self._b, self._fn.value(0)
+        fn, zero, pitch = self._fn, self._fn.value(0), thin_products.A_PITCH
+        dot = dot_for(self._context.unit.target, self._product.a.dtype, is_thin=True)
+        a, b = self._sources(dot, 1)
         multiply = thin_products.thin_product(self._context, b.words)
         with fn.range(0, k, thin_products.DEPTH) as front:
             depth = fn.minimum(k - front, thin_products.DEPTH)
-            self._a.pack(zero, self._m, front, depth, self._panels, thin_products.A_PITCH)
-            self._prepare(self._panels, thin_products.A_PITCH, self._m, depth, self._total, width)
+            a.pack(zero, self._m, front, depth, self._panels, pitch)
+            self._prepare(dot, self._panels, pitch, self._m, depth, self._total, width)
             strides = self._pitch, b.pitch, b.group_stride
             self._context.call(multiply, self._total, self._panels, b.at(zero, front), *strides, self._m, width, depth)
 
     def _packed(self, start: Value, stop: Value, first: Value, kept_a: Kept, kept_b: Kept) -> None:
         """Adds the products from `first` on to some columns."""
         context, fn, dot, b, columns = self._context, self._fn, self._dot, self._b, self._columns
-        multiply = context.unit.shared(dot, "panel_product", [PTR] * 4 + [I64] * 6, lambda inner: _panel(inner, dot))
+        multiply = panels.panel_product(context, dot)
         with fn.range(0, self._m, _HEIGHT) as top, fn.range(first, self._k, self._deepest) as front:
             height, depth = fn.minimum(self._m - top, _HEIGHT), fn.minimum(self._k - front, self._deepest)
             total, block = self._total + top * self._pitch, front // self._deepest
-            strip = kept_a.place((block * self._padded_m + top) * _A_PITCH, self._panels)
+            strip = kept_a.place((block * self._padded_m + top) * A_PITCH, self._panels)
             with fn.if_(kept_a.is_stale):
-                self._a.pack(top, height, front, depth, strip, _A_PITCH)
-            steps = self._prepare(strip, _A_PITCH, height, depth, total + start * WORD, stop - start)
+                self._a.pack(top, height, front, depth, strip, A_PITCH)
+            least = self._prepare(dot, strip, A_PITCH, height, depth, total + start * WORD, stop - start)
             with fn.range(start, stop, columns) as left:
                 panel = kept_b.place((block * self._padded_n + left) * _B_PITCH, self._panels + _B_START)
                 with fn.if_(kept_b.is_stale):
                     b.pack(left, fn.minimum(stop - left, columns), front, depth, panel, columns * WORD)
+                    dot.end_panel(panel, columns // dot.lanes, depth)
                 is_last = left + columns >= stop
                 ahead = b.at(fn.select(is_last, start, left + columns), fn.select(is_last, front + depth, front))
                 rows, length = b.words.stored(fn.value(columns), depth)
                 fetches = kept_b.is_stale & ~(is_last & (front + depth >= self._k)) & b.is_far
-                fetch = b.pitch, fn.select(fetches, rows, 0), length * b.words.dtype.bits >> 3
-                context.call(multiply, total + left * WORD, strip, panel, ahead, self._pitch, height, steps, *fetch)
+                fetch = ahead, b.pitch, fn.select(fetches, rows, 0), length * b.words.dtype.bits >> 3
+                shape = self._pitch, height, least, dot.steps(depth)
+                context.call(multiply, total + left * WORD, strip, panel, *shape, *fetch)
 
-    def _prepare(self, strip: Value, pitch: int, rows: Value, depth: Value, total: Value, width: Value) -> Value:
-        """Readies some packed rows of A, and their sums, for a product. Gives its number of steps."""
-        fn, dot = self._fn, self._dot
-        steps = (depth + (dot.terms - 1)) // dot.terms
+    def _prepare(
+        self, dot: Dot, strip: Value, pitch: int, rows: Value, depth: Value, total: Value, width: Value
+    ) -> Value:
+        """Readies some packed rows of A, and their sums, for a product. Gives their least exponent, if that matters."""
+        fn, least = self._fn, LeastExponent(self._fn, dot.lanes)
         if dot.terms > 1:
             with fn.range(0, rows) as row:
-                fn.store(fn.value(0, I32), strip + (row * pitch + depth * dot.element.itemsize))  # ends the last word
+                dot.end_row(a := strip + row * pitch, depth)
                 if dot.offset:
-                    dot.remove_offset(total + row * self._pitch, width, strip + row * pitch, steps)
-        return steps
-
-
-def _panel(context: Context, dot: Dot) -> None:
-    """Multiplies a block of A by a panel of B. Between tiles it prefetches a share of the next panel's stored rows."""
-    fn, (tallest, vectors) = context.fn, _registers(context.unit.target)
-    total, strip, panel, ahead, pitch, height, steps, ahead_pitch, ahead_rows, ahead_bytes = fn.arguments[1:]
-    top, fetched, size = fn.variable(0), fn.variable(0), dot.lanes * WORD
-    share = ahead_rows // fn.maximum(height // tallest, 1) + 1
-    spared = fn.select((height % tallest).eq(2), 4, 0) if tallest == 6 else 0  # 4 + 4 rows are quicker than 6 + 2
-    for rows in (tallest, *[rows for rows in (4, 2, 1) if rows < tallest]):
-        with fn.range(top.get(), height - (rows - 1) - (spared if rows == tallest else 0), rows) as row:
-            sums = Sums(fn, dot, [total + (row + index) * pitch for index in range(rows)], vectors)
-            done = fn.variable(0)
-            if rows == tallest:
-                with fn.range(fetched.get(), fn.minimum(fetched.get() + share, ahead_rows)) as index:
-                    with fn.range(0, ahead_bytes, CACHE_LINE) as line:
-                        fn.prefetch(ahead + (index * ahead_pitch + line), soon=False)
-                    fetched.set(index + 1)
-            for unroll in (_UNROLL, 1) if rows == tallest else (1,):
-                with fn.range(done.get(), steps - (unroll - 1), unroll) as step:
-                    a, b = strip + (row * _A_PITCH + step * WORD), panel + step * (vectors * size)
-                    for later in range(unroll):
-                        sums.add(
-                            [a + (index * _A_PITCH + later * WORD) for index in range(rows)],
-                            [fn.load(dot.type, b + (later * vectors + part) * size, size) for part in range(vectors)],
-                        )
-                    done.set(step + unroll)
-            sums.store()
-            top.set(row + rows)
+                    dot.remove_offset(total + row * self._pitch, width, a, dot.steps(depth))
+                if dot.flushes:
+                    least.scan(a, dot.steps(depth) * WORD)
+        return least.get() if dot.flushes else fn.value(0)

@@ -10,7 +10,7 @@ from .dots import WORD, Sums
 from .words import CACHE_LINE, Words
 
 ROWS, DEPTH = 8, 8192  # the most
-VECTORS, DEPTH_UNIT = 4, 32  # B's columns must fill a multiple of so many vectors, and its depth be one of the other
+VECTORS, DEPTH_UNIT = 4, 64  # B's columns must fill a multiple of so many vectors, and its depth be one of the other
 A_PITCH = DEPTH * WORD + CACHE_LINE
 _STEPS = 8  # of a pass across a B that is not turned
 
@@ -29,11 +29,16 @@ class _Thin:
         self._m, self._n, self._k = fn.arguments[-3:]
 
     def write(self) -> None:
-        fn, done, turned = self._fn, self._fn.label(), self._words.turned
-        tiles = [(1, 2), (4, 1), (ROWS, 1)] if turned else [(1, VECTORS), (4, 2)]
+        fn, done, words = self._fn, self._fn.label(), self._words
+        if not words.turned:
+            way, tiles = self._along_n, [(1, VECTORS), (4, 2), *[(ROWS, 2)] * (words.target.vector_registers > 16)]
+        elif words.dtype.kind == "f":
+            way, tiles = self._along_k, [(1, 2), (4, 1), (ROWS, 1)]
+        else:
+            way, tiles = self._in_any_order, [(1, 1), (4, 2), (ROWS, 1 + (words.target.vector_registers > 16))]
         for rows, vectors in tiles:
             with fn.if_(self._m <= (ROWS if rows == tiles[-1][0] else rows)):
-                (self._along_k if turned else self._along_n)(rows, vectors)
+                way(rows, vectors)
                 fn.jump(done)
         fn.place(done)
 
@@ -56,6 +61,30 @@ class _Thin:
                     factors = [next(words.read([row + offset for row in b], self._group_stride)) for offset in offsets]
                     sums.add([row + k * words.dot.element.itemsize for row in a], factors)
                 sums.store()
+
+    def _in_any_order(self, height: int, together: int) -> None:
+        """Integer sums are exact, so B need not be turned: each of its columns gives a vector of partial sums."""
+        fn, dot, words = self._fn, self._words.dot, self._words._replace(turned=False, along_k=True)
+        size, depth = dot.lanes * WORD, dot.lanes * dot.terms
+        partials = fn.alloca(vector(I32, height * dot.lanes**2), CACHE_LINE)
+        with fn.range(0, self._n, dot.lanes) as left:
+            with fn.range(0, dot.lanes, together) as lane:
+                sums = [[fn.variable(0, dot.type) for _ in range(together)] for _ in range(height)]
+                columns = [self._b + (left + lane + index) * self._pitch for index in range(together)]
+                with fn.range(0, self._k, depth) as front:
+                    offset = words.offset(front, self._group_stride)
+                    factors = [next(words.read([column + offset], self._group_stride)) for column in columns]
+                    for row, totals in enumerate(sums):
+                        a = fn.load(dot.type, self._a + (front * dot.element.itemsize + row * A_PITCH))
+                        for total, b in zip(totals, factors, strict=True):
+                            total.set(dot.add(total.get(), a, b))
+                for row, totals in enumerate(sums):
+                    for index, total in enumerate(totals):
+                        fn.store(total.get(), partials + (lane + (row * dot.lanes + index)) * size)
+            with fn.range(0, self._m) as row:
+                place = self._total + (row * self._total_pitch + left * WORD)
+                parts = [fn.load(dot.type, partials + (row * dot.lanes + lane) * size) for lane in range(dot.lanes)]
+                fn.store(fn.load(dot.type, place) + _totals(parts), place)
 
     def _along_k(self, height: int, vectors: int) -> None:
         """Finishes a few columns at a time. They are far apart, so that each lane reads one long run of memory, which
@@ -101,3 +130,14 @@ class _Thin:
                 for step, factors in enumerate(zip(*[read(part, front - part * lag) for part in parts], strict=True)):
                     for part, first, factor in zip(parts, a, factors, strict=True):
                         sums.add([first + (row * A_PITCH + step * WORD) for row in range(height)], [factor], part)
+
+
+def _totals(vectors: list[Value]) -> Value:
+    """Lane i of the result is the sum of vector i."""
+    fn, lanes = vectors[0].fn, len(vectors)
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [
+            fn.shuffle(a, b, range(0, 2 * lanes, 2)) + fn.shuffle(a, b, range(1, 2 * lanes, 2)) for a, b in pairs
+        ]
+    return vectors[0]

@@ -33,20 +33,23 @@ class Words(NamedTuple):
     group: int
     is_b: bool
     turned: bool
+    vectors: int = 1  # of a patch that is not turned
+    along_k: bool = False  # whether B's vectors run along K too
 
     @property
     def rows_run_along_k(self) -> bool:
-        return self.is_b == self.turned
+        return (self.is_b and not self.along_k) == self.turned
 
     @property
     def _widens_last(self) -> bool:
         """Pairs of bfloat16 take half the shuffles, and then come apart in one operation each."""
-        return self.dtype is bfloat16 and self.turned
+        return self.dtype is bfloat16 and self.turned and self.dot.terms == 1
 
     @property
     def patch(self) -> tuple[int, int]:
         """The stored rows and columns that `read` takes."""
-        rows, columns = (self.dot.lanes, _SQUARE << self._widens_last) if self.turned else (1, self.dot.lanes)
+        lanes = self.dot.lanes
+        rows, columns = (lanes, _SQUARE << self._widens_last) if self.turned else (1, self.vectors * lanes)
         return (rows, columns * self.dot.terms) if self.rows_run_along_k else (rows * self.dot.terms, columns)
 
     def stored(self, line: Value, along: Value) -> tuple[Value, Value]:
@@ -63,7 +66,7 @@ class Words(NamedTuple):
         return (column >> self.group.bit_length() - 1) * group_stride + within if self.group else within
 
     def read(self, rows: Sequence[Value], group_stride: Value, load: Load = _load) -> Iterator[Value]:
-        """The vectors of a patch, given a pointer into each of its rows: one, or several if it is turned."""
+        """The vectors of a patch, given a pointer into each of its rows."""
         fn, dot, columns = group_stride.fn, self.dot, self.patch[1]
         piece = min(columns, self.group or columns)
         type_ = vector(I8, piece // 2) if self.dtype is int4 else instructions.type_of(self.dtype, piece)
@@ -75,7 +78,9 @@ class Words(NamedTuple):
             order = [term * columns + column for column in range(columns) for term in range(dot.terms)]
             lines = [fn.shuffle(_joined(terms), None, order) for terms in _split(lines, len(rows) // dot.terms)]
         if not self.turned:
-            yield self._widened(lines[0])
+            size = dot.lanes * dot.terms
+            for first in range(0, self.vectors * size, size):
+                yield self._widened(fn.shuffle(lines[0], None, range(first, first + size)))
             return
         quarters = [_joined(lines[first::_SQUARE]) for first in range(_SQUARE)]
         if not self._widens_last:
@@ -88,6 +93,8 @@ class Words(NamedTuple):
 
     def _widened(self, elements: Value) -> Value:
         fn, lanes, stored = elements.fn, split(elements.type)[1], ops.operand(0, self.dtype)
+        if self.dot.element is bfloat16:
+            return fn.cast("bitcast", fn.shuffle(elements, None, [lane ^ 1 for lane in range(lanes)]), self.dot.type)
         if self.dtype.kind != "f":
             wide = fn.cast("sext", elements, instructions.type_of(self.dot.element, lanes))
             return fn.cast("bitcast", wide ^ self.dot.offset * self.is_b, self.dot.type)

@@ -32,8 +32,17 @@ class Target(NamedTuple):
         return 64 if self.has("avx512bw") else 32 if self.has("avx2") else 16
 
     @property
+    def vector_registers(self) -> int:
+        return 32 if self.is_arm or self.vector_bytes == 64 else 16
+
+    @property
     def has_fma(self) -> bool:
         return self.is_arm or self.has("fma")
+
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        """Whether its dot products beat widening. On Intel's cores with AMX they are known not to."""
+        return self.has("avx512bf16") and self.has("avx512bw") and not self.has("amx-bf16")
 
     @property
     def converts_half(self) -> bool:

@@ -31,7 +31,7 @@ from .fractals import (
     up,
     when,
 )
-from .sums import in_strips, unit_flags
+from .sums import STRIP_COLUMNS, in_strips, unit_flags
 
 _DTYPES = (half, bfloat16, float32, int8, int4)
 _LONGEST = 4095
@@ -105,8 +105,14 @@ def Mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: Any = Non
         when(clears, lambda: emit(Map(shape, sums, ops.splat(0, c.dtype))), start)
         pitch = a.nbytes(ROWS * ops.select(dtype is float32 and is_padded, up(k), depth))
         _multiply(sums, _as_strips(a, rows, depth, pitch), b, (rows, columns, k))
-        emit(Map(shape, c, same, (sums,)))
+        emit(Map((columns // STRIP_COLUMNS, rows, STRIP_COLUMNS), _by_strips(c), same, (_by_strips(sums),)))
     when(m // ROWS * (n // ROWS) >= _SELF_ORDERING, lambda: note(events.Barrier(PipeID.PIPE_M)))
+
+
+def _by_strips(sums: Access) -> Access:
+    """A strip at a time. Along a row, the strips of L0C would all fall in one set of the CPU's cache."""
+    step = sums.group_stride if sums.group else sums.nbytes(STRIP_COLUMNS)
+    return sums._replace(strides=(step, *sums.strides), group=0, group_stride=0)
 
 
 def _as_strips(a: Access, rows: Scalar, depth: Scalar, pitch: Scalar) -> Access:
