@@ -15,7 +15,7 @@ from ..runtime import precompile
 from ..runtime.shipped import ShippedCode
 from . import model_file
 from .definition import GraphDefinition
-from .program import GraphProgram
+from .program import GraphProgram, transposable_inputs
 
 
 class Graph(GraphDefinition):
@@ -34,12 +34,13 @@ class Graph(GraphDefinition):
         super().__init__(name)
         self._shipped: ShippedCode | None = None
         self._programs: dict[Any, GraphProgram] = {}
+        self._transposable: list[int] | None = None
 
     def run(self, /, *args: Any, out: Any = None, stream: Any = None, **kwargs: Any) -> Any:
         """Takes the inputs in order or by name, and returns the output, or a tuple of them, as an operator does."""
         with self._refusing():
             given = [arrays.adopt(value, name) for name, value in self._bind(args, kwargs)]
-            program = self._program(given)
+            program = self._program(given, self._turned(given))
             results, outputs = program.checked_outputs(given, out)
         if self._shipped:
             self._shipped.run(program.run, given, outputs, stream)
@@ -83,6 +84,12 @@ class Graph(GraphDefinition):
 
     def _changed(self) -> None:
         self._programs.clear()
+        self._transposable = None
+
+    def _turned(self, inputs: Sequence[Any]) -> list[int]:
+        if self._transposable is None:
+            self._transposable = transposable_inputs(self)
+        return [index for index in self._transposable if arrays.is_transposed(inputs[index])]
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[str, Any]]:
         names = list(self._inputs)
@@ -114,9 +121,9 @@ class Graph(GraphDefinition):
                     self(*(arrays.allocator(spec)() for spec in specs))
         return code
 
-    def _program(self, inputs: Sequence[Any]) -> GraphProgram:
+    def _program(self, inputs: Sequence[Any], turned: Sequence[int] = ()) -> GraphProgram:
         """The inputs are adopted arrays or specs."""
-        key = (*[(value.shape, value.dtype) for value in inputs], platforms.current)
+        key = (*[(value.shape, value.dtype) for value in inputs], platforms.current, *turned)
         program = self._programs.get(key)
         if program is None or not program.is_current():
             if not self._outputs:
@@ -126,6 +133,6 @@ class Graph(GraphDefinition):
                 if spec not in node.accepts:
                     raise self._error(f"input {node.name} must be {node.accepts}, not {spec}")
             with self._refusing():
-                program = GraphProgram(self, specs)
+                program = GraphProgram(self, specs, turned)
             calls.remember(self._programs, key, program, limit=16)  # each keeps its memory
         return program

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..ir import dtypes
 from ..operators import arrays, calls
 from ..operators.plan import Schedule, aligned
-from ..operators.specs import TensorSpec, each, flatten, reshaped
+from ..operators.specs import TensorSpec, each, flatten, reshaped, transposed
 from .definition import Apply, Const, GraphDefinition, View
 
 
@@ -57,6 +57,18 @@ def _needed(graph: GraphDefinition) -> list[Apply | View]:
     return kept[::-1]
 
 
+def transposable_inputs(graph: GraphDefinition) -> list[int]:
+    """The inputs that may stay transposed views, since every node that reads them has a flag for that."""
+    packed = {*graph._outputs, *graph._states}
+    for node in _needed(graph):
+        if isinstance(node, View):
+            packed.add(node.source)
+        else:
+            flagged = node.op._prototype.transposing
+            packed.update(flatten(group for position, group in enumerate(node.inputs) if position not in flagged))
+    return [index for index, node in enumerate(graph._inputs.values()) if node.value not in packed]
+
+
 def _place(buffers: Sequence[_Buffer]) -> int:
     """Gives each buffer, largest first, the lowest offset that is free throughout its life. Returns the total size."""
     placed: list[_Buffer] = []
@@ -71,13 +83,17 @@ def _place(buffers: Sequence[_Buffer]) -> int:
 
 
 class GraphProgram:
-    """A value and its views have one home, which is kept under the value."""
+    """A value and its views have one home, which is kept under the value.
 
-    def __init__(self, graph: GraphDefinition, specs: Sequence[TensorSpec]) -> None:
+    `turned` lists the inputs that come as transposed views. Their nodes get them untransposed, with a flag flipped.
+    """
+
+    def __init__(self, graph: GraphDefinition, specs: Sequence[TensorSpec], turned: Sequence[int]) -> None:
         self._base = graph._base
         self._tensors: list[Any] = [None]  # what each run's list starts from: the constants are in it
         self._buffers: list[_Buffer] = []
-        self._inputs = [self._buffer(spec) for spec in specs]
+        self._inputs = [self._buffer(transposed(spec) if n in turned else spec) for n, spec in enumerate(specs)]
+        self._turned = {node.value: n for n, node in enumerate(graph._inputs.values()) if n in turned}
         self._homes = {node.value: buffer for node, buffer in zip(graph._inputs.values(), self._inputs)}
         self._mutable = {self._homes[graph._inputs[name].value]: name for name in graph._latest}
         self._homes.update((node.value, self._constant(node.array)) for node in graph._nodes if isinstance(node, Const))
@@ -139,9 +155,11 @@ class GraphProgram:
         specs = tuple(
             each(lambda value: ... if calls.is_number(value) else self._specs[value], group) for group in node.inputs
         )
-        schedule = node.op._schedule(specs, node.attrs)
+        prototype = node.op._prototype
+        turned = [position for position in prototype.transposing if node.inputs[position] in self._turned]
+        schedule = node.op._schedule(specs, prototype.flipped(node.attrs, turned))
         buffers: list[Any] = [
-            self._constant(calls.number_as_tensor(value, spec, node.op._prototype))
+            self._constant(calls.number_as_tensor(value, spec, prototype))
             if calls.is_number(value)
             else value and homes[value]
             for value, spec in zip(operands, schedule.specs)
@@ -188,6 +206,8 @@ class GraphProgram:
         ]
 
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any], stream: Any) -> None:
+        if self._turned:
+            inputs = [x.swapaxes(-1, -2) if n in self._turned.values() else x for n, x in enumerate(inputs)]
         idle = self._idle if stream is None else self._idle_on_stream.setdefault(stream, [])
         try:
             block = idle.pop()

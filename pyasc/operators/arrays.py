@@ -110,20 +110,14 @@ def is_packed(array: Any) -> bool:
     return array.is_contiguous() and not array.is_neg()
 
 
-def untransposed(value: Any, flag: Any) -> tuple[Any, Any]:
-    """An argument and the flag that transposes it, with a transposed view turned back into what it is a view of."""
-    if type(flag) is not bool:
-        return value, flag
+def is_transposed(value: Any) -> bool:
+    """Whether it is a view with the last two axes swapped, as `w.T` is."""
     if isinstance(value, np.ndarray):
-        if not value.flags.c_contiguous and value.strides[-2:-1] == (value.itemsize,):
-            return value.swapaxes(-1, -2), not flag
-    elif is_tensor(value):
-        try:
-            if not value.is_contiguous() and value.stride()[-2:-1] == (1,):
-                return value.mT, not flag
-        except RuntimeError:  # it is sparse or nested, which the call will refuse
-            pass
-    return value, flag
+        return not value.flags.c_contiguous and value.strides[-2:-1] == (value.itemsize,)
+    try:
+        return is_tensor(value) and not value.is_contiguous() and value.stride()[-2:-1] == (1,)
+    except RuntimeError:  # it is sparse or nested, which the call will refuse
+        return False
 
 
 def require_writable(array: Any, name: str) -> None:

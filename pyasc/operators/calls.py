@@ -174,7 +174,9 @@ def entry({parameters}*, out=None, stream=None):{views}
         return _shortcut(({inputs}), out, stream)
     return _first_call(_key, ({inputs}), ({attrs}), out, stream)
 """
-_VIEW = "\n    {0}, {1} = _untransposed({0}, {1})"
+_VIEW = """
+    if _is_transposed({0}) and _isinstance({1}, _bools):
+        {0}, {1} = {0}.swapaxes(-1, -2) if _isinstance({0}, _ndarray) else {0}.mT, not {1}"""
 # The type keeps 1, 1.0 and True apart, and the text keeps 0.0 and -0.0 apart. In a sequence, the text does both.
 _ATTR_KEY = "_type({0}), (*{0}, _repr({0})) if _isinstance({0}, _sequences) else {0} or _repr({0})"
 
@@ -205,7 +207,9 @@ def entry_point(prototype: Prototype, scheduler: Scheduler) -> Callable[..., Any
         "_first_call": first_call,
         "_platforms": platforms,
         "_fingerprints": fingerprints,
-        "_untransposed": arrays.untransposed,
+        "_is_transposed": arrays.is_transposed,
+        "_ndarray": np.ndarray,
+        "_bools": (bool, np.bool_),
         "_type": type,
         "_isinstance": isinstance,
         "_sequences": (list, tuple),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,16 @@ import numpy as np
 from ..runtime.binding.arrays import announce_write
 from . import arrays
 from .calls import Call
+from .specs import flatten, transposed
 from .status import NULL_ARGUMENT
 
 
 class Executor:
     """A validated and tiled call with its tensors bound, as `Operator.get_workspace_size` returns it."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, views: Iterable[int] = ()) -> None:
+        """`views` are the inputs that the caller gave as transposed views, and the call has untransposed."""
+        self._views = {len(list(flatten(call.schedule.inputs[:position]))) for position in views}
         self._prototype = call.prototype
         self._schedule = call.schedule
         self._tensors: list[Any] | None = call.tensors
@@ -65,9 +69,11 @@ class Executor:
             if index not in range(len(positions)):
                 raise ValueError(f"there is no {name}: the call has {len(positions)}")
             position = positions[index]
-            tensors[position] = arrays.adopt_as(
-                tensor, self._schedule.specs[position], name, writable=position in self._schedule.written
+            spec, is_view = self._schedule.specs[position], position in self._views
+            array = arrays.adopt_as(
+                tensor, transposed(spec) if is_view else spec, name, writable=position in self._schedule.written
             )
+            tensors[position] = array.swapaxes(-1, -2) if is_view else array
 
     def _checked(self, workspace: Any, tensors: list[Any]) -> np.ndarray[Any, Any] | None:
         size = self.workspace_size

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..chip import platforms
-from . import calls
+from . import arrays, calls
 from .attributes import Attr
 from .executor import Executor
 from .origins import Origins
@@ -101,10 +101,15 @@ class Operator:
         if split < sum(not port.optional and port.name not in kwargs for port in prototype.inputs):
             wanted = ", ".join([*prototype.positions, *names])
             raise prototype.error(f"get_workspace_size takes the inputs and then the outputs: {wanted}", NULL_ARGUMENT)
-        call = calls.Call(prototype, self._schedule, *prototype.bind(args[:split], kwargs))
+        inputs, attrs = prototype.bind(args[:split], kwargs)
+        views = [position for position in prototype.transposing if arrays.is_transposed(inputs[position])]
+        if views:
+            inputs = tuple(x.swapaxes(-1, -2) if position in views else x for position, x in enumerate(inputs))
+            attrs = prototype.flipped(prototype.convert_attrs(attrs), views)
+        call = calls.Call(prototype, self._schedule, inputs, attrs)
         rest = iter(args[split:])
         call.add_outputs([named[name] if name in named else next(rest) for name in names])
-        return call.schedule.workspace_size, Executor(call)
+        return call.schedule.workspace_size, Executor(call, views)
 
     def infer(self, *args: Any, **kwargs: Any) -> Any:
         """The `TensorSpec` of what this call would return. An input is anything with a shape and a dtype."""

@@ -118,6 +118,11 @@ class Prototype:
             )
         self.columns = range(max(lengths.values(), default=1))
         self._check_declarations()
+        # For each input that has `transposed_by`, by position, the position of that attribute.
+        names = [attr.name for attr in self.attrs]
+        self.transposing = {
+            position: names.index(port.transposed_by) for position, port in enumerate(self.inputs) if port.transposed_by
+        }
 
     def _declared(self, what: str, items: Iterable[Any], cls: type) -> tuple[Any, ...]:
         found = tuple(items) if isinstance(items, Iterable) else (items,)
@@ -141,11 +146,16 @@ class Prototype:
             if any(attr.name == port.name for port in (*self.inputs, *self.outputs)):
                 raise ValueError(f"{self.name}: {attr.name} names both a tensor and an attribute")
         flags = [attr.name for attr in self.attrs if attr.type is bool]
-        for given in self.inputs:
-            if given.transposed_by not in (None, *flags):
+        for given in [port for port in self.inputs if port.transposed_by is not None]:
+            if given.transposed_by not in flags:
                 raise ValueError(f"{self.name}: {given.name} is transposed by {given.transposed_by!r}, not a bool Attr")
-            if given.transposed_by and any(given.name == port.name for port in self.outputs):
+            if any(given.name == port.name for port in self.outputs):
                 raise ValueError(f"{self.name}: {given.name} is updated in place, so it cannot have transposed_by")
+            if given.dynamic or sum(port.transposed_by == given.transposed_by for port in self.inputs) > 1:
+                raise ValueError(
+                    f"{self.name}: {given.transposed_by} would transpose several tensors, but a view flips it for "
+                    "one: give each tensor its own flag, or leave transposed_by out"
+                )
         for port in self.outputs:
             if port.like is not None and port.like not in self.positions:
                 raise ValueError(f"{self.name}: output {port.name} is like {port.like!r}, which is not an input")
@@ -170,6 +180,11 @@ class Prototype:
                 raise self.error(f"{problem} {name!r}; its parameters are {', '.join(names)}")
         values = (*args, *(kwargs.get(name, self.parameters[name]) for name in names[len(args) :]))
         return values[: len(self.inputs)], values[len(self.inputs) :]
+
+    def flipped(self, attrs: Sequence[Any], positions: Iterable[int]) -> tuple[Any, ...]:
+        """The attributes that give the same result once the inputs at these positions are transposed."""
+        flags = {self.transposing[position] for position in positions}
+        return tuple(not value if index in flags else value for index, value in enumerate(attrs))
 
     def convert_attrs(self, values: Sequence[Any]) -> tuple[Any, ...]:
         with self.refusing():

@@ -71,6 +71,11 @@ def reshaped(spec: TensorSpec, extents: tuple[int, ...]) -> TensorSpec:
     return TensorSpec(shape, spec.dtype)
 
 
+def transposed(spec: TensorSpec) -> TensorSpec:
+    """With the last two axes swapped."""
+    return TensorSpec((*spec.shape[:-2], *spec.shape[:-3:-1]), spec.dtype)
+
+
 class ShapeRange:
     """The specs that an input accepts. Each extent of -1 has a (least, most) in `ranges`; a most of -1 is no limit."""
 
