@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 import weakref
 from collections.abc import Callable, Iterable
@@ -84,9 +85,11 @@ class Operator:
         self._schedules: dict[Any, Schedule] = {}
         self._entry = calls.entry_point(prototype, self._schedule)
         self.__name__, self.__doc__, self.__signature__ = prototype.label, doc, inspect.signature(self._entry)
+        self._identity: bytes = vars(self).get("_identity") or os.urandom(16)  # which its pickled copies share
         if not str(getattr(tiling, "__module__", "")).startswith(f"{_LIBRARY}."):
-            defined[name] = self
             alive.add(self)
+            if name not in defined or defined[name]._identity != self._identity:
+                defined[name] = self
 
     if TYPE_CHECKING:
 
@@ -180,10 +183,12 @@ class Operator:
                 "infer": self._prototype.infer,
                 "chips": self.chips,
                 "doc": self.__doc__,
+                "identity": self._identity,
             },
         )
 
     def __setstate__(self, definition: dict[str, Any]) -> None:
+        self._identity = definition.pop("identity", b"")  # an older pickle has none
         Operator.__init__(self, **definition)
 
     def __deepcopy__(self, memo: Any) -> Operator:

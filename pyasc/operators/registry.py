@@ -12,7 +12,7 @@ from .operator import Operator, alive, built_ins, defined
 
 
 def _count_alive(name: str) -> int:
-    return sum(op.name == name for op in alive)
+    return len({op._identity for op in alive if op.name == name})
 
 
 def _warn_of_namesakes(name: str, count: int, choice: str) -> None:

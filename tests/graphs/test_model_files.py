@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sample_operators import add_n, multiples, scale_shift, step
 
 import pyasc
+from pyasc.operators import registry
 
 HERE = pathlib.Path(__file__).parent
 ROUNDS = int(os.environ.get("PYASC_FUZZ_ROUNDS", "400"))
@@ -140,6 +141,13 @@ def test_built_in_operators_are_not_mistaken_for_the_users(tmp_path):
     graph.node(later, result)
     with pytest.raises(pyasc.OperatorError, match="two different operators are named Add"):
         graph.save(tmp_path / "m")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pickled_copy_is_no_namesake(path):
+    copy = pickle.loads(pickle.dumps(build()))
+    assert_array_equal(pyasc.Graph.load(path)(X), copy(X))
+    assert registry.find("ScaleShift") is scale_shift
 
 
 def filling(name, value):
