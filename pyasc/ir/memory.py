@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..chip.table import GM as GM, UB as UB, Space as Space
+from ..chip.table import BLOCK_BYTES, GM as GM, UB as UB, Space as Space
 from . import ops
 from .dtypes import DType
 from .expr import Scalar
@@ -36,6 +36,11 @@ class Span(NamedTuple):
 
     def moved(self, nbytes: Scalar) -> Span:
         return tuple.__new__(Span, (self.space, self.address + nbytes) + self[2:])  # quicker than Span(...)
+
+
+def per_block(dtype: DType) -> int:
+    """The elements in a 32-byte block, which is also C0, a row of a fractal."""
+    return 8 * BLOCK_BYTES // dtype.bits
 
 
 def whole(space: Space) -> Span:

@@ -11,6 +11,7 @@ import numpy as np
 from ..chip import platforms
 from ..chip.table import BLOCK_BYTES, MAX_BLOCKS
 from ..ir import dtypes
+from ..ir.memory import per_block
 
 _MIN_ELEMENTS_PER_CORE = 1024
 _ELEWISE_GRAIN = 32  # elements, whatever their size
@@ -199,7 +200,7 @@ def _elements_per_block(dtype: Any) -> int:
     found = dtypes.find(dtype)
     if found is None:
         raise TypeError(f"{dtype!r} is not a supported dtype: use one such as pyasc.float32 or x.dtype")
-    return BLOCK_BYTES * 8 // found.bits
+    return per_block(found)
 
 
 def _core_count(cores: int | None) -> int:

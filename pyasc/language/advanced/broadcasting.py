@@ -8,6 +8,7 @@ from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import int8, uint8
 from ...ir.expr import same
+from ...ir.memory import per_block
 from ...ir.statements import Map
 from .. import checks
 from ..builder import emit, instruction_name, require
@@ -17,7 +18,7 @@ from ..vector.arithmetic import FLOATS
 from ..vector.elementwise import operands
 from . import temp_sizes
 from .calls import Instruction, high_level
-from .matrices import column, lengths, per_block, rows, scratch
+from .matrices import column, lengths, rows, scratch
 
 _DTYPES = (int8, uint8, *FLOATS)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...chip.table import BLOCK_BYTES, UB_BYTES
+from ...chip.table import UB_BYTES
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, float32, int32
 from ...ir.expr import Scalar, same
-from ...ir.memory import Access, Space, whole
+from ...ir.memory import Access, Space, per_block, whole
 from ...ir.statements import Map, Reduce, Shape
 from .. import checks
 from ..builder import emit, instruction_name, require
@@ -41,10 +41,6 @@ def lengths(shape: Any, name: str, ranks: Sequence[int]) -> list[Scalar]:
             f"not {shape if isinstance(shape, tuple | list) else checks.describe(shape)}"
         )
     return [length(value, name) for value in shape]
-
-
-def per_block(dtype: DType) -> int:
-    return 8 * BLOCK_BYTES // dtype.bits
 
 
 def padded(count: Scalar, dtype: DType) -> Scalar:

@@ -12,7 +12,7 @@ from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import HALVES, DType, bfloat16, float32, half, int4, int8, int32, uint64
 from ...ir.expr import Expr, Scalar
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from .. import checks
 from ..builder import Struct, current, instruction_name, require
 from ..functions.common import ROUNDER, at_least, at_most, bits
@@ -24,7 +24,7 @@ from ..vector.scratch import shifted
 from . import temp_sizes
 from .calls import TEMP, high_level, is_bytes, is_tensor, with_temp
 from .lanes import map_count, scalar_lanes
-from .matrices import clear_padding, length, padded, part_of, per_block, row_pitch, rows, spaced, store
+from .matrices import clear_padding, length, padded, part_of, row_pitch, rows, spaced, store
 
 
 class DeQuantMode(IntEnum):

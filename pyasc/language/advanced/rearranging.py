@@ -9,6 +9,7 @@ from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import bfloat16, float32, half, int16, int32, uint16, uint32
 from ...ir.expr import Scalar
+from ...ir.memory import per_block
 from .. import checks
 from ..builder import Struct, instruction_name, require
 from ..enums import DataFormat
@@ -21,7 +22,7 @@ from ..vector.enums import TransposeType
 from ..vector.scratch import shifted
 from . import temp_sizes
 from .calls import Instruction, high_level
-from .matrices import fill, length, lengths, move, padded, part_of, per_block, row_pitch, rows, spaced
+from .matrices import fill, length, lengths, move, padded, part_of, row_pitch, rows, spaced
 from .temp_sizes import up
 from .tiling_data import ConfusionTransposeTiling, PadTiling, UnPadTiling
 

@@ -13,7 +13,7 @@ from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import float32
 from ...ir.expr import Expr, Scalar, same
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from .. import checks
 from ..builder import Struct, current, instruction_name, require
 from ..functions.exponential import exp
@@ -24,7 +24,7 @@ from ..vector.arithmetic import FLOATS
 from ..vector.elementwise import operands
 from . import matrices, temp_sizes
 from .calls import TEMP, flag, high_level, is_bytes, is_tensor, reuses, with_temp
-from .matrices import clear_padding, column, identity, per_block, reduce_rows, rows, scratch, spaced, store
+from .matrices import clear_padding, column, identity, reduce_rows, rows, scratch, spaced, store
 from .tiling_data import SoftMaxTiling
 
 _NZ_COLUMNS = 16

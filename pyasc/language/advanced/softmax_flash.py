@@ -9,7 +9,7 @@ from typing import Any
 from ...ir import ops
 from ...ir.dtypes import float32, half, int32, integer
 from ...ir.expr import Scalar
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from .. import checks
 from ..builder import require
 from ..temporaries import on_device
@@ -21,7 +21,7 @@ from ..vector.scratch import shifted
 from . import temp_sizes
 from .calls import flag, high_level
 from .lanes import scalar_lanes
-from .matrices import column, fill, identity, length, per_block, reduce_rows, row_pitch, rows, scratch, spaced, store
+from .matrices import column, fill, identity, length, reduce_rows, row_pitch, rows, scratch, spaced, store
 from .softmax import (
     MAX,
     OLD_MAX,

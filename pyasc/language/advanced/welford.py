@@ -9,6 +9,7 @@ from typing import Any
 from ...ir import ops
 from ...ir.dtypes import float32, int32
 from ...ir.expr import Expr, Scalar
+from ...ir.memory import per_block
 from .. import checks
 from ..builder import Struct
 from ..temporaries import on_device
@@ -19,7 +20,7 @@ from ..vector.scratch import shifted
 from . import temp_sizes
 from .calls import TEMP, flag, high_level, is_tensor, reuses, with_temp
 from .lanes import scalar_lanes
-from .matrices import column, fill, identity, move, part_of, per_block, reduce_rows, row_pitch, rows, scratch, store
+from .matrices import column, fill, identity, move, part_of, reduce_rows, row_pitch, rows, scratch, store
 from .normalization import MEAN, VARIANCE, squared_distance
 
 

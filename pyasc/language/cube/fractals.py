@@ -54,11 +54,6 @@ def switches(params: Any, *names: str) -> list[Scalar]:
     return [ops.truth(checks.scalar(getattr(params, name), name)) for name in names]
 
 
-def c0_of(dtype: DType) -> int:
-    """The elements in a row of a fractal."""
-    return 8 * BLOCK_BYTES // dtype.bits
-
-
 def up(length: Scalar, unit: int = ROWS) -> Scalar:
     return (length + (unit - 1)) // unit * unit
 

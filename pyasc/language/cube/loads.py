@@ -10,7 +10,7 @@ from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import bfloat16, float32, half, int4, int8, int16, int32, uint8, uint16, uint32
 from ...ir.expr import Scalar
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from ...ir.reordering import Transpose
 from ...ir.statements import Map
 from .. import checks
@@ -19,20 +19,7 @@ from ..memory.transfer import sides, transfer
 from ..memory.workspace import InitGlobalMemory
 from ..scalars import for_each
 from ..tensors import GlobalTensor, LocalTensor, in_local
-from .fractals import (
-    FRACTAL_BYTES,
-    ROWS,
-    U8,
-    U16,
-    at,
-    c0_of,
-    cube_instruction,
-    movable,
-    numbers,
-    scratch,
-    switches,
-    when,
-)
+from .fractals import FRACTAL_BYTES, ROWS, U8, U16, at, cube_instruction, movable, numbers, scratch, switches, when
 from .windows import IsResetLoad3dConfig, LoadData3DParamsV2, load_windows
 
 _WIDE = (half, bfloat16, int16, uint16, float32, int32, uint32)
@@ -98,7 +85,7 @@ def LoadData(dst: LocalTensor, src: Any, params: Any, config: IsResetLoad3dConfi
 def _load_fractals(dst: Access, src: Access, params: LoadData2DParams) -> None:
     first, count, stride, gap = numbers(params, start_index=U16, repeat_times=U8, src_stride=U16, dst_gap=U16)
     transposes, is_backwards = switches(params, "if_transpose", "addr_mode")
-    dst_step, src_step, length = (1 + gap) * FRACTAL_BYTES, stride * FRACTAL_BYTES, ROWS * c0_of(dst.dtype)
+    dst_step, src_step, length = (1 + gap) * FRACTAL_BYTES, stride * FRACTAL_BYTES, ROWS * per_block(dst.dtype)
     src = at(src, first * FRACTAL_BYTES)
 
     def forwards() -> None:
@@ -122,7 +109,7 @@ def _transpose_squares(
     dst: Access, src: Access, count: Scalar, dst_step: Scalar, src_step: Scalar, fractal_step: Scalar
 ) -> None:
     """A square's fractals lie one below the other if the type is narrow, and side by side if it is wide."""
-    c0 = c0_of(dst.dtype)
+    c0 = per_block(dst.dtype)
     side, width = max(ROWS, c0), min(ROWS, c0)
     for row in range(0, side, width):
         for column in range(0, side, c0):
@@ -166,7 +153,7 @@ def LoadDataWithTranspose(dst: LocalTensor, src: LocalTensor, params: LoadData2d
         dst_gap=U16,
         dst_frac_gap=U16,
     )
-    square = source.nbytes(max(ROWS, c0_of(dtype)) ** 2)
+    square = source.nbytes(max(ROWS, per_block(dtype)) ** 2)
     steps = (1 + gap) * FRACTAL_BYTES, stride * square, (1 + fractal_gap) * FRACTAL_BYTES
     (_transpose_nibbles if dtype is int4 else _transpose_squares)(target, at(source, first * square), count, *steps)
 

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from ...ir import ops
 from ...ir.expr import Scalar
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from ..builder import instruction_name, require
 from ..scalars import align_up
 from ..tensors import LocalTensor, advance, in_gm, in_ub
 from .enums import CubeFormat, LayoutMode
-from .fractals import c0_of
 
 FRACTAL = 16
 
@@ -69,7 +68,7 @@ class Matrix(NamedTuple):
 
 
 def stored(origin: Access, format: CubeFormat, rows: Scalar, columns: Scalar, is_output: bool = False) -> Matrix:
-    block = c0_of(origin.dtype)
+    block = per_block(origin.dtype)
     if format is CubeFormat.NZ:
         return Matrix(origin, align_up(rows, FRACTAL), max(block, FRACTAL) if is_output else block)
     return Matrix(origin, align_up(columns, block) if format is CubeFormat.ND_ALIGN and is_output else columns)

@@ -11,7 +11,7 @@ from ...errors import CompileError
 from ...ir import events, ops
 from ...ir.dtypes import bfloat16, float32, half, int4, int8, int32, uint32
 from ...ir.expr import Scalar
-from ...ir.memory import Access, whole
+from ...ir.memory import Access, per_block, whole
 from ...ir.product import ROW_ALIGNMENT, Multiply
 from ...ir.statements import Copy, Map
 from .. import checks
@@ -21,7 +21,6 @@ from .fractals import (
     FRACTAL_BYTES,
     ROWS,
     at,
-    c0_of,
     cube_instruction,
     movable,
     numbers,
@@ -88,7 +87,7 @@ def Mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: Any = Non
         require(ops.or_(clears, ops.not_(from_table)), "field-overflow", "Mmad: int4 takes no bias")
     # Whole fractals of C are computed. With no rows, none of the primitives does anything.
     rows = ops.select(ops.and_(n > 0, k > 0), ops.select(m == 1, 1, up(m)), 0)
-    columns, depth = up(n), up(k, c0_of(dtype))
+    columns, depth = up(n), up(k, per_block(dtype))
     require_fit(c.nbytes(up(rows) * columns), c)
     require_fit(a.nbytes(rows * depth), a)
     sums, c = scratch(_SUMS, c.dtype, c.nbytes(up(n, ROW_ALIGNMENT))), in_strips(c, up(m))
@@ -117,11 +116,11 @@ def _by_strips(sums: Access) -> Access:
 
 def _as_strips(a: Access, rows: Scalar, depth: Scalar, pitch: Scalar) -> Access:
     """A copy of a ZZ matrix in NZ, whose rows are evenly spaced. `pitch` is the bytes of a row of fractals."""
-    c0, source = c0_of(a.dtype), movable(a)
+    c0, source = per_block(a.dtype), movable(a)
     height, strip = ops.minimum(rows, ROWS), rows * BLOCK_BYTES
     emit(
         Copy(
-            (up(rows) // ROWS, depth // c0, height * c0_of(source.dtype)),
+            (up(rows) // ROWS, depth // c0, height * per_block(source.dtype)),
             scratch(_LEFT, source.dtype, FRACTAL_BYTES, strip),
             at(source, 0, pitch, height * BLOCK_BYTES),
         )

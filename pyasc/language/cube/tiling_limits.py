@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...chip.platforms import get_platform
-from ...chip.table import BLOCK_BYTES, MEMORIES, Hardware
+from ...chip.table import MEMORIES, Hardware
 from ...ir import ops
 from ...ir.expr import Scalar
 from ...ir.hazards import Expect, Rule
+from ...ir.memory import per_block
 from .. import checks
 from ..builder import CUBE_ONLY, current, emit
 from .configs import MatmulConfig, MatmulType
@@ -54,7 +55,7 @@ def _capacities(t: _Fields, a: MatmulType, bias: MatmulType) -> Iterator[Limit]:
 
 
 def _ranges(t: _Fields, a: MatmulType, b: MatmulType) -> Iterator[Limit]:
-    c0 = 8 * BLOCK_BYTES // a.dtype.bits
+    c0 = per_block(a.dtype)
     units = {"base_m": 16, "base_n": 16, "base_k": c0 if b.is_trans and not a.is_trans else 16}
     for operand, axis in ((a, "m"), (b, "n")):
         if operand.format is CubeFormat.NZ:

@@ -11,7 +11,7 @@ from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import int64
 from ...ir.expr import Scalar, same
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from ...ir.reordering import Transpose
 from ...ir.statements import Copy, Map
 from .. import checks
@@ -25,7 +25,6 @@ from .fractals import (
     U8,
     U16,
     at,
-    c0_of,
     cube_instruction,
     movable,
     numbers,
@@ -160,7 +159,7 @@ def _unfold(src: Access, down: _Axis, across: _Axis, strip: Scalar, first: Scala
     padding = LOAD_PADDING.get()
     if src.dtype.bits < 8:
         src, padding = movable(src), (ops.cast(padding, int64) & 15) * 17
-    c0 = c0_of(src.dtype)
+    c0 = per_block(src.dtype)
     emit(Map((rows * c0,), scratch(_STRIP, src.dtype), ops.splat(padding, src.dtype)))
 
     def gather(step: Scalar) -> None:
@@ -183,7 +182,7 @@ def _unfold(src: Access, down: _Axis, across: _Axis, strip: Scalar, first: Scala
 def _place(dst: Access, strip: Access, rows: Scalar, step: Scalar, transposes: bool) -> None:
     """Stores a strip in pieces `step` bytes apart: fractals as they are, or else transposed squares."""
     dst, strip = movable(dst), movable(strip)
-    c0 = c0_of(dst.dtype)
+    c0 = per_block(dst.dtype)
     height = c0 if transposes else ROWS
     whole = rows // height
     for first, count, length in ((0, whole, height), (whole, 1, rows % height)):
@@ -203,7 +202,7 @@ def load_windows(dst: Access, src: Access, params: LoadData3DParamsV2, config: A
     channels, k, m, front, first = numbers(
         params, channel_size=U16, k_extension=U16, m_extension=U16, k_start_pt=U16, m_start_pt=_I16
     )
-    c0, to_left, (en_transpose,) = c0_of(src.dtype), dst.span.space is L0A, switches(params, "en_transpose")
+    c0, to_left, (en_transpose,) = per_block(src.dtype), dst.span.space is L0A, switches(params, "en_transpose")
     pixels, depth = down.outputs * across.outputs, channels * down.taps * across.taps
     for name, value, unit, is_excused in (
         ("channel_size", channels, c0, False),

@@ -11,7 +11,7 @@ from ...ir import ops
 from ...ir.dtypes import DType, uint32, uint64
 from ...ir.expr import Expr, Scalar, same
 from ...ir.linear import wrap
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from ...ir.statements import Check, Map, Shape
 from .. import checks, state
 from ..builder import emit, instruction_name
@@ -67,7 +67,7 @@ def dense(access: Access, lanes: int) -> Access:
 
 def strided(access: Access, block_stride: Scalar, repeat_stride: Scalar) -> Access:
     """An operand with strides in 32-byte blocks, which the caller has checked against their fields."""
-    group = 0 if same(block_stride, 1) else 8 * BLOCK_BYTES // access.dtype.bits
+    group = 0 if same(block_stride, 1) else per_block(access.dtype)
     return access._replace(
         strides=(BLOCK_BYTES * repeat_stride,), group=group, group_stride=BLOCK_BYTES * block_stride if group else 0
     )
