@@ -30,6 +30,7 @@ class Program:
     block_count: Var
     body: Body
     instances_per_block: int = 1
+    widens_numpy_scalars: bool = False  # it computes in 64 bits what its source, run as Python, would in fewer
 
     def statements(self) -> list[Statement]:
         return list(walk(self.body))

@@ -91,3 +91,11 @@ def words(signature: Signature) -> Iterator[str]:
 def array_words(signature: Signature) -> Iterator[tuple[int, DType]]:
     """The number of each array's first word, and its dtype."""
     return ((word, kind.dtype) for word, (_, kind) in enumerate(_typed_words(signature)) if isinstance(kind, ArrayType))
+
+
+def constants(signature: Signature) -> Iterator[Any]:
+    for _, kind in signature:
+        if isinstance(kind, Constant):
+            yield kind.value
+        elif isinstance(kind, Record):
+            yield from constants(kind.fields)

@@ -24,7 +24,7 @@ from ..jit.llvm.loader import UnresolvedSymbol
 from ..jit.tracer import source
 from ..jit.variant import Variant
 from ..language import builder
-from . import observation, precompile, shipped
+from . import numpy_scalars, observation, precompile, shipped
 from .binding import fingerprints
 from .binding.arguments import Binding, Parameters
 from .binding.patterns import CallPattern, CallShape, make_pattern
@@ -76,6 +76,7 @@ class Kernel:
         self._known_parameters: Parameters | None = None
         self._variants: dict[Hashable, Compiled] = {}
         self._code: dict[str, cache.Loaded] = {}
+        self._verdicts: dict[Hashable, numpy_scalars.Verdict] = {}
         self._patterns: list[CallPattern] = []
         self._launch: Callable[..., None] = self._launch_early
         self._subscribe: Callable[..., Any] = self._subscribe_early
@@ -309,6 +310,20 @@ class Kernel:
         with cache.lock:
             return self._new_variant(binding, self.options._replace(exact_addresses=True)).program
 
+    def _simulated_options(self, binding: Binding) -> Options:
+        """The simulator runs the trace of a kernel whose scalars are not Python's, which `c_scalars` tells it."""
+        if self.options.c_scalars:
+            return self.options
+        verdict = self._verdicts.get(binding.key)
+        if verdict is None or not verdict.watch.unchanged():
+            trace = functools.partial(self._trace_for_simulator, binding)
+            _remember(
+                self._verdicts,
+                binding.key,
+                verdict := numpy_scalars.examine(self.__wrapped__, binding.signature, trace),
+            )
+        return self.options._replace(c_scalars=verdict.needs_trace)
+
     def _native_blocks(self, blocks: int, binding: Binding) -> NativeBlocks | None:
         """Blocks that wait for each other must run on one engine, and so must those whose output has an order."""
         from ..sim.sampling import NativeBlocks
@@ -334,7 +349,7 @@ class Kernel:
             simulation.launch(
                 self.__wrapped__,
                 binding.signature,
-                self.options,
+                self._simulated_options(binding),
                 blocks,
                 binding.simulated_words(),
                 lambda: self._trace_for_simulator(binding),

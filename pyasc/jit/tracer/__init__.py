@@ -15,7 +15,7 @@ from ...errors import CompileError
 from ...ir.dtypes import float64, int64
 from ...ir.expr import NotConstant, Scalar, Var, retaining
 from ...ir.program import Program
-from ...ir.signature import Constant, Options, Record, ScalarType, Signature, words
+from ...ir.signature import Options, ScalarType, Signature, constants, words
 from ...language.builder import cores_per_block, declared_features
 from ...language.kinds import ASKS_KIND, TRACED_ON_CUBE, USES_CUBE
 from ...language.parameters import materialize
@@ -150,7 +150,7 @@ def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -
     if not isinstance(function, FunctionType):
         raise CompileError("a kernel must be a plain Python function")
     arguments = tracer.parameters(materialize(signature, read, tracer.heap.created))
-    tracer.reads.reached(tuple(_constants(signature)))
+    tracer.reads.reached(tuple(constants(signature)))
     args, kwargs = _call_with(Function.of(function), arguments)
     options = tracer.options
 
@@ -172,18 +172,11 @@ def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -
         tracer.block_count,
         tracer.body,
         options.team_size if options.is_mixed else cores_per_block(options, tracer.has),
+        tracer.widens_numpy_scalars,
     )
     for number, statement in enumerate(program.statements()):
         statement.number = number
     return program
-
-
-def _constants(signature: Signature) -> Iterator[Any]:
-    for _, kind in signature:
-        if isinstance(kind, Constant):
-            yield kind.value
-        elif isinstance(kind, Record):
-            yield from _constants(kind.fields)
 
 
 def _call_with(function: Function, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

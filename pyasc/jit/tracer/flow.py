@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, int64
@@ -75,6 +77,7 @@ class Flow(Builder):
         self.heap = Heap()
         self.body: Body = []
         self.unbound_reads = 0
+        self.widens_numpy_scalars = False
         self._features = features
         self._conditions: list[Scalar] = []
         self._exits: list[Exit] = []
@@ -98,6 +101,11 @@ class Flow(Builder):
         for feature in sorted(self.heap.bets(instance)):
             self.needs(feature)
         self.heap.changing(instance, name)
+
+    def widening(self, *values: Any) -> None:
+        """Told of what may become a run-time scalar, and so has 64 bits whatever its NumPy type."""
+        if any(isinstance(value, np.generic) and not isinstance(value, np.int64 | np.float64) for value in values):
+            self.widens_numpy_scalars = True
 
     def spend(self, steps: float = 1) -> None:
         self._spent += steps
@@ -187,7 +195,9 @@ class Flow(Builder):
                 merged.update({location: values[0]} if values else {})
                 continue
             frozen = self.to_merge(location, [paths[id(edge)].frozen(location) for edge in reaching])
-            self.spend(_MERGE_STEPS * sum(len(leaves(value)) for value in frozen))
+            parts = [part for value in frozen for part in leaves(value)]
+            self.spend(_MERGE_STEPS * len(parts))
+            self.widening(*parts)
             variables: set[Var] = set()
             leaf = _selecting(reaching) if by_select else self._fresh(variables, location.name, False)
             template = unify(frozen, leaf)

@@ -91,6 +91,10 @@ class HostReads:
         self._names: set[str] = set()  # that the user's untraced code mentions
         self._namespaces: dict[int, Any] = {}  # the classes and modules in which it may look them up
 
+    @property
+    def hosts(self) -> Iterable[Any]:
+        return self._hosts.values()
+
     def is_hosts(self, value: Any) -> bool:
         return id(value) in self._hosts
 

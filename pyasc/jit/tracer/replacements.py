@@ -10,6 +10,7 @@ from typing import Any
 
 from ...ir import dtypes, ops
 from ...ir.expr import Expr, Scalar
+from .flow import Flow
 
 Replacement = Callable[..., Any]
 _REPLACEMENTS: dict[int, Replacement] = {}
@@ -19,15 +20,26 @@ _THROUGH_TRACER = {
 }
 
 
+def numpy_type(function: Any) -> Any:
+    """The type of NumPy scalar that calling it gives, if it is such a type, or numba's name for one."""
+    if type(function).__module__.startswith("numba.core.types") and (dtype := dtypes.find(str(function))):
+        return dtype.dtype.type
+    is_numpys = isinstance(function, type) and function.__module__ in ("numpy", "ml_dtypes")
+    return function if is_numpys and dtypes.find(function) else None
+
+
+def _cast(cls: Any, tracer: Flow, value: Any = 0) -> Any:
+    if not isinstance(value, Expr):
+        return cls(value)
+    tracer.widening(cls(0))
+    return dtypes.as_dtype(cls)(value)
+
+
 def replacement(function: Any) -> Replacement | None:
-    if numba := sys.modules.get("numba"):  # what `@njit` helpers say in place of `range` and NumPy's casts
-        if function is getattr(numba, "prange", range):
-            function = range
-        elif type(function).__module__.startswith("numba.core.types") and (dtype := dtypes.find(str(function))):
-            function = dtype.dtype.type
-    if isinstance(function, type) and function.__module__ in ("numpy", "ml_dtypes") and dtypes.find(function):
-        return lambda _, value=0: dtypes.as_dtype(function)(value) if isinstance(value, Expr) else function(value)
-    return _REPLACEMENTS.get(id(function))
+    if cls := numpy_type(function):
+        return functools.partial(_cast, cls)
+    is_prange = function is getattr(sys.modules.get("numba"), "prange", range)
+    return _REPLACEMENTS.get(id(range if is_prange else function))
 
 
 def reads_through_tracer(function: Any) -> bool:

@@ -352,6 +352,7 @@ class Values(Flow):
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
         if ops.is_scalar(a) and ops.is_scalar(b):
+            self.widening(a, b)
             return self.arithmetic.binary(name, a, b)
         if isinstance(a, Choice) or isinstance(b, Choice):
             return self.split(a, lambda left: self.split(b, lambda right: self.binary(name, left, right)))
