@@ -26,7 +26,7 @@ from .merging import Choice, Leaf, Mismatch, bind, leaves, thaw, unify
 R = TypeVar("R")
 MAX_STATEMENTS, MAX_STEPS = 100_000, 400_000
 # A step is a Python statement. Other work counts roughly by its time, so that the limit bounds the time of a trace.
-ITEM_STEPS, _MERGE_STEPS, _BRANCH_STEPS = 0.25, 0.25, 8
+ITEM_STEPS, CALL_STEPS, _MERGE_STEPS, _BRANCH_STEPS = 0.25, 2, 0.25, 8
 _MAX_LOOP_ATTEMPTS, _MAX_NEW_OPTIONS = 16, 64
 _RESULT = Location(None, "result")
 
@@ -418,6 +418,7 @@ class Flow(Builder):
         temporaries: Collection[Location],
     ) -> tuple[Body, list[Location], list[CompileError]]:
         """Traces the loop with the values seen so far at its head, adding to `samples` those that did not fit."""
+        self.spend(_BRANCH_STEPS)
         self.heap.fork()
         variables: set[Var] = set()
         templates = {

@@ -15,7 +15,7 @@ from ...language.builder import require
 from . import source
 from .arithmetic import OPERATORS
 from .expressions import Expressions, unsupported
-from .flow import Exit, LimitError
+from .flow import CALL_STEPS, Exit, LimitError
 from .heap import UNBOUND, Location
 from .replacements import Range
 from .text import Text
@@ -37,8 +37,9 @@ class Tracer(Expressions):
         return start + number * step
 
     def run_body(self, node: source.Definition) -> Any:
+        if not self.stack[-1].is_library:
+            self.spend(CALL_STEPS)
         if isinstance(node, ast.Lambda):
-            self.spend(2)
             return self._located(lambda: self.evaluate(node.body))
         self.execute(node.body)
         return None

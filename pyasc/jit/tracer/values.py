@@ -27,13 +27,14 @@ from .arithmetic import Arithmetic, native
 from .flow import ITEM_STEPS, Flow, LimitError
 from .heap import CONTAINERS, UNBOUND
 from .host_reads import HostReads
-from .merging import Choice
+from .merging import Choice, is_number
 from .replacements import Range
 from .scopes import Function, Scope
 from .text import Text, has_fields
 
 MAX_DEPTH = 100
 MAX_UNROLL = 16384
+_COPY_STEPS = 1 / 2048  # for each item of a sequence that Python copies
 _PYTHON = Arithmetic()
 # Methods of containers that move their members about without looking into them.
 _SHALLOW_METHODS = ("append", "clear", "copy", "extend", "get", "insert", "items", "keys", "pop", "update", "values")
@@ -308,7 +309,7 @@ class Values(Flow):
             and ops.is_scalar(index)
             and isinstance(index := checked_index(index, len(container)), Expr)
         ):
-            self.among(index, range(len(container)), lambda place: self.set_item(container, place, value))
+            self._set_at_run_time(container, index, value)
         elif isinstance(container, dict) and isinstance(index, Expr):
             self._by_key(container, index, lambda key: self.set_item(container, key, value), must_exist=True)
         elif hasattr(container, "__array_interface__") or isinstance(container, bytearray):
@@ -317,6 +318,19 @@ class Values(Flow):
             if isinstance(container, CONTAINERS):
                 self.changing(container, None)
             container[constant_key(index) if isinstance(container, dict) else index] = value
+
+    def _set_at_run_time(self, items: list[Any], index: Expr, value: Any) -> None:
+        if not all(map(is_number, (value, *items))):
+            self.among(index, range(len(items)), lambda place: self.set_item(items, place, value))
+            return
+
+        # Numbers have no identity, so each merges alone. Merging the whole list for each place is quadratic.
+        def merged(place: int, old: Scalar) -> Scalar:
+            return self.branch(index == place, lambda: value, lambda: old)
+
+        new = [*itertools.starmap(merged, enumerate(items))]
+        self.changing(items, None)
+        items[:] = new
 
     def sequence(self, value: Any) -> tuple[Any, ...]:
         """The items of something that is iterated over at compile time."""
@@ -359,10 +373,15 @@ class Values(Flow):
         for method, other in ((self.special(a, name), b), (self.special(b, f"r{name}"), a)):
             if method and (result := method(other)) is not NotImplemented:
                 return result
-        self.reads.whole(a, b)
+        are_alike = any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
+        if name == "add" and are_alike:  # joining looks into no item
+            self.reads.members(a)
+            self.reads.members(b)
+            self.spend((len(a) + len(b)) * _COPY_STEPS)
+        else:
+            self.reads.whole(a, b)
         if name == "mod" and isinstance(a, str) and has_fields(*(values := b if isinstance(b, tuple) else (b,))):
             return Text.interpolated(a, values)
-        are_alike = any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
         if name in ("eq", "ne") and are_alike and len(a) == len(b):
             equal = ops.all_of(*[self.truth(self.binary("eq", *pair)) for pair in zip(a, b, strict=True)])
             return equal if name == "eq" else ops.not_(equal)
