@@ -58,6 +58,8 @@ class Origins:
 
     def _follow(self, value: Any, names: frozenset[str], depth: int) -> bool:
         found = [self._reaches_code(part, names, depth) for part in _fixed_parts(value)]
+        if isinstance(value, FunctionType) and not _is_library(value):  # a notebook's autoreload replaces its code
+            self._links[id(value), "__code__"] = functools.partial(getattr, value, "__code__"), value.__code__
         for get, holder, key in _places(value, names):
             try:
                 part = get(holder, key)

@@ -131,6 +131,13 @@ QUICK = [
     ("m = torch.nn.ModuleList([torch.nn.ELU(1)])", "m[0].alpha", "m[0] = torch.nn.ELU(2)"),
     ("m = types.ModuleType('m'); m.__getattr__ = lambda name: G", "m.x", "G = 2"),
     ("c = pyasc.ConstExpr(1)", "c.value", "c.value = 2"),
+    ("k = pyasc.kernel(one); k.x = 1", "k.x", "k.x = 2"),
+    ("g = pyasc.Graph(); g.metadata = L", "g.metadata[0]", "g.metadata = [2]"),
+    ("c = collections.deque([L])", "1 + ([2] in c)", "L[0] = 2"),
+    ("", "1 if o else 2", "Child.__bool__ = lambda self: False"),
+    ("class Other: pass", "1 + isinstance(o, Other)", "o.__class__ = Other"),
+    ("@typing.runtime_checkable\nclass Has(typing.Protocol):\n y: int", "1 + isinstance(o, Has)", "o.y = 0"),
+    ("class Table:\n def __class_getitem__(cls, key): return G", "Table[0]", "G = 2"),
 ]
 OPAQUE = [
     ("os.environ['HOSTED'] = '1'", "int(os.getenv('HOSTED'))", "os.environ['HOSTED'] = '2'"),
@@ -138,6 +145,7 @@ OPAQUE = [
     ("d = {'a': 1}; v = d.values()", "sum(v)", "d['a'] = 2"),
     ("a = np.array([L, None], object)", "a[0][0]", "L[0] = 2"),
     ("f = functools.singledispatch(lambda x: G)", "f(0)", "G = 2"),
+    ("f = np.frompyfunc(lambda x: G, 1, 1)", "f(0)", "G = 2"),
 ]
 
 
@@ -254,3 +262,20 @@ def test_an_equal_constant_with_one_more_attribute_is_another_constant():
     plain, extended = Settings(1), Settings(1)
     extended.extra = 10
     assert [result(read, settings) for settings in (plain, plain, extended, plain)] == [1, 1, 11, 1]
+
+
+def test_a_name_that_was_put_among_the_builtins(monkeypatch):
+    kernel = reading(lambda: HOSTED)  # noqa: F821
+    for value in (1, 2):
+        monkeypatch.setattr("builtins.HOSTED", value, raising=False)
+        assert result(kernel) == value
+
+
+def test_a_setting_of_the_runtime():
+    kernel, before = reading(lambda: pyasc.get_num_threads()), pyasc.get_num_threads()
+    try:
+        for count in (1, 2):
+            pyasc.set_num_threads(count)
+            assert result(kernel) == pyasc.get_num_threads()
+    finally:
+        pyasc.set_num_threads(before)

@@ -65,6 +65,15 @@ def by_helper():
     return lambda plan, x, y: helper(plan, y), redefine
 
 
+def by_code():
+    versions = {ONE: lambda plan, y: plan.launch(ONE, 1, y), TWO: lambda plan, y: plan.launch(TWO, 1, y)}
+
+    def helper(plan, y):
+        raise AssertionError
+
+    return lambda plan, x, y: helper(plan, y), lambda kernel: setattr(helper, "__code__", versions[kernel].__code__)
+
+
 def by_module():
     module = types.ModuleType("my_kernels")
     return lambda plan, x, y: plan.launch(module.kernel, 1, y), functools.partial(setattr, module, "kernel")
@@ -97,7 +106,7 @@ def by_inner_operator():
     return lambda plan, x, y: plan.call(inner, x, out=y), define
 
 
-@pytest.mark.parametrize("case", [by_global, by_helper, by_module, by_table, by_method, by_inner_operator])
+@pytest.mark.parametrize("case", [by_global, by_helper, by_code, by_module, by_table, by_method, by_inner_operator])
 def test_a_redefined_kernel_is_followed(case):
     tiling, define = case()
     define(ONE)

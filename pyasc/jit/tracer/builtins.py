@@ -169,6 +169,7 @@ def _getattr(tracer: Values, value: Any, name: str, *default: Any) -> Any:
 def _isinstance(tracer: Values, value: Any, kind: Any) -> bool:
     if isinstance(value, Expr) and not tracer.stack[-1].is_library:
         return issubclass(_PYTHON_TYPES[value.dtype.kind], kind)
+    tracer.reads.instance_test(value, kind)
     return isinstance(value, kind)
 
 

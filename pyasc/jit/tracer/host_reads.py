@@ -7,6 +7,7 @@ what that is given is watched `whole`. Whatever fits no rule here leaves the wat
 
 from __future__ import annotations
 
+import abc
 import builtins
 import dataclasses
 import enum
@@ -48,6 +49,7 @@ _FUNCTION_HOLDERS = {
     functools.cached_property: "func",
 }
 _CONSTRUCTION = ("__init__", "__post_init__", "__init_subclass__", "__new__")
+_HOST_SIDE = ("pyasc.runtime", "pyasc.operators", "pyasc.graphs")  # whose objects and functions have state
 _MAX_LOOKUPS = 100_000  # past that, as in a whole library, tracing again is cheaper than watching
 _SMALL_ARRAY = 1 << 16  # bytes, up to which one comparison of it all is quicker than one for each element read
 
@@ -79,7 +81,8 @@ def _is_settled(value: Any) -> bool:
     """Whether it is one of our own objects, whose attributes users don't assign."""
     cls = type(value)
     is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
-    return _is_ours(cls.__module__) and (is_frozen or callable(value) or isinstance(value, enum.Enum | ModuleType))
+    is_code = callable(value) and not cls.__module__.startswith(_HOST_SIDE)
+    return _is_ours(cls.__module__) and (is_frozen or is_code or isinstance(value, enum.Enum | ModuleType))
 
 
 class HostReads:
@@ -142,11 +145,22 @@ class HostReads:
                 return found
         return MISSING
 
-    def behaviour(self, holder: Any, name: str) -> Any:
-        """What an object's class holds under the name."""
+    def _class_of(self, holder: Any) -> None:
         if self.is_hosts(holder) and self._is_users(type(holder)) and not isinstance(holder, tuple | enum.Enum):
             self.field(holder, "__class__", holder.__class__)  # a notebook's autoreload assigns it
+
+    def behaviour(self, holder: Any, name: str) -> Any:
+        """What an object's class holds under the name."""
+        self._class_of(holder)
         return self.definition(type(holder).__mro__, name)
+
+    def instance_test(self, value: Any, kind: Any) -> None:
+        if self.is_hosts(value) and self._is_users(type(value)):
+            self._class_of(value)
+            # An abstract class goes by what is registered with it, and a protocol by the object's attributes.
+            is_abstract = any(isinstance(part, abc.ABCMeta) for part in (kind, *_fixed_parts(kind)))
+            if is_abstract and kind not in type(value).__mro__ and self._is_new("instance", id(value), kind):
+                self._reading(value, functools.partial(isinstance, value, kind))
 
     def attribute(self, holder: Any, name: str, value: Any) -> None:
         """`value` is what `getattr` gave, or MISSING."""
@@ -242,7 +256,10 @@ class HostReads:
     # What other code reads
 
     def native_call(self, function: Any, arguments: Iterable[Any]) -> None:
-        if _is_ours(purity.home_of(getattr(function, "__func__", function))):
+        home = purity.home_of(getattr(function, "__func__", function))
+        if home.startswith(_HOST_SIDE) and isinstance(function, FunctionType):
+            self.watch.is_complete = False
+        elif _is_ours(home):
             # Instructions call functions only through the tracer.
             given = [value for value in arguments if not isinstance(value, FunctionType | functools.partial)]
             self.whole(getattr(function, "__self__", None), *given)
@@ -343,7 +360,8 @@ class HostReads:
             name
             for base in filter(self._is_users, cls.__mro__)
             for name, found in vars(base).items()
-            if name.startswith("__") and (name in also or name not in _CONSTRUCTION) and source.is_traced(found)
+            if name.startswith("__") and (name in also or name not in _CONSTRUCTION)
+            if source.is_traced(found.__func__ if isinstance(found, staticmethod | classmethod) else found)
         ]
         return [*(self.definition(cls.__mro__, name) for name in special), *self._looked_up_in(cls)]
 

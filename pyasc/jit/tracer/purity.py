@@ -15,7 +15,7 @@ _PURE_PACKAGES = {
     *("re", "statistics", "string", "struct", "textwrap", "types", "typing"),
 }
 _IMPURE_NAMES = {
-    *("fromfile", "genfromtxt", "input", "load", "loadtxt", "memmap", "open"),
+    *("fromfile", "genfromtxt", "get_printoptions", "geterr", "input", "load", "loadtxt", "memmap", "open"),
     *("__import__", "attrgetter", "dir", "eval", "exec", "getattr", "globals", "hasattr", "locals", "methodcaller"),
 }
 _PURE_IN_TORCH = ("Size", "Tensor", "TensorBase", "_TensorBase", "finfo", "iinfo")
@@ -38,6 +38,8 @@ def is_pure(function: Any) -> bool:
     package = module.partition(".")[0].lstrip("_")
     if package == "torch":
         return name.partition(".")[0] in _PURE_IN_TORCH or is_buffer(getattr(function, "__self__", None))
+    if getattr(function, "__name__", "").endswith("(vectorized)"):  # `np.frompyfunc` hides the function that it calls
+        return False
     return package in _PURE_PACKAGES and name not in _IMPURE_NAMES and not module.startswith("numpy.random")
 
 

@@ -103,9 +103,13 @@ class Scope(Variables):
             return value if self.is_library or name == "__class__" else reads.field(cell, "cell_contents", value)
         is_ours = self.is_library or source.is_ours(host.__globals__.get("__name__"))
         value = host.__globals__.get(name, MISSING) if is_ours else reads.entry(host.__globals__, name)
-        if value is MISSING and not hasattr(builtins, name):
+        if value is MISSING:
+            value = getattr(builtins, name, MISSING)
+            if getattr(value, "__module__", None) not in ("builtins", "io", "_io"):  # a program has put it there
+                reads.entry(vars(builtins), name)
+        if value is MISSING:
             raise CompileError(f"the name '{name}' is not defined" + suggestion(name, self._visible))
-        return getattr(builtins, name) if value is MISSING else value
+        return value
 
     def _visible(self) -> list[str]:
         outer = self.parent._visible() if self.parent else [*self.function.host.__globals__, *dir(builtins)]

@@ -202,10 +202,10 @@ class Values(Flow):
     def special(self, value: Any, name: str) -> Callable[..., Any] | None:
         """A special method that must be inlined, such as a user's `__add__`."""
         method: Any = getattr(type(value), f"__{name}__", None)
-        if not _is_inlined(method):
-            return None
-        self.reads.behaviour(value, f"__{name}__")
-        return lambda *args, **kwargs: self.inline(method, (value, *args), kwargs)
+        is_inlined = _is_inlined(method)
+        if is_inlined or self.reads.is_hosts(value):  # its class may gain the method later
+            self.reads.behaviour(value, f"__{name}__")
+        return (lambda *args, **kwargs: self.inline(method, (value, *args), kwargs)) if is_inlined else None
 
     # Attributes
 
@@ -403,7 +403,7 @@ class Values(Flow):
         elif isinstance(a, Expr) or isinstance(b, tuple | list):
             holds = ops.any_of(*[a is item or self.truth(self.binary("eq", a, item)) for item in self.sequence(b)])
         else:
-            self.reads.whole(a)
+            self.reads.whole(a, None if isinstance(b, dict | set) else b)  # only those compare nothing but keys
             self.reads.members(b)
             holds = a in b
         return holds if isinstance(operator, ast.Is | ast.In) else ops.not_(holds)
