@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..chip.table import GM
+from ..ir.memory import Access
 from ..ir.statements import Site
 from ..sim.checks.launch import subject
-from ..sim.timeline.recording import Place, Recording
+from ..sim.timeline.recording import Operation, Recording
 
 
 class Tiling(NamedTuple):
@@ -23,48 +25,63 @@ class Tiling(NamedTuple):
     blocks: int
 
 
-class _Line(NamedTuple):
-    """The copies that one line makes in one block."""
+class _Copy(NamedTuple):
+    """One copy's side in GM."""
 
-    recording: Recording
-    block: int
+    access: Access
+    shape: tuple[int, ...]
+    is_written: bool
+
+    def covers(self, offset: int) -> bool:
+        """Whether it touches that byte of its array."""
+        *rows, count = self.shape
+        offset -= self.access.span.address
+        for stride, length in sorted(zip(self.access.strides, rows, strict=False), reverse=True):
+            offset -= min(max(offset, 0) // stride, length - 1) * stride if stride else 0
+        return bool(0 <= offset < self.access._replace(strides=()).extent((count,)))
+
+
+class _Line(NamedTuple):
+    """The copies that one line makes in one block, to or from the array at `addresses`."""
+
     site: Site
-    places: list[Place]
+    block: int
+    blocks: int
+    addresses: range
+    copies: list[_Copy]
+
+
+def _copies(operation: Operation) -> Iterator[_Copy]:
+    every = (_Copy(*place) for *_, places in operation.work for place in places)
+    return (copy for copy in every if copy.access.span.space is GM)
 
 
 def _lines(recordings: Sequence[Recording]) -> Iterator[_Line]:
     for recording in recordings:
         for block, recorded in sorted(recording.blocks.items()):
-            places = defaultdict(list)
-            for operation in (operation for pipe in recorded.pipes for operation in pipe):
-                for place in (place for work in operation.work for place in work[3] if place[0].span.space is GM):
-                    places[operation.site, place[0].span.argument].append(place)
-            yield from (_Line(recording, block, site, made) for (site, _), made in places.items())
+            found = defaultdict(list)
+            for operation in itertools.chain(*recorded.pipes):
+                for copy in _copies(operation):
+                    found[operation.site, copy.access.span.argument].append(copy)
+            for (site, argument), copies in found.items():
+                yield _Line(site, block, len(recording.blocks), recording.arrays.get(argument, range(0)), copies)
 
 
 def tiling_of(recordings: Sequence[Recording]) -> Tiling | None:
     found = (
-        Tiling(max(math.prod(shape) for _, shape, _ in line.places), len(line.places), len(line.recording.blocks))
+        Tiling(max(math.prod(copy.shape) for copy in line.copies), len(line.copies), line.blocks)
         for line in _lines(recordings)
     )
     return max(found, default=None)
 
 
-def _covers(place: Place, offset: int) -> bool:
-    access, (*rows, count), _ = place
-    offset -= access.span.address
-    for stride, length in sorted(zip(access.strides, rows, strict=False), reverse=True):
-        offset -= min(max(offset, 0) // stride, length - 1) * stride if stride else 0
-    return bool(0 <= offset < access._replace(strides=()).extent((count,)))
-
-
 def _writer(recordings: Sequence[Recording], address: int) -> str | None:
     found = None
-    for recording, block, site, places in _lines(recordings):
-        for number, place in enumerate(places, 1):
-            if place[2] and _covers(place, address - recording.arrays[place[0].span.argument].start):
-                tile = f"in its tile {number} of {len(places)}"
-                found = f"{subject(site)} in block {block} of {len(recording.blocks)}, {tile}"
+    for line in _lines(recordings):
+        for number, copy in enumerate(line.copies, 1):
+            if copy.is_written and copy.covers(address - line.addresses.start):
+                tile = f"in its tile {number} of {len(line.copies)}"
+                found = f"{subject(line.site)} in block {line.block} of {line.blocks}, {tile}"
     return found
 
 
