@@ -20,6 +20,7 @@ LAYERS = [
     {"_allocations", "ir"},
     {"language"},
     {"c", "jit", "sim"},
+    {"cpp_api"},
     {"export"},
     {"runtime", "tiling"},
     {"operators"},
@@ -33,7 +34,6 @@ LAYERS = [
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 USERS = DEPTH["templates"]  # from here on, code is written against the public names, as users' code is
-SIGNATURES = ("pyasc.cpp.declarations", "pyasc.cpp.records")  # C++'s, which need only the language, and `export` reads
 
 NAMESPACES = ("acl", "c", "compat", "cpp", "ops", "templates", "testing", "tiling", "torch")
 PINNED = ROOT / "tests" / "public_names.txt"
@@ -60,8 +60,6 @@ def test_imports_point_one_way():
         assert own in DEPTH, f"give {own} a layer"
         for name in imported(tree, ".".join(place.parent.parts)):
             top, part, *_ = f"{name}.".split(".")
-            if own == "export" and name.startswith(SIGNATURES):
-                continue
             if top == "pyasc" and part != own and DEPTH.get(part, USERS - 1) >= DEPTH[own]:
                 backward.append(f"{place} imports {name}")
     assert backward == []

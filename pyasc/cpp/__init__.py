@@ -8,16 +8,16 @@ simulator's speed, and gets its faults, findings and timeline at C++ lines. It r
 
 How it fits together:
 
-    declarations, records, header   the tables in api/ and the instruction records become C++ overloads
-    compiler, dialect, build        preprocess, rewrite what is not standard C++, compile, link and cache
-    process, runtime.cpp            run the program, with a process for each block, and name its lines
+    header, host_headers            write the generated part of our headers, from `cpp_api`; include/ has the rest
+    recipes, build, executable      what to build, the steps, and their outcome. The steps use the next line
+    compiler, preprocessor, dialect, launch_syntax, diagnostics, build_cache
+    process, symbols, runtime.cpp   run the program, with a process for each block, and name its lines
     values, addresses, block, calls decode each call of a block, and make it in the simulator
     kinds, launch                   one launch, for `load` and for whole programs alike
     layouts, kernel                 `load`: Python's arguments as C++'s
-    host_headers, host_calls        the host's headers (with include/pyasc/host/), and the answers to its queries
-    launch_syntax, program          whole programs, with host.cpp
+    host_calls, program, host.cpp   the answers to host code's queries, and whole programs
     folders, operator_host          `operator`: where a folder's files are, and running its host code
-    definitions, template_keys, operators   its prototype, its kernel's template arguments, and the `Operator`
+    definitions, template_keys, operator_kernels, operators   its prototype, its kernels, and the `Operator`
 """
 
 from .._lazy import attach as _attach

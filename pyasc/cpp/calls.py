@@ -13,6 +13,7 @@ import numpy as np
 
 from ..c._pointers import UbufPointer, in_global_memory, local
 from ..chip.table import SYSTEM_WORKSPACE_BYTES
+from ..cpp_api.records import find
 from ..errors import KernelError
 from ..ir import dtypes
 from ..ir.memory import UB, Access
@@ -25,7 +26,6 @@ from ..language.tensors import GlobalAddress, LocalTensor, Pointer, Tensor
 from ..sim.numbers import Unwritten
 from .block import Block
 from .process import crash
-from .records import find
 from .values import lacking
 
 _SPECIAL: dict[str, Callable[..., Any]] = {}

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from ..cpp_api import records
 from ..errors import CompileError, Frame
 from ..language.spelling import suggestion
-from . import records
 from .symbols import is_ours, remember_lines
 
 _MAX_LINES = 40

@@ -7,14 +7,15 @@ import inspect
 import re
 from collections.abc import Iterator
 
-from . import records
-from .declarations import Call, Config, Entry, Enum, Struct, Variable, types
+from ..cpp_api import records
+from ..cpp_api.declarations import Call, Config, Entry, Enum, Struct, Variable, types
 
 _ORDER = (Enum, Struct, Variable, str)  # in which types.h declares them
 _INTRODUCTION = "namespace AscendC {\ntemplate <class T> class LocalTensor;\n}"
 
 
-def spelt(text: str) -> str:
+def written_out(text: str) -> str:
+    """With the tables' short names of types as C++ has them."""
     text = re.sub(r"\b([ui])(8|16|32|64)\b(?![\w(])", lambda m: f"{'u' * (m[1] == 'u')}int{m[2]}_t", text)
     text = re.sub(r"\b([LG])<(\w+)>", lambda m: f"const {'Local' if m[1] == 'L' else 'Global'}Tensor<{m[2]}>&", text)
     return re.sub(r"\b(S|Type)<", lambda m: "pyasc::Same<" if m[1] == "S" else "pyasc::Type<", text)
@@ -160,6 +161,6 @@ def files() -> dict[str, str]:
             f"template <class... A> {'i64' if has_result else 'void'} {name}(A... a) {{ {body} }}"
         )
     return {
-        f"generated/{name}.h": "#pragma once\n" * (name == "types") + spelt("\n".join(text)) + "\n"
+        f"generated/{name}.h": "#pragma once\n" * (name == "types") + written_out("\n".join(text)) + "\n"
         for name, text in lines.items()
     }

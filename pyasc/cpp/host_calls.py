@@ -12,9 +12,10 @@ from .. import tiling
 from .._lazy import attach
 from ..chip import platforms
 from ..chip.queries import CoreMemType, PlatformAscendC
+from ..cpp_api import declarations
 from ..errors import Error, Frame
 from ..tiling import advanced
-from . import declarations, layouts, values
+from . import layouts, values
 from .process import Process, crash, numbers
 
 _WHOLE_CHIP_BYTES = {CoreMemType.L2: 192 << 20, CoreMemType.HBM: 64 << 30}  # of a 910B2
@@ -27,8 +28,8 @@ def _struct_bytes(value: Any) -> bytes:
     assert isinstance(struct, declarations.Struct)
     codes = {"float": "f4", "bool": "?"}
     dtype = [(it.name, codes.get(it.type) or f"{it.type[0]}{int(it.type[1:]) // 8}") for it in struct.fields]
-    known = {layouts.plain(name): item for name, item in (layouts.fields_of(value) or {}).items()}
-    items = tuple(known.get(layouts.plain(name), 0) for name in struct.python_names)
+    known = {declarations.plain(name): item for name, item in (layouts.fields_of(value) or {}).items()}
+    items = tuple(known.get(declarations.plain(name), 0) for name in struct.python_names)
     return np.array(items, np.dtype(dtype, align=True)).tobytes()
 
 

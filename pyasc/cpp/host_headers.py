@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import header, records
-from .declarations import Struct
+from ..cpp_api import records
+from ..cpp_api.declarations import Struct
+from . import header
 
 _UTILITIES = "{util,op_host/util,op_common/op_host/util}"
 # What each path includes: headers of `include/pyasc/host/`, and standard ones in angle brackets.
@@ -180,11 +181,11 @@ def files() -> dict[str, str]:
         texts |= dict.fromkeys(paths, _either("PYASC_OPERATOR_KERNEL", device, "\n".join(lines)))
     # An operator's host code sees as few of the device's names as it can, since it has its own.
     entries = [(scope, it) for scope, it in records.entries() if scope == "tiling" or it[0] in _HOST_TYPES]
-    few = header.spelt("\n".join(header.declaration(scope, entry, set()) for scope, entry in entries))
+    few = header.written_out("\n".join(header.declaration(scope, entry, set()) for scope, entry in entries))
     texts["generated/host_types.h"] = _either("PYASC_OPERATOR_HOST", few, '#include "generated/types.h"')
     texts["kernel_tiling/kernel_tiling.h"] = _either("PYASC_OPERATOR_HOST", '#include "generated/host_types.h"', device)
     twins = [_twin(entry) for scope, entry in entries if scope == "tiling" and isinstance(entry, Struct)]
-    texts["generated/host_queries.h"] = header.spelt("\n".join([*twins, *_queries()]))
+    texts["generated/host_queries.h"] = header.written_out("\n".join([*twins, *_queries()]))
     texts["generated/operator_kernel.h"] = "\n".join(_for_an_operators_kernel())
     texts["generated/host_logs.h"] = "\n".join(_invalid_logs())
     return texts

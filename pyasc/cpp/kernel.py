@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..cpp_api.spelling import as_cpp
 from ..errors import KernelError, LaunchError
 from ..ir.signature import Options
 from ..language.memory.lists import TensorList
@@ -20,10 +21,12 @@ from ..runtime.binding.arrays import Memory, Unusable, announce_write, find_memo
 from ..runtime.kernel import Kernel
 from . import layouts
 from .addresses import GlobalMemory
-from .build import Program, Recipe, build, spelt
+from .build import build
 from .definitions import NUMBERS
+from .executable import Executable
 from .launch import launch
 from .process import Process, crash
+from .recipes import Recipe
 
 _OF_AN_OPERATOR = re.compile(r"(ORIG_)?DTYPE_|FORMAT_")  # such a build also has DT_FLOAT, FORMAT_ND and so on as macros
 
@@ -88,7 +91,7 @@ class CppKernel:
 
     __iter__ = None  # or `__getitem__` would make it an endless sequence
 
-    def __init__(self, program: Program, options: Options) -> None:
+    def __init__(self, program: Executable, options: Options) -> None:
         self.__name__, self.options, self._program = program.facts["entry"], options, program
 
     def __repr__(self) -> str:
@@ -151,8 +154,8 @@ def _rebuilt(recipe: Recipe, options: Options) -> CppKernel:
 
 def _with_dtype_numbers(defines: Mapping[str, Any]) -> dict[str, Any]:
     """An operator's build gives each `DTYPE_X` a number too. Without it, `#if` would silently compare zeros."""
-    numbers = {spelt(dtype): number for dtype, number in NUMBERS.items()}
-    types = {name: spelt(value) for name, value in defines.items() if str(name).startswith("DTYPE_")}
+    numbers = {as_cpp(dtype): number for dtype, number in NUMBERS.items()}
+    types = {name: as_cpp(value) for name, value in defines.items() if str(name).startswith("DTYPE_")}
     return {**{f"ORIG_{name}": numbers[kind] for name, kind in types.items() if kind in numbers}, **defines}
 
 
@@ -190,6 +193,6 @@ def load(
         include_dirs,
         prelude=prelude,
         entry=entry or "",
-        template_args=tuple(map(spelt, template_args)),
+        template_args=tuple(map(as_cpp, template_args)),
     )
     return CppKernel(build(recipe), Options(strict=bool(strict), auto_sync=bool(auto_sync)))

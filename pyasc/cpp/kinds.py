@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 
 from ..chip.table import KernelType
+from ..cpp_api.records import find
 from ..ir.signature import Options
-from .build import Program
-from .records import find
+from .executable import Executable
 
 _MATMUL_ON_CUBE = "5pyasc6MatmulILb1E"
 
 
-def _instructions(program: Program) -> set[str]:
+def _instructions(program: Executable) -> set[str]:
     matches = (re.match(r"_ZN7AscendC(\d+)(.*)", symbol) for symbol in program.functions)
     return {match[2][: int(match[1])] for match in matches if match}
 
 
-def settled(options: Options, program: Program, declared: str) -> Options:
+def settled(options: Options, program: Executable, declared: str) -> Options:
     """`declared` is the entry's own type, if it has one. A Matmul on vector cores declares itself when it runs."""
     kind = KernelType.__members__.get(declared.replace("MIX_VECTOR_CORE", "AIV_ONLY"), options.kernel_type)
     if kind not in (KernelType.AIV_ONLY, KernelType.MIX_AIV_1_0) and program.facts["mentions_cube"]:

@@ -1,10 +1,13 @@
-"""Rewrites `kernel<<<blocks, l2, stream>>>(...)` and `ICPU_RUN_KF(kernel, blocks, ...)` as a `pyasc::Launch`."""
+"""How a kernel is started: `kernel<<<blocks, l2, stream>>>(...)` and `ICPU_RUN_KF(kernel, blocks, ...)` become a
+`pyasc::Launch`, and a kernel that Python launches gets a `main`."""
 
 from __future__ import annotations
 
 import re
 
-from .dialect import Source
+from ..errors import CompileError
+from .dialect import Entry, Source
+from .recipes import Recipe
 
 _OPENERS = {">": "<", ")": "(", "]": "["}
 _NEEDS_ITS_PARAMETER = re.compile(r"\{.*|0|__null")  # these have no type of their own
@@ -67,3 +70,25 @@ def rewrite(source: Source) -> None:
     for match in source.find(r"__pyasc_run__\s*\("):
         kernel, *rest = _arguments(source, match.end() - 1) or [""]
         source.edit(match.start(), source.closing(match.end() - 1), _launch(kernel, "".join(rest[:1]), rest[1:]))
+
+
+def _chosen(entries: list[Entry], recipe: Recipe) -> Entry:
+    by_name, wanted = {entry.name: entry for entry in entries}, (recipe.entry or "").rpartition("::")[2]
+    if wanted in by_name or (not wanted and len(by_name) == 1):
+        return by_name.get(wanted, entries[-1])
+    problem = "several kernels, so name one as the entry" if by_name and not wanted else f"no kernel {wanted}".strip()
+    raise CompileError(f"{recipe.files[0]} has {problem}. Its __global__ functions are: {', '.join(by_name) or 'none'}")
+
+
+def serve_entry(source: Source, recipe: Recipe) -> Entry:
+    """Makes the recipe's entry the program's `main`."""
+    entry = _chosen(source.entries, recipe)
+    if entry.is_template:
+        function = f"&{entry.name}<{', '.join(recipe.template_args)}>"
+    elif recipe.template_args:
+        raise CompileError(f"{entry.name} is no template, so it takes no template_args")
+    else:
+        function = f"static_cast<void (*)({entry.parameters})>({entry.name})"
+    main = f' extern "C" int __wrap_main() {{ return ::pyasc::serve<{function}>({function}); }}'
+    source.edit(entry.end, entry.end, main)
+    return entry

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from ..cpp_api.declarations import plain
 from ..errors import LaunchError
 from ..ir import dtypes
 from . import compiler
-from .declarations import plain
 
 Type = list[Any]
 _RECORD = re.compile(r"^ <(\d+)><(\w+)>: Abbrev Number: \d+ \(DW_TAG_(\w+)\)\n((?:    <.*\n)*)", re.MULTILINE)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import template_keys
-from .build import Program
+from .executable import Executable
 from .host_calls import HostCalls
 from .process import Process
 from .template_keys import Part
@@ -66,7 +66,7 @@ def request(
 class HostRun(HostCalls):
     """All that one run says. Its declarations come first, and with no request they are all."""
 
-    def __init__(self, program: Program, request: bytes = b"") -> None:
+    def __init__(self, program: Executable, request: bytes = b"") -> None:
         super().__init__()
         self._request = request
         self.operators: list[str] = []

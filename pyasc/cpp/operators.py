@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,14 +13,13 @@ from ..ir import dtypes
 from ..ir.signature import Options
 from ..operators.operator import Operator
 from ..operators.plan import Plan
-from ..operators.prototype import snake_case
 from ..operators.specs import TensorSpec, flatten
-from . import template_keys
-from .build import Recipe, build, spelt
+from .build import build
 from .definitions import DTYPES, NUMBERS, Definition, Port
 from .folders import Folder
-from .kernel import CppKernel
 from .operator_host import HostRun, Tensor, attribute_bytes, request
+from .operator_kernels import Kernels
+from .recipes import Recipe, absolute
 from .symbols import PACKAGE
 
 _HOST_PRELUDE = """#undef __CCE_AICORE__
@@ -44,15 +42,15 @@ class _Implementation:
 
     def __init__(self, path: str, include_dirs: tuple[str, ...], auto_sync: bool) -> None:
         self._arguments = path, include_dirs, auto_sync
-        self._folder = folder = Folder(path)
-        self._include_dirs, self._options = include_dirs, Options(strict=False, auto_sync=auto_sync)
+        folder = Folder(path)
         sources = [*folder.host_sources(), os.path.join(PACKAGE, "operator_host.cpp")]
         folders = [*include_dirs, *folder.include_dirs()]
         self._host = build(Recipe.of(sources, None, folders, link=(_FOR_OTHER_CHIPS,), prelude=_HOST_PRELUDE))
         self._declared = HostRun(self._host)
         self.definition = Definition(self._declared, folder.path.name)
         self.prototype = self.definition.prototype()
-        self._kernels: dict[Any, CppKernel] = {}
+        options = Options(strict=False, auto_sync=auto_sync)
+        self._kernels = Kernels(folder, self._declared, self.definition, include_dirs, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments
@@ -151,53 +149,13 @@ class _Implementation:
                     plan.host(_fill, tensor, port.facts.get("initial", 0))
         tensors = [plan.tensor_list(call[it.name]) if it.is_list else call[it.name] for it in definition.ports]
         tiling = np.frombuffer(bytearray(data + bytes(BLOCK_BYTES - len(data) % BLOCK_BYTES)), np.uint8)
-        plan.launch(self._kernel(call, column, key, run.key_file), blocks, *tensors, workspace, tiling, tiling_key=key)
+        kernel = self._kernels.of([self._model(port, column, call) for port in definition.ports], key, run.key_file)
+        plan.launch(kernel, blocks, *tensors, workspace, tiling, tiling_key=key)
 
-    def _dtype_macros(self, call: Mapping[str, Any], column: int) -> dict[str, Any]:
-        ports = self.definition.ports
-        macros: dict[str, Any] = {}
-        for port, tensors in zip(ports, self._tensors(ports, column, call)):
-            number, name = tensors[0].dtype if tensors else self.definition.dtype(port, column, 0), port.declared_name
-            values = {"DTYPE": spelt(DTYPES[number]), "ORIG_DTYPE": number, "FORMAT": port.format(column)}
-            macros |= {f"{prefix}_{name.upper()}": value for prefix, value in values.items()}
-        return macros
-
-    def _prelude(self) -> str:
-        """What the host defines by macros, as the plain structs that a kernel expects."""
-        own = self._folder.kernel_names()
-        lines = ['#include "generated/operator_kernel.h"', *(f"#undef {name}" for name in sorted(own))]
-        for name, fields in self._declared.structs.items():
-            members = [
-                f"{spelt(dtypes.find(kind) or kind)} {field}{f'[{length}]' * (length is not None)};"
-                for field, (kind, length) in fields.items()
-            ]
-            lines += [f"struct {name} {{ {' '.join(members)} }};"] * (name not in own)
-        return "\n".join(lines)
-
-    def _kernel(self, call: Mapping[str, Any], column: int, key: int, key_file: str | None) -> CppKernel:
-        declared, name, info = self._declared, self.definition.name, self.definition.info
-        file = self._folder.kernel_file(info.get("opFile.value", ""), snake_case(name))
-        text, macros = file.read_text(encoding="latin-1"), self._dtype_macros(call, column)
-        key_file = key_file or next(iter(declared.template_parameters), "")
-        is_template = re.search(r"\btemplate\s*<[^;{}]*__global__", text)
-        parameters = declared.template_parameters.get(key_file, []) if is_template else []
-        values = template_keys.unpack(parameters, key) if parameters else []
-        arguments = [spelt(DTYPES.get(n, dtypes.int4) if it.kind == "type" else n) for it, n in zip(parameters, values)]
-        chosen = {it.name: value for it, value in zip(parameters, values)}
-        if struct := (
-            template_keys.struct_of(declared.template_choices.get(key_file, ()), chosen)
-            or declared.tiling_classes.get(f"{name}_{key}")
-            or declared.tiling_classes.get(name)
-        ):
-            macros["__pyasc_default_tiling__"] = struct
-        identity = (*macros.items(), *arguments)
-        if identity not in self._kernels:
-            names = info.get("opInterface.value"), snake_case(name), file.stem
-            entry = next((it for it in names if it and re.search(rf"\bvoid\s+{re.escape(it)}\s*\(", text)), "")
-            folders, prelude = [*self._include_dirs, *self._folder.kernel_include_dirs()], self._prelude()
-            recipe = Recipe.of([file], macros, folders, prelude=prelude, entry=entry, template_args=tuple(arguments))
-            self._kernels[identity] = CppKernel(build(recipe), self._options)
-        return self._kernels[identity]
+    def _model(self, port: Port, column: int, call: Mapping[str, Any]) -> Tensor:
+        """The first of a port's tensors, or one that it could have."""
+        (tensors,) = self._tensors([port], column, call)
+        return tensors[0] if tensors else Tensor(self.definition.dtype(port, column, 0), port.format(column))
 
 
 def operator(
@@ -210,6 +168,5 @@ def operator(
     simulator. An input whose values the host code reads becomes the first attribute, a list of numbers. Without
     inference, an output has the shape of the first input. `auto_sync=False` stands for `--cce-auto-sync=off`.
     """
-    paths = Recipe.of([folder], None, include_dirs)
-    it = _Implementation(paths.files[0], paths.include_dirs, bool(auto_sync))
+    it = _Implementation(os.path.abspath(folder), absolute(include_dirs), bool(auto_sync))
     return Operator(it.definition.name, **it.prototype, infer=it.infer, tiling=it.tiling)

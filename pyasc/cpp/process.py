@@ -18,7 +18,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..errors import CompileError, Frame, KernelError
-from .build import Program
+from .executable import Executable
 
 _ORDER = struct.Struct("Q4096s")
 _NUMBER = struct.Struct("Qd")
@@ -75,7 +75,7 @@ class Process:
     """
 
     def __init__(
-        self, program: Program, arguments: Sequence[str] = (), shared: Sequence[int] = (), **options: Any
+        self, program: Executable, arguments: Sequence[str] = (), shared: Sequence[int] = (), **options: Any
     ) -> None:
         self.program = program
         ours, theirs = socket.socketpair()

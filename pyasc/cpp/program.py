@@ -18,10 +18,11 @@ from ..ir.signature import KernelType, Options
 from ..runtime.kernel import MAX_BLOCKS
 from ..sim import session
 from . import addresses
-from .build import Recipe, build
+from .build import build
 from .host_calls import HostCalls
 from .launch import launch
 from .process import Process
+from .recipes import Recipe
 
 # Build files name these libraries of CANN's, whose work our headers do.
 _BUILT_IN = re.compile(r"ascendcl|acl_rt|runtime|tiling_api|register|platform|graph(_base)?|c_sec|tikicpulib.*")

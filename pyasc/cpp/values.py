@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ..cpp_api import declarations
+from ..cpp_api.declarations import plain
+from ..cpp_api.records import find
 from ..errors import CompileError
 from ..ir import dtypes
-from . import declarations
-from .declarations import plain
-from .records import find
 
 
 def lacking(what: str) -> CompileError:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..cpp.declarations import Call, Variable
+from ..cpp_api.declarations import Call, Variable
 from ..ir import dtypes, ops
 from ..ir.dtypes import DType, int64
 from ..ir.expr import Expr, Scalar, Var
@@ -15,7 +15,7 @@ from ..ir.signature import Options
 from ..language.builder import UNSET
 from ..language.tensors import LocalTensor, Located, Pointer, Tensor
 from . import overloads
-from .code import ADDRESS, VOID, Let, code, converted, element, holes, no_equivalent, opaque, spelt
+from .code import ADDRESS, VOID, Let, code, converted, device_type, element, holes, no_equivalent, opaque
 from .overloads import MISSING, Argument, Match, bare, number_type
 from .values import Values, cast_pointer, constant_text, enum_text, type_of
 
@@ -141,7 +141,7 @@ class Calls(Values):
                 args.append(self._changed(value, ""))
             elif variable.type.startswith("out "):
                 dtype = number_type(kind) or match.types[kind]
-                dtype = opaque(spelt(dtype), length=int(variable.length)) if variable.length else dtype
+                dtype = opaque(device_type(dtype), length=int(variable.length)) if variable.length else dtype
                 outputs.append(self.let(variable.name, dtype, None if variable.length else ops.const(0, dtype)))
                 args.append(outputs[-1])
             elif value is MISSING and variable.default not in ("", "{}"):

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..cpp_api.spelling import type_name
 from ..errors import CompileError
 from ..ir import dtypes, ops
 from ..ir.dtypes import DType
 from ..ir.expr import Expr, Scalar, Var, node
 from ..ir.statements import Assign, Body, Enclosing, If, Statement
-
-_NUMBERS = {"float16": "half", "float32": "float", "float64": "float", "bool": "bool", "int4": "AscendC::int4b_t"}
 
 
 class Opaque(DType):
@@ -40,15 +39,16 @@ def no_equivalent(what: str) -> CompileError:
     return CompileError(f"{what} has no equivalent in Ascend C, so this kernel cannot be exported")
 
 
-def spelt(dtype: DType) -> str:
-    return dtype.name if isinstance(dtype, Opaque) else _NUMBERS.get(dtype.name, f"{dtype.name}_t")
+def device_type(dtype: DType) -> str:
+    """The device has no `double`."""
+    return dtype.name if isinstance(dtype, Opaque) else type_name(dtypes.float32 if dtype is dtypes.float64 else dtype)
 
 
 def element(dtype: DType) -> str:
     """Scalars may become `float`, but memory may not."""
     if dtype is dtypes.float64:
         raise no_equivalent("memory of float64")
-    return spelt(dtype)
+    return device_type(dtype)
 
 
 def code(dtype: DType, template: str, *args: Scalar, bounds: tuple[int, int] | None = None) -> Expr:

@@ -13,7 +13,7 @@ import numpy as np
 from ..ir.dtypes import DType, bfloat16, bool_, float16, int32, int64, uint64
 from ..ir.expr import Expr, Var
 from ..ir.linear import terms_of
-from .code import Opaque, code, no_equivalent, spelt
+from .code import Opaque, code, device_type, no_equivalent
 
 # How tightly text binds. Operands of the looser operators get brackets even where C++ needs none.
 _CHOICE, _LOGIC, _COMPARISON, _SUM, _PRODUCT, _SIGN, _CALL = range(7)
@@ -67,7 +67,7 @@ def literal(value: float, dtype: DType) -> str:
         text = (
             f"{value:#x}u" if value >= 2**63 else "(-9223372036854775807 - 1)" if value == -(2**63) else str(int(value))
         )
-        return text if dtype is int64 or (dtype is int32 and value > -(2**31)) else f"{spelt(dtype)}({text})"
+        return text if dtype is int64 or (dtype is int32 and value > -(2**31)) else f"{device_type(dtype)}({text})"
     with np.errstate(over="ignore"):
         single = np.float32(value)
     bits = f"AscendC::GetScalarBitcodeValue<uint32_t, float>({int(single.view(np.uint32)):#x}u)"
@@ -89,7 +89,7 @@ def _conversion(source: Expr, dtype: DType) -> str:
         if dtype is int64:
             return text
         text = f"Larger({text}, 0)" if dtype is uint64 else f"Smaller(Larger({text}, {low}), {high})"
-    return f"{spelt(dtype)}({text})"
+    return f"{device_type(dtype)}({text})"
 
 
 class Expressions:
@@ -126,7 +126,9 @@ class Expressions:
     def _typed(self, value: Expr, text: Text) -> Text:
         """C++ widens what is narrower than an int."""
         return (
-            (f"{spelt(value.dtype)}({text[0]})", _CALL) if value.dtype.bits < 32 and value.dtype is not bool_ else text
+            (f"{device_type(value.dtype)}({text[0]})", _CALL)
+            if value.dtype.bits < 32 and value.dtype is not bool_
+            else text
         )
 
     def _function(self, value: Expr) -> Text:
@@ -145,7 +147,7 @@ class Expressions:
         template = "($(1) < 64 ? $(0) >> $(1) : 0)" if name == "shr" and a.dtype is uint64 else _ON_INTEGERS.get(name)
         if template is None:
             raise no_equivalent(f"the scalar operation {name}")
-        template = template if value.dtype is int64 else f"{spelt(value.dtype)}({template})"
+        template = template if value.dtype is int64 else f"{device_type(value.dtype)}({template})"
         return self._code(code(value.dtype, template, *value.args))
 
     def _const(self, value: Expr) -> Text:
@@ -172,7 +174,10 @@ class Expressions:
         source, target = value.args[0].dtype, value.dtype
         if any(dtype.kind == "f" and dtype.bits == 64 for dtype in (source, target)):
             raise no_equivalent("reading the bits of a float64")
-        return f"AscendC::GetScalarBitcodeValue<{spelt(source)}, {spelt(target)}>({self.text(value.args[0])})", _CALL
+        return (
+            f"AscendC::GetScalarBitcodeValue<{device_type(source)}, {device_type(target)}>({self.text(value.args[0])})",
+            _CALL,
+        )
 
     def _neg(self, value: Expr) -> Text:
         return f"-{self.text(value.args[0], _CALL)}", _SIGN

@@ -12,7 +12,7 @@ from ..ir.expr import Expr, Var
 from ..ir.statements import Assign, Body, If, Statement, walk
 from . import names
 from .cleanup import mentions, without_temporaries
-from .code import For, Jump, Let, Opaque, no_equivalent, operands, spelt, variables
+from .code import For, Jump, Let, Opaque, device_type, no_equivalent, operands, variables
 from .expressions import Expressions
 from .jumps import structured
 
@@ -24,7 +24,7 @@ def declaration(variable: Var, name: str) -> str:
     return (
         f"{dtype.element} {name}[{dtype.length}]"
         if isinstance(dtype, Opaque) and dtype.length
-        else f"{spelt(dtype)} {name}"
+        else f"{device_type(dtype)} {name}"
     )
 
 
@@ -126,7 +126,7 @@ class Function:
             yield f"{declaration(let.variable, self._declare(let.variable))};"
 
     def _assignment(self, variable: Var, value: str) -> str:
-        target, braces = self._target(variable), value.removeprefix(spelt(variable.dtype))
+        target, braces = self._target(variable), value.removeprefix(device_type(variable.dtype))
         return (
             f"{target}{braces};" if " " in target and braces != value and braces[0] == "{" else f"{target} = {value};"
         )

@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Container
 
-from ..cpp import records
+from ..cpp_api import records
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield compl

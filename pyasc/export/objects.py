@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..cpp.declarations import Variable
+from ..cpp_api.declarations import Variable
 from ..ir import dtypes, ops
 from ..ir.dtypes import int64
 from ..ir.expr import Expr

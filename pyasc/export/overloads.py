@@ -13,8 +13,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from ..cpp import declarations, records
-from ..cpp.declarations import Call, Enum, Struct, Variable, plain
+from ..cpp_api import declarations, records
+from ..cpp_api.declarations import Call, Enum, Struct, Variable, plain
 from ..ir import dtypes, ops
 from ..ir.dtypes import DType
 from ..language.builder import own_spellings

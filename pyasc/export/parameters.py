@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..cpp.declarations import plain
+from ..cpp_api.declarations import plain
 from ..ir import ops
 from ..ir.dtypes import DType, float64, int64
 from ..ir.expr import Expr, Var
@@ -12,7 +12,7 @@ from ..ir.signature import ArgumentType, ArrayType, Constant, Record, ScalarType
 from ..jit.tracer.c_scalars import CArithmetic
 from ..language.memory.lists import TensorList
 from . import names, overloads
-from .code import ADDRESS, Opaque, code, opaque, spelt
+from .code import ADDRESS, Opaque, code, device_type, opaque
 from .values import Origins, cast_pointer
 
 
@@ -90,7 +90,9 @@ class Parameters:
             macros = [field.name for field in fields if names.may_be_macro(field.name)]
             guards = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in macros)
             texts.append(
-                f"{guards}struct {title} {{\n" + "".join(f"    {spelt(it.dtype)} {it.name};\n" for it in fields) + "};"
+                f"{guards}struct {title} {{\n"
+                + "".join(f"    {device_type(it.dtype)} {it.name};\n" for it in fields)
+                + "};"
             )
         return texts
 

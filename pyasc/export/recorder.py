@@ -13,8 +13,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
-from ..cpp import records
-from ..cpp.declarations import plain
+from ..cpp_api import records
+from ..cpp_api.declarations import plain
 from ..ir import dtypes, events, ops
 from ..ir.dtypes import DType, int64
 from ..ir.expr import Expr, Scalar, Var, node
@@ -31,7 +31,7 @@ from ..language.scalars import array
 from ..language.tensors import Located, Pointer, Tensor
 from . import overloads
 from .calls import Calls, scopes_of
-from .code import For, Helper, Let, code, converted, holes, no_equivalent, opaque, spelt
+from .code import For, Helper, Let, code, converted, device_type, holes, no_equivalent, opaque
 from .names import quoted
 from .objects import DECLINED, FORMS
 from .parameters import Parameters
@@ -277,14 +277,14 @@ class Recorder(Tracer):
 
     def _declare_array(self, items: array, dtype: Any, length: Any, fill_value: Any = None) -> array:
         stored = dtypes.uint8 if items.dtype.kind == "b" else items.dtype
-        variable = self.calls.let("items", opaque(spelt(stored), length=max(1, len(items))))
+        variable = self.calls.let("items", opaque(device_type(stored), length=max(1, len(items))))
         vars(items)["_cpp"] = self._arrays[items._span.space] = variable
         if isinstance(length, Sequence):
             for index, value in enumerate(length):
                 items[index] = value
         else:
             fill = converted(items.dtype(fill_value if fill_value is not None else 0), stored)
-            self.calls.run(f"SetAll<{spelt(stored)}>($0, {len(items)}, $1)", variable, fill)
+            self.calls.run(f"SetAll<{device_type(stored)}>($0, {len(items)}, $1)", variable, fill)
         return items
 
     # Views and pointers

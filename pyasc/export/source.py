@@ -20,7 +20,7 @@ from ..jit.tracer.statements import Tracer
 from ..jit.variant import Variant
 from . import names
 from .cleanup import mentions, pruned
-from .code import ADDRESS, VOID, Helper, Let, Opaque, code, holes, spelt, variables
+from .code import ADDRESS, VOID, Helper, Let, Opaque, code, device_type, holes, variables
 from .expressions import support
 from .functions import Function, wrapped
 from .parameters import Parameters
@@ -59,7 +59,7 @@ def _parameter(variable: Var, name: str, is_result: bool, is_input: bool = False
     if isinstance(dtype, Opaque) and dtype.length:
         return f"{dtype.element}* {name}"
     is_reference = is_result or (isinstance(dtype, Opaque) and dtype.shared)
-    return f"{'const ' * (is_input and is_reference)}{spelt(dtype)}{'&' * is_reference} {name}"
+    return f"{'const ' * (is_input and is_reference)}{device_type(dtype)}{'&' * is_reference} {name}"
 
 
 class Source:
@@ -130,10 +130,11 @@ class Source:
             _parameter(it, name, it in results, self._is_input(it))
             for it, name in zip(given, function.parameters, strict=True)
         ]
-        head = f"__aicore__ inline {spelt(returned.dtype) if returned is not None else 'void'} \0({', '.join(listed)})"
+        result_type = VOID if returned is None else returned.dtype
+        head = f"__aicore__ inline {device_type(result_type)} \0({', '.join(listed)})"
         name = self._define(helper.name, given, "\n".join([head, "{", *function.lines(), "}"]))
         called.add(name)
-        call = code(VOID if returned is None else returned.dtype, f"{name}({holes(len(given))})", *given)
+        call = code(result_type, f"{name}({holes(len(given))})", *given)
         has_effect = any(getattr(it, "has_effect", False) for it in walk(helper.body)) or returned is None
         statements = [Let(it, None) for it in results if it is not returned]
         return [*statements, altered(Let(returned, call, reads_memory=True, has_effect=has_effect), site=helper.site)]
@@ -145,7 +146,7 @@ class Source:
         """Versions of a function share its name if their tensors and queues tell them apart."""
         name = self._functions.get(key := f"{wanted}\n{text}")
         if name is None:
-            kinds = tuple(spelt(it.dtype) if "AscendC::" in spelt(it.dtype) else "" for it in given)
+            kinds = tuple(device_type(it.dtype) if "AscendC::" in device_type(it.dtype) else "" for it in given)
             used = {name for name, others in self._overloads if others == kinds}
             name = self._functions[key] = names.unique(names.identifier(wanted), used | self._taken)
             self._overloads.add((name, kinds))
@@ -196,7 +197,7 @@ class Source:
 
     def type_of(self, value: Any) -> str:
         """That of a parameter or a field, outside the namespace."""
-        name = spelt(value.dtype)
+        name = device_type(value.dtype)
         return f"{self.namespace}::{name}" if name in self.parameters.structs else name
 
     @property

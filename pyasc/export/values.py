@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..cpp import records
-from ..cpp.declarations import Enum, Struct, Variable, plain
+from ..cpp_api import records
+from ..cpp_api.declarations import Enum, Struct, Variable, plain
 from ..ir import ops
 from ..ir.dtypes import DType, int64, uint8
 from ..ir.expr import Expr, Var, node, same
@@ -17,7 +17,7 @@ from ..ir.statements import Statement
 from ..language.builder import UNSET
 from ..language.tensors import GlobalAddress, GlobalTensor, Located, Pointer, ShapeInfo
 from . import overloads
-from .code import VOID, Let, Opaque, code, converted, element, holes, no_equivalent, opaque, spelt
+from .code import VOID, Let, Opaque, code, converted, device_type, element, holes, no_equivalent, opaque
 from .expressions import Expressions, literal
 from .names import unique
 from .overloads import MISSING, bare, number_type
@@ -150,7 +150,7 @@ class Values:
             for item in items
         ]
         dtype = number_type(variable.type)
-        name = spelt(dtype) if dtype else overloads.declared().get(variable.type, (items[0].dtype.name,))[0]
+        name = device_type(dtype) if dtype else overloads.declared().get(variable.type, (items[0].dtype.name,))[0]
         kind = opaque(name, length=int(length) if length.isdigit() else len(items))
         return self.let(
             self.origins.name_of(value, variable.name), kind, code(kind, f"{{{holes(len(items))}}}", *items)

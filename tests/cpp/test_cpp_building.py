@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import pyasc
-from pyasc.cpp import compiler, declarations, header, records
+from pyasc.cpp import compiler, header
+from pyasc.cpp_api import declarations, records
 from pyasc.language.vector.elementwise import binary
 
 pytestmark = pytest.mark.skipif(not (shutil.which("g++") or shutil.which("clang++")), reason="no C++ compiler")

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import pyasc
-from pyasc.cpp import calls, launch, records
-from pyasc.cpp.declarations import Call, types
+from pyasc.cpp import calls, launch
+from pyasc.cpp_api import records
+from pyasc.cpp_api.declarations import Call, types
 
 pytestmark = pytest.mark.skipif(not (shutil.which("g++") or shutil.which("clang++")), reason="no C++ compiler")
 

@@ -1,4 +1,4 @@
-// Ascend C for pyasc's simulator. The files in "generated/" are written by header.py, from the tables in api/.
+// Ascend C for pyasc's simulator. The files in "generated/" are written by header.py, from pyasc.cpp_api.
 #pragma once
 #include <cstddef>
 #include <cstdint>

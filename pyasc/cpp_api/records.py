@@ -1,4 +1,4 @@
-"""Declarations that come from the instruction records themselves: all that the tables in `api/` leave unsaid.
+"""Declarations that come from the instruction records themselves: all that the tables in `tables/` leave unsaid.
 
 A new instruction with the Python signature of a listed one gets its overloads. Any other gets them from its signature.
 """

@@ -1,4 +1,4 @@
-"""Reads the tables in `api/`, which hold what a Python signature cannot say: C++'s exact types and overloads.
+"""Reads the tables in `tables/`, which hold what a Python signature cannot say: C++'s exact types and overloads.
 
 An entry is a line and the indented lines after it. `[AscendC]`, `[global]`, `[tiling]` (both of those), `[class X]` and
 `[static X]` say where the next entries are declared. `u8` to `i64` are the fixed-width integers.
@@ -163,7 +163,7 @@ def parse(line: str) -> Iterator[Entry]:
 
 def read(*kinds: str) -> Iterator[tuple[str, Entry]]:
     """Each entry with its scope: those whose lines start with one of `kinds`, or else all."""
-    for path in sorted(Path(__file__).with_name("api").glob("*.txt")):
+    for path in sorted(Path(__file__).with_name("tables").glob("*.txt")):
         text, scope = re.sub(r"\n +", " ", path.read_text(encoding="utf-8")), ""
         for line in re.findall(r"^[^#\n].*", text, re.MULTILINE):
             if line.startswith("["):
