@@ -121,7 +121,9 @@ class Function:
     def _Let(self, let: Let) -> Iterator[str]:
         if let.value is not None:
             value = self._text(let.value)
-            yield f"{value};" if let.variable is None else self._assignment(let.variable, value)
+            line = f"{value};" if let.variable is None else self._assignment(let.variable, value)
+            if line != f"{value} = {value};":  # as when a changed tensor takes over its old name
+                yield line
         elif let.variable is not None and let.variable not in self._scope:
             yield f"{declaration(let.variable, self._declare(let.variable))};"
 

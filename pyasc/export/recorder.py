@@ -56,6 +56,7 @@ class Recorder(Tracer):
         self._arguments: list[Body] = []  # of each helper, which its caller computes
         self.outer_names: dict[Expr, str] = {}  # for the functions that use a variable without naming it
         self._attributes: set[Expr] = set()
+        self._homes: dict[int, Location] = {}  # by an object's id
         self._arrays: dict[Space, Var] = {}
         self._ranges: dict[Var, For] = {}
         self._syncs_itself = False
@@ -146,8 +147,20 @@ class Recorder(Tracer):
         emit(Let(variable := Var(name, value.dtype, (value.low, value.high), value.varies), value))
         return variable
 
-    def _assigned(self, value: Any, name: str) -> Any:
-        """A number that has another name here is copied, as the author wrote."""
+    def _home_of(self, value: Any) -> Location | None:
+        """The attribute, or the local of this function, that an object was first given to, if it is still there."""
+        home = self._homes.get(id(value))
+        is_visible = home and (home.holder is self.stack[-1] or not isinstance(home.holder, Scope))
+        return home if home and is_visible and home.read() is value else None
+
+    def _assigned(self, value: Any, holder: Any, name: str) -> Any:
+        """A number that has another name here is copied, as the author wrote. An object keeps the name that it has, as
+        C++ has no variable for an alias such as that of `for gm in x_gm, y_gm`."""
+        for item in value if type(value) is tuple else [value]:
+            if home := self._home_of(item):
+                self._named(item, home.name or name, self._append)
+            elif item is value and hasattr(value, "_cpp"):
+                self._homes[id(value)] = Location(holder, name)
         if isinstance(value, Var) and (self.helpers[-1].names.get(value, name) != name or value in self._attributes):
             value = self._variable(value, name, self._append)
         return self._named(value, name, self._append)
@@ -157,10 +170,11 @@ class Recorder(Tracer):
         return not (self._is_muted or is_library or holder is None)
 
     def bind_name(self, name: str, value: Any) -> None:
-        super().bind_name(name, self._assigned(value, name) if self._is_authors(self.stack[-1]) else value)
+        scope = self.stack[-1]
+        super().bind_name(name, self._assigned(value, scope, name) if self._is_authors(scope) else value)
 
     def set_attribute(self, target: Any, name: str, value: Any) -> None:
-        if self._is_authors(target) and (own := _own(value := self._assigned(value, name))) is not None:
+        if self._is_authors(target) and (own := _own(value := self._assigned(value, target, name))) is not None:
             self._attributes.add(own)
             self.outer_names[own] = name
         super().set_attribute(target, name, value)

@@ -104,6 +104,37 @@ def test_what_only_the_devices_compiler_would_refuse_is_avoided():
     assert "uint32_t(factor)" not in source and not re.search(r"double|\d\.\d+(?![\df])", source)
 
 
+class Streams:
+    def __init__(self):
+        self.x_gm, self.y_gm = pyasc.GlobalTensor(), pyasc.GlobalTensor()
+
+    def bind(self, x, y):
+        for each, address in (self.x_gm, x), (self.y_gm, y):
+            each.SetGlobalBuffer(address)
+
+    def clear(self):
+        for each in self.x_gm, self.y_gm:
+            each.SetValue(0, 0)
+
+
+@pyasc.kernel
+def aliases(x, y):
+    streams, a_gm, b_gm = Streams(), pyasc.GlobalTensor(), pyasc.GlobalTensor()
+    streams.bind(x, y)
+    streams.clear()
+    for each in a_gm, b_gm:
+        each.SetGlobalBuffer(x)
+    both = a_gm, b_gm
+    for each in both:
+        each.SetValue(1, 1)
+
+
+def test_an_alias_does_not_rename_an_object():
+    source = aliases.inspect("ascendc", *np.zeros((2, 8), np.int32))
+    assert re.findall(r"(\w+)\.SetGlobalBuffer", source) == ["x_gm", "y_gm", "a_gm", "b_gm"]
+    assert re.findall(r"(\w+)\.SetValue", source) == ["x_gm", "y_gm", "a_gm", "b_gm"]
+
+
 def test_what_has_no_equivalent_is_refused_at_its_line():
     @pyasc.kernel
     def sine(x, value):
