@@ -13,6 +13,7 @@ How it fits together:
     compiler, preprocessor, dialect, launch_syntax, diagnostics, build_cache
     process, symbols, runtime.cpp   run the program, with a process for each block, and name its lines
     values, addresses, block, calls decode each call of a block, and make it in the simulator
+    group_barrier                   the one class that the language has no twin for
     kinds, launch                   one launch, for `load` and for whole programs alike
     layouts, kernel                 `load`: Python's arguments as C++'s
     host_calls, program, host.cpp   the answers to host code's queries, and whole programs

@@ -24,6 +24,7 @@ from ..language.builder import current, instruction
 from ..language.memory.static import static_tensor
 from ..language.tensors import GlobalAddress, LocalTensor, Pointer, Tensor
 from ..sim.numbers import Unwritten
+from . import group_barrier
 from .block import Block
 from .process import crash
 from .values import lacking
@@ -123,6 +124,11 @@ def GetSysWorkSpacePtr(block: Block) -> int:
 @special
 def GetUserWorkspace(block: Block, address: int) -> int:
     return (block.system_workspace or address) + SYSTEM_WORKSPACE_BYTES
+
+
+@special
+def GroupBarrier(block: Block, workspace: Pointer, arriving: int, waiting: int) -> Any:
+    return group_barrier.GroupBarrier(workspace, arriving, waiting)
 
 
 # Raw accesses
@@ -273,11 +279,19 @@ def serves_requests(block: Block) -> bool:
     return kinds.on_cube() and current().options.is_mixed
 
 
+def _iterate_outer_product(*arguments: Any, **options: Any) -> None:
+    raise lacking("Iterate with ScheduleType::OUTER_PRODUCT")
+
+
 @special
-def Matmul(block: Block, a: Any, b: Any, c: Any, bias: Any, config: Any, has_callbacks: bool, policy: str) -> Any:
+def Matmul(
+    block: Block, a: Any, b: Any, c: Any, bias: Any, config: Any, has_callbacks: bool, policy: str, is_outer: bool
+) -> Any:
     if has_callbacks or policy.startswith("Trian"):
         raise lacking("Matmul's callbacks" if has_callbacks else policy)
     matmul = find("Matmul")(a, b, c, bias, config)
+    if is_outer:
+        vars(matmul)["Iterate"] = _iterate_outer_product
     if isinstance(config, find("MatmulApiStaticTiling")):
         vars(config).update({name: 0 for name, value in vars(config).items() if value == -1})
         vars(matmul)["_static_tiling"] = config

@@ -91,6 +91,16 @@ def find() -> Compiler:
     raise CompileError(f"C++ needs a C++ compiler, and there is none on the path: {_INSTALL}")
 
 
+def attempts() -> list[tuple[Compiler, str]]:
+    """The compilers and standards to try a file with, in turn.
+
+    g++ needs C++20 to find `F<T>(x)` by its arguments, but takes twice as long over its own library then. The device's
+    compiler is a clang, so programs may use what only that accepts, such as a specialisation inside a class."""
+    first, clang = find(), Compiler(("clang++",))
+    may_choose = not os.environ.get("CXX", "").strip() and first != clang and shutil.which("clang++")
+    return [(first, "-std=gnu++17"), (first, "-std=gnu++20"), *[(clang, "-std=gnu++17")] * bool(may_choose)]
+
+
 def tool(name: str) -> str:
     """The path of one of binutils' programs."""
     path = shutil.which(name)

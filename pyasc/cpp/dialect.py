@@ -1,13 +1,13 @@
 """Rewrites preprocessed Ascend C as standard C++, with every line where it was.
 
-Each step in `STEPS` searches a `Source`'s `code` and notes edits.
+Each step in `_STEPS` searches a `Source`'s `code` and notes edits.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 _NOT_CODE = re.compile(
@@ -163,6 +163,12 @@ def _limits(source: Source) -> None:
                 source.edit(*match.span(), value)
 
 
+def _semicolons(source: Source) -> None:
+    """Programs end a check such as `OP_CHECK_IF(...)` with a semicolon or without, and some go on with `else`."""
+    for match in source.find(r"__pyasc_semicolon__(\s*;)?"):
+        source.edit(*match.span(), ";")
+
+
 def _markers(source: Source) -> None:
     for match in source.find(
         r"__(?:(?:global|vector|cube|kfc_workspace|ubuf)__\b|(mix|pyasc_task_type|pyasc_register_tiling)__\s*\()"
@@ -170,12 +176,12 @@ def _markers(source: Source) -> None:
         source.edit(match.start(), source.closing(match.end() - 1) if match[1] else match.end(), "")
 
 
-STEPS: list[Callable[[Source], None]] = [_entries, _default_tiling, _run_time_keys, _unified_buffer, _limits, _markers]
+_STEPS = (_entries, _default_tiling, _run_time_keys, _unified_buffer, _limits, _semicolons, _markers)
 
 
 def read(text: str) -> Source:
     """The source with its edits noted, and its entries."""
     source = Source(text)
-    for step in STEPS:
+    for step in _STEPS:
         step(source)
     return source

@@ -35,6 +35,7 @@ _PATHS = {
     " op_host/math_tiling_templates_registry.h tiling_base/error_log.h",
 }
 _HOST_TYPES = ("TopKMode", "ReducePattern", "SortType", "SortConfig")
+_TILING_MACROS = "BEGIN_TILING_DATA_DEF TILING_DATA_FIELD_DEF{,_ARR,_STRUCT} REGISTER_TILING_DATA_CLASS"
 _INVALID = "DTYPE SHAPE SHAPEDIM SHAPESIZE VALUE LISTSIZE FORMAT TENSORNUM STRIDE CONFIG"
 
 _MATHS = (
@@ -161,6 +162,9 @@ def _for_an_operators_kernel() -> Iterator[str]:
     """It tests dtypes and formats with `#if`, and its tiling structs may hold ours."""
     yield "#define PYASC_OPERATOR_KERNEL"
     yield from (f'#include "{path}.h"' for path in ("pyasc/wire", "generated/types", "pyasc/host/dtypes"))
+    # It may share a header with its host, whose structs it already has in their plain form.
+    yield "namespace optiling {}\n#define END_TILING_DATA_DEF"
+    yield from (f"#define {name}(...)" for pattern in _TILING_MACROS.split() for name in _expanded(pattern))
     table = Path(__file__).with_name("include").joinpath("pyasc/host/dtypes.h").read_text(encoding="utf-8")
     for name, number, bits in re.findall(r"\bX\((\w+), (\d+)(, \d+)?\)", table):
         yield f"#define {'DT' if bits else 'FORMAT'}_{name} {number}"

@@ -17,6 +17,8 @@ from .kernel import CppKernel
 from .operator_host import HostRun, Tensor
 from .recipes import Recipe
 
+_COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
+
 
 class Kernels:
     """`declared` is the run of the host code that made its declarations."""
@@ -56,7 +58,7 @@ class Kernels:
         """`tensors` has one for each port, and `key_file` is that whose declaration made the key."""
         declared, info, name = self._declared, self._definition.info, snake_case(self._definition.name)
         file = self._folder.kernel_file(info.get("opFile.value", ""), name)
-        text, macros = file.read_text(encoding="latin-1"), self._macros(tensors)
+        text, macros = _COMMENT.sub(" ", file.read_text(encoding="latin-1")), self._macros(tensors)
         key_file = key_file or next(iter(declared.template_parameters), "")
         is_template = re.search(r"\btemplate\s*<[^;{}]*__global__", text)
         parameters = declared.template_parameters.get(key_file, []) if is_template else []

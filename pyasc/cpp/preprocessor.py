@@ -23,6 +23,7 @@ _ALIAS = re.compile(
 )
 _COMMON_ALIASES = ("kernel_operator_intf.h", "kernel_operator_list_tensor_intf.h")  # any other costs a further run
 _MISSING = re.compile(r"fatal error: '?([\w/.]+)(?:: No such file|' file not found)")
+_FOR_ASC_FILES = ("-include", "cstdio", "-include", "string")  # samples use them before they include anything
 _CHIP_MACROS = ("-D__CCE_AICORE__=220", "-D__NPU_ARCH__=2201")
 
 
@@ -46,16 +47,16 @@ def included(text: str) -> set[str]:
 
 
 class Preprocessor:
-    """For one build, which has `folder` to itself."""
+    """For one file of a build, which has `folder` to itself."""
 
-    def __init__(self, cxx: Compiler, flags: list[str], recipe: Recipe, cube: bool, folder: Path) -> None:
-        self._cxx, self._headers = cxx, folder / HEADERS
-        for name, text in {**generated_headers(), "prelude.h": recipe.prelude}.items():
+    def __init__(self, recipe: Recipe, cube: bool, folder: Path) -> None:
+        self._headers = folder / HEADERS
+        prelude = f'#include "pyasc/builtins.h"\n{recipe.prelude}'
+        for name, text in {**generated_headers(), "prelude.h": prelude}.items():
             self._write(name, text)
         for name in _COMMON_ALIASES:
             self._alias(name)
         self._flags = [
-            *flags,
             *[f"-I{path}" for path in (*recipe.include_dirs, INCLUDE, self._headers)],
             *_CHIP_MACROS,
             "-D__DAV_C220_CUBE__" if cube else "-D__DAV_C220_VEC__",
@@ -70,18 +71,19 @@ class Preprocessor:
     def _alias(self, name: str) -> None:
         self._write(name, f'#include "{"lib/matmul_intf.h" if "matmul" in name else "kernel_operator.h"}"\n')
 
-    def _run(self, file: str, *flags: str) -> str:
+    def _run(self, cxx: Compiler, flags: list[str], file: str) -> str:
         while True:
             try:
-                return self._cxx.run(*flags, *self._flags, "-E", "-xc++", file)
+                return cxx.run(*flags, *self._flags, "-E", "-xc++", file)
             except CompileError as error:
                 name = missing[1] if (missing := _MISSING.search(error.message)) else ""
                 if not _ALIAS.fullmatch(name) or (self._headers / name).exists():
                     raise
                 self._alias(name)
 
-    def text_of(self, file: str) -> str:
-        text = self._run(file)
-        if "__global__" in text and "tilingKeyIs" not in text:  # the device's compiler knows its qualifiers by itself
-            return self._run(file, "-include", "kernel_operator.h")
+    def text_of(self, file: str, cxx: Compiler, flags: list[str]) -> str:
+        flags = [*flags, *_FOR_ASC_FILES] if file.lower().endswith(".asc") else flags
+        text = self._run(cxx, flags, file)
+        if "__global__" in text and "tilingKeyIs" not in text:  # an entry needs our header, to introduce itself
+            return self._run(cxx, [*flags, "-include", "kernel_operator.h"], file)
         return text

@@ -12,9 +12,11 @@ constexpr MatmulConfig Shaped()
 {
     MatmulConfig config = GetMMConfig<MatmulConfigMode::CONFIG_MDL>(MatmulShapeParams{N, N, N, N, N, N}, MatmulBiasParams{false});
     config.enUnitFlag = GetNormalConfig().enUnitFlag && MM_CFG_BB.basicM == 128 && CFG_IBSHARE_NORM.doIBShareNorm;
+    config.scheduleType = ScheduleType::N_BUFFER_33;
     return config;
 }
 constexpr MatmulApiStaticTiling STATIC = GetMatmulApiTiling<Half, Half, Float, Float>(Shaped());
+constexpr MatmulConfig OUTER = GetMMConfig<MatmulConfigMode::CONFIG_NORM>(MatmulFuncParams{.scheduleType = ScheduleType::OUTER_PRODUCT});
 constexpr MatmulConfig N_BATCH = GetNormalConfig(false, true);
 static_assert(ToMatmulConfig(STATIC).doMultiDataLoad && Half::isTrans && Float::pos == TPosition::GM && CFG_MDL.enableReuse);
 
@@ -73,9 +75,10 @@ __global__ __aicore__ void product(GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR work
     KERNEL_TASK_TYPE(5, KERNEL_TYPE_MIX_AIC_1_2);
     Matmul<Half, Half, Float> mm;
     Matmul<Batched, Batched, BatchedFloat, BatchedFloat, N_BATCH> batched;
-    REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), mm, &tiling, batched, &tiling);
+    Matmul<Half, Half, Float, Float, OUTER> outer;
+    REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), mm, &tiling, batched, &tiling, outer, &tiling);
     if (GetSubBlockIdx()) return;
-    gm.Give(mm), gm.Give(batched);
+    gm.Give(mm), gm.Give(batched), gm.Give(outer);
     mm.SetSingleShape(N, N, N), mm.SetTail(), mm.SetOrgShape(N, N, N, N), mm.DisableBias(), mm.SetHF32(), mm.SetUserDefInfo(0);
     if (TILING_KEY_IS(3)) {
         mm.IterateAll<false>(gm.c, 0, false, true), mm.WaitIterateAll();
@@ -86,6 +89,10 @@ __global__ __aicore__ void product(GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR work
     } else if (TILING_KEY_IS(6)) {
         batched.SetWorkspace(gm.c), batched.IterateNBatch(1, 1, 1, false);
         ASSERT(batched.GetBatchTensorC(1, 1).GetPhyAddr() == gm.c.GetPhyAddr());
+    } else if (TILING_KEY_IS(7)) {
+        outer.IterateAll(gm.c);
+    } else if (TILING_KEY_IS(8)) {
+        outer.Iterate();
     }
     mm.End();
 #endif

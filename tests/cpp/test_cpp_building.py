@@ -73,6 +73,22 @@ def test_a_missing_call_is_named(tmp_path, statement, message):
     assert caught.value.line == 3 and len(str(caught.value).splitlines()) < 15
 
 
+@pytest.mark.skipif(not (shutil.which("g++") and shutil.which("clang++")), reason="needs both compilers")
+def test_clang_gets_what_only_it_accepts_unless_cxx_is_set(tmp_path, monkeypatch):
+    (source := tmp_path / "k.cpp").write_text("""struct Sizes {
+    template <class T> static int Of() { return 1; }
+    template <> int Of<half>() { return 2; }
+};
+__global__ __aicore__ void k(__gm__ int32_t* out) { out[0] = Sizes::Of<half>(); }
+""")
+    monkeypatch.delenv("CXX", raising=False)
+    pyasc.cpp.load(source)[1](out := np.zeros(1, np.int32))
+    assert out[0] == 2
+    monkeypatch.setenv("CXX", "g++")
+    with pytest.raises(pyasc.CompileError, match="explicit specialization"):
+        pyasc.cpp.load(source)
+
+
 def test_no_compiler(monkeypatch):
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.setenv("PATH", "")

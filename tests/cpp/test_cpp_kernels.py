@@ -33,7 +33,7 @@ def kernel(request):
 
 def run(kernel, key, blocks=1, tiling=None):
     tensors = pyasc.TensorList([np.ones(1, np.float32), np.arange(6, dtype=np.float32).reshape(2, 3)])
-    kernel[blocks](np.zeros(64, np.float32), tensors, np.zeros(8, np.uint8), tiling, tiling_key=key)
+    kernel[blocks](np.zeros(64, np.float32), tensors, np.zeros(1024, np.uint8), tiling, tiling_key=key)
 
 
 @pytest.mark.parametrize("key, tiling", [(1, None), (2, None), (3, None), (4, TILING), (5, {"total": -3})])
@@ -45,6 +45,14 @@ def test_classes_and_macros(kernel, key, tiling):
 def test_blocks_wait_print_and_keep_their_own_globals(kernel, capsys):
     run(pickle.loads(pickle.dumps(kernel)), 7, blocks=3)
     assert capsys.readouterr().out == "".join(f"block {block}: 1 1.5 ok\n" for block in range(3))
+
+
+def test_a_group_barrier_orders_copies_and_notices_a_missing_core(kernel):
+    with no_findings():
+        run(kernel, 8, blocks=3)
+    with pytest.raises(pyasc.KernelError, match="Wait waits for an Arrive") as caught:
+        run(kernel, 9, blocks=3)
+    assert (caught.value.id, caught.value.line) == ("barrier-deadlock", marked("waiting")[1])
 
 
 @pytest.mark.parametrize("key, mark", [(11, "race"), (20, "early")])
@@ -105,7 +113,7 @@ def test_bad_arguments(kernel, tiling, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize("defines, keys", [({}, (1, 2)), ({"CLIENT": 1}, (3, 4, 5, 6))])
+@pytest.mark.parametrize("defines, keys", [({}, (1, 2)), ({"CLIENT": 1}, (3, 4, 5, 6, 7))])
 def test_products(defines, keys):
     product = pyasc.cpp.load(HERE / "cube.cpp", defines=defines, strict=True)
     a, b = np.random.default_rng(0).integers(-4, 5, (2, 32, 32)).astype(np.float16)
@@ -115,6 +123,9 @@ def test_products(defines, keys):
         with no_findings():
             product[1](a, b, c, None, tiling, tiling_key=key)
         np.testing.assert_array_equal(c, a @ b, str(key))
+    if defines:
+        with pytest.raises(pyasc.CompileError, match="Iterate with ScheduleType::OUTER_PRODUCT"):
+            product[1](a, b, c, None, tiling, tiling_key=8)
 
 
 def test_two_calls_of_one_instruction_have_their_own_lines(tmp_path):

@@ -31,6 +31,7 @@ static_assert(std::min(INT_MAX, 1) == min(1u, 2) && max(1.5f, 2) == 2 && abs(-3.
 static_assert(MakeLayout(MakeShape(2, 3), MakeStride(3, 1))(MakeCoord(1, 2)) == 5 && defaultCumSumConfig.outputLastRow);
 static_assert(half(2049) == 2048 && half(1e-7).bits == 2 && bfloat16_t(1.00390625f) == 1 && Cast(ToBfloat16(3.0f)) == ToFloat(half(3)));
 static_assert(Std::is_same_v<decltype(half(1) * half(2) + 1), half> && Std::is_same_v<decltype(half(1) + 1.0f), float>);
+static_assert(Std::is_same_v<decltype(min(half(1), 2.0f)), float> && max(half(1), 2) == 2 && min(half(1), half(2)) == 1);
 constexpr uint8_t one[] = {0, 0, 128, 63};
 static_assert(convert_from_bytes<float>(one) == 1 && DataCopyParams{1, 2, 3, 4}.dstStride == 4 && GatherMaskParams().repeatTimes == 0);
 constexpr TQueConfig queueConfig{.bufferNumber = 1};
@@ -147,6 +148,26 @@ __aicore__ inline void Tilings(GM_ADDR tiling)
     ASSERT(((__gm__ Tiling*)tiling)->total == t.total);
 }
 
+// Blocks 1 and 2 each hand a number to block 0, twice.
+__aicore__ inline void Rounds(GM_ADDR x, GM_ADDR space, bool allArrive)
+{
+    GlobalTensor<float> gm;
+    gm.SetGlobalBuffer((__gm__ float*)x);
+    LocalTensor<float> local(TPosition::VECCALC, 0, 16);
+    GroupBarrier<PipeMode::MTE3_MODE> barrier(space, 2, 1);
+    ASSERT(barrier.GetWorkspaceLen() == 1024);
+    for (int round = 0; round < 2; ++round) {
+        if (block_idx == 0) {
+            barrier.Wait(0);  // @waiting
+            DataCopy(local, gm[16 * round], 16), PipeBarrier<PIPE_ALL>();
+            ASSERT(local(0) == round + 1 && local(8) == round + 2);
+        } else if (allArrive || block_idx == 1) {
+            Duplicate(local, float(round + block_idx), 8), PipeBarrier<PIPE_ALL>();
+            DataCopy(gm[16 * round + 8 * (block_idx - 1)], local, 8), barrier.Arrive(block_idx - 1);
+        }
+    }
+}
+
 extern "C" __global__ __aicore__ void sin(GM_ADDR x, GM_ADDR list, __kfc_workspace__ GM_ADDR space, GM_ADDR tiling)
 {
     KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
@@ -175,6 +196,8 @@ extern "C" __global__ __aicore__ void sin(GM_ADDR x, GM_ADDR list, __kfc_workspa
         if (block_idx == 0) IBSet(flags, local, 0, 0);
         if (block_idx == 1) IBWait(flags, local, 0, 0);
         SyncAll(), InitDetermineComputeWorkspace(flags[32], local), WaitPreBlock(flags[32], local), NotifyNextBlock(flags[32], local);
+    } else if (TILING_KEY_IS(8) || TILING_KEY_IS(9)) {
+        Rounds(x, space, TILING_KEY_IS(8));
     } else if (TILING_KEY_IS(11)) {
         ((__gm__ int32_t*)x)[0] = GetBlockIdx();  // @race
     } else if (TILING_KEY_IS(12)) {

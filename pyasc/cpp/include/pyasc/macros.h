@@ -1,27 +1,9 @@
-// Qualifiers and macros. One that expands to itself is left for dialect.py, which reads the preprocessed source.
+// Macros. What is left of them after preprocessing is for dialect.py.
 #pragma once
+#include "pyasc/builtins.h"
 
-#define __global__ __global__
-#define __vector__ __vector__
-#define __cube__ __cube__
-#define __mix__(cubes, vectors) __mix__(cubes, vectors)
-#define __kfc_workspace__ __kfc_workspace__
-#define __ubuf__ __ubuf__
-#define __schedmode__(mode)
-#define __aicore__
-#define __host_aicore__
-#define __host__
-#define __gm__
-#define __cbuf__
-#define __ca__
-#define __cb__
-#define __cc__
-#define __fbuf__
-#define __tiling_data_ptr__
-#define __BLOCK_LOCAL__  // each block is a process
 #define __inline__ inline
 #define __forceinline__ inline
-#define __bf16 bfloat16_t
 #ifndef GM_ADDR
 #define GM_ADDR uint8_t*
 #endif
@@ -41,8 +23,8 @@
 
 #define ASSERT(...) ascendc_assert(bool((__VA_ARGS__)), "%s", "the assertion failed: " #__VA_ARGS__)
 #define ASCENDC_ASSERT(condition, ...) do { if (!(condition)) { __VA_ARGS__; ASSERT(condition); } } while (0)
-#undef assert
-#define assert(...) ascendc_assert(__VA_ARGS__)
+#define PYASC_DEVICE_ASSERT
+#include <assert.h>
 
 // A unit test's own header may have defined these.
 #ifndef REGISTER_TILING_DEFAULT

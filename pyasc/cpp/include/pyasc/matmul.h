@@ -83,7 +83,11 @@ public:
     Handle twin() const
     {
         if (twin_.handle.number) return twin_.handle;
-        return twin_.get("Matmul", makeType<A>(), makeType<B>(), makeType<C>(), makeType<Bias>(), cfg, Callbacks::any(), Policy::name);
+        // A schedule is about speed, but for the size of the steps that `Iterate` takes in an outer product.
+        auto config = cfg;
+        ScheduleType& schedule = const_cast<MatmulConfig&>(AscendC::ToMatmulConfig(config)).scheduleType;
+        const bool isOuter = std::exchange(schedule, ScheduleType::INNER_PRODUCT) == ScheduleType::OUTER_PRODUCT;
+        return twin_.get("Matmul", makeType<A>(), makeType<B>(), makeType<C>(), makeType<Bias>(), config, Callbacks::any(), Policy::name, isOuter);
     }
     void Init(const TCubeTiling* tiling, AscendC::TPipe* = nullptr)
     {

@@ -18,11 +18,16 @@ struct Builtin {
     operator int64_t() const { return ask(form).get<int64_t>(); }
 };
 
+// The type of `c ? a : b`, if half were built in.
+template <class A, class B> struct CommonOf { using type = decltype(std::declval<A>() + std::declval<B>()); };
+template <class A> struct CommonOf<A, A> { using type = A; };
+template <class A, class B> using Common = typename CommonOf<A, B>::type;
+
 // The trailing packs make these the last choice, after a program's own and the standard library's.
 namespace builtins {
 constexpr Builtin block_idx{"block_idx"}, block_num{"block_num"};
-template <class A, class B, class... None> constexpr auto min(A a, B b, None...) { return b < a ? decltype(true ? a : b)(b) : a; }
-template <class A, class B, class... None> constexpr auto max(A a, B b, None...) { return a < b ? decltype(true ? a : b)(b) : a; }
+template <class A, class B, class... None> constexpr auto min(A a, B b, None...) { return b < a ? Common<A, B>(b) : Common<A, B>(a); }
+template <class A, class B, class... None> constexpr auto max(A a, B b, None...) { return a < b ? Common<A, B>(b) : Common<A, B>(a); }
 template <class T, class... None> constexpr std::enable_if_t<isNumber<T>, T> abs(T x, None...) { return x <= 0 ? T(0 - x) : x; }
 template <class T, class... None> std::enable_if_t<isReal<T>, T> sqrt(T x, None...) { return T(__builtin_sqrtl(x)); }
 template <class T, class... None> std::enable_if_t<std::is_integral_v<T>, double> sqrt(T x, None...) { return __builtin_sqrtl(x); }

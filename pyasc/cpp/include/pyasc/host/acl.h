@@ -2,12 +2,6 @@
 #pragma once
 #include "pyasc/host/launch.h"
 
-// <cassert> has replaced the device's assert, which may also have a message.
-#ifdef ascendc_assert
-#undef assert
-#define assert(...) ascendc_assert(__VA_ARGS__)
-#endif
-
 using aclError = int;
 using aclrtStream = void*;
 using aclrtContext = void*;

@@ -48,10 +48,12 @@ inline int CheckLogLevel(int, int) { return 0; }
 #define OP_LOGE_WITH_INVALID_INPUT_DTYPE(...) PYASC_EXPECTED("dtype", __VA_ARGS__)
 #include "generated/host_logs.h"
 
-#define OP_CHECK_IF(failed, log, ...) if (failed) { log; __VA_ARGS__; }
-#define OP_CHECK(failed, log, ...) if (failed) { log; __VA_ARGS__; }
+// One statement, with or without a semicolon after it: see dialect.py. A loop around it would catch an action's `break`.
+#define PYASC_WHEN(failed, ...) if (failed) { __VA_ARGS__; } else __pyasc_semicolon__
+#define OP_CHECK_IF(failed, log, ...) PYASC_WHEN((failed), log; __VA_ARGS__)
+#define OP_CHECK(failed, log, ...) PYASC_WHEN((failed), log; __VA_ARGS__)
 #define OP_CHECK_NULL_WITH_CONTEXT(context, ...) \
-    if ((__VA_ARGS__) == nullptr) { ::pyasc::logError("%s is null", #__VA_ARGS__); return ::ge::GRAPH_FAILED; }
+    PYASC_WHEN((__VA_ARGS__) == nullptr, ::pyasc::logError("%s is null", #__VA_ARGS__); return ::ge::GRAPH_FAILED)
 
 namespace Ops::Base {
 inline std::string ToString(ge::DataType dtype) { return ge::TypeUtils::DataTypeToSerialString(dtype); }

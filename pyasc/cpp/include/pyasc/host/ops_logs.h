@@ -8,6 +8,6 @@
 #define OPS_LOG_W(...) void()
 #define OPS_LOG_I(...) void()
 #define OPS_LOG_D(...) void()
-#define OPS_ERR_IF(failed, log, ...) if (failed) { log; __VA_ARGS__; }
-#define OPS_CHECK(failed, log, ...) if (failed) { log; __VA_ARGS__; }
-#define OPS_LOG_E_IF_NULL(context, pointer, ...) if ((pointer) == nullptr) { ::pyasc::logError("%s is null", #pointer); __VA_ARGS__; }
+#define OPS_ERR_IF(failed, log, ...) PYASC_WHEN((failed), log; __VA_ARGS__)
+#define OPS_CHECK(failed, log, ...) PYASC_WHEN((failed), log; __VA_ARGS__)
+#define OPS_LOG_E_IF_NULL(context, pointer, ...) PYASC_WHEN((pointer) == nullptr, ::pyasc::logError("%s is null", #pointer); __VA_ARGS__)

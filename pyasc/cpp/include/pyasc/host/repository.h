@@ -39,6 +39,6 @@ namespace Ops::Transformer::OpTiling { using namespace pyasc::repository; }
 #define REGISTER_TILING_TEMPLATE(op, Class, priority) \
     static const bool PYASC_UNIQUE = ::pyasc::repository::TilingRegistry::GetInstance().add<Class>(op, priority)
 #define REGISTER_OPS_TILING_TEMPLATE(Op, Class, priority) REGISTER_TILING_TEMPLATE(#Op, Class, priority)
-#define OP_TILING_CHECK(failed, log, ...) if (failed) { log; __VA_ARGS__; }
+#define OP_TILING_CHECK(failed, log, ...) PYASC_WHEN((failed), log; __VA_ARGS__)
 #define VECTOR_INNER_ERR_REPORT_TILIING(op, ...) ::pyasc::logError(__VA_ARGS__)
 template <class... None> std::string Shape2String(const gert::Shape& shape, None...) { return Ops::Base::ToString(shape); }

@@ -2,6 +2,7 @@
 #include "every_name_tiling_key.h"
 #include "every_path.h"
 #include "limits_of_ours.h"
+#include "every_name_tiling_data.h"
 
 using namespace ge;
 using namespace Ops::Base;
@@ -14,18 +15,6 @@ REG_OP(EveryName).INPUT(a, TensorType({DT_FLOAT})).OPTIONAL_INPUT(b, "T").DYNAMI
 }
 
 namespace optiling {
-BEGIN_TILING_DATA_DEF(Inner)
-TILING_DATA_FIELD_DEF_ARR(int16_t, MAX_WEIGHTS - 1, weights);
-TILING_DATA_FIELD_DEF(float, scale)
-END_TILING_DATA_DEF
-REGISTER_TILING_DATA_CLASS(EveryName, Inner);
-BEGIN_TILING_DATA_DEF(Outer)
-TILING_DATA_FIELD_DEF(bool, flag);
-TILING_DATA_FIELD_DEF_STRUCT(Inner, inner);
-TILING_DATA_FIELD_DEF_STRUCT(TCubeTiling, cube);
-TILING_DATA_FIELD_DEF(int64_t, length);
-END_TILING_DATA_DEF;
-
 struct Info { uint32_t cores; };
 graphStatus TileForAnotherChip(gert::TilingContext*);
 
@@ -89,6 +78,7 @@ static graphStatus Logs(gert::TilingContext* context)
     LOG(OPS_REPORT_CUBE_INNER_ERR) LOG(VECTOR_INNER_ERR_REPORT_TILIING)
     OP_CHECK(false, OP_LOGE(context, "never"), return GRAPH_SUCCESS);
     OPS_CHECK(false, OP_LOGE(context, "never"), return GRAPH_SUCCESS);
+    if (context) OP_CHECK_IF(false, OP_LOGE(context, "never"), return GRAPH_SUCCESS); else return GRAPH_SUCCESS;
     OP_TILING_CHECK(false, OP_LOGE(context, "never"), return GRAPH_SUCCESS);
     OPS_LOG_E_IF_NULL(context, context->GetOutputDesc(1), return GRAPH_PARAM_OUT_OF_RANGE);
     return GRAPH_SUCCESS;

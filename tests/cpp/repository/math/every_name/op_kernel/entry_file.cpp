@@ -1,13 +1,14 @@
 // y = 2 * scale * (the weighted sum of xs) + bias, cut or padded with ones to the given shape
 #include "kernel_operator.h"
 #include "../helper/twice.h"
+#include "every_name_tiling_data.h"
 #include "every_name_tiling_key.h"
 
 #if ORIG_DTYPE_XS != DT_FLOAT || FORMAT_XS != FORMAT_ND
 #error "the test has only this column"
 #endif
 
-template <class T, uint32_t count, bool hasBias, int number, int format, int last>
+template <class T, uint32_t count, bool hasBias, int number, int format, int last>  // as in the key; in its order
 __global__ __aicore__ void entry(GM_ADDR bias, GM_ADDR xs, GM_ADDR shape, GM_ADDR y, GM_ADDR workspace, GM_ADDR tiling)
 {
     static_assert(std::is_same_v<T, DTYPE_Y> && number == 20 && format == 2 && last == 6);
