@@ -156,5 +156,5 @@ const char* aclrtGetSocName()
     snprintf(name, sizeof name, "%.*s", int(text.size), static_cast<const char*>(text.data));
     return name;
 }
-float aclFloat16ToFloat(aclFloat16 value) { return __builtin_bit_cast(half, value); }
+float aclFloat16ToFloat(aclFloat16 value) { return widen(value, 10); }
 aclFloat16 aclFloatToFloat16(float value) { return half(value).bits; }

@@ -36,7 +36,7 @@ def run(kernel, key, blocks=1, tiling=None):
     kernel[blocks](np.zeros(64, np.float32), tensors, np.zeros(1024, np.uint8), tiling, tiling_key=key)
 
 
-@pytest.mark.parametrize("key, tiling", [(1, None), (2, None), (3, None), (4, TILING), (5, {"total": -3})])
+@pytest.mark.parametrize("key, tiling", [(1, None), (2, None), (3, None), (4, TILING), (5, {"total": -3}), (6, None)])
 def test_classes_and_macros(kernel, key, tiling):
     with no_findings():
         run(kernel, key, tiling=tiling)

@@ -138,6 +138,23 @@ __aicore__ inline void Pointers(__gm__ float* x, GM_ADDR list)
     ASSERT(desc.GetDataPtr()[5] == 5 && tensors.GetDataPtr<float>(0)[0] == 1);
 }
 
+__aicore__ inline half Same(half value) { return value; }
+
+// Halves go between the simulator's memory and a call's arguments or its result.
+__aicore__ inline void Halves(__gm__ half* x)
+{
+    GlobalTensor<half> gm;
+    LocalTensor<half> local(TPosition::VECCALC, 0, 16);
+    const __gm__ half* constant = x;
+    gm.SetGlobalBuffer(x), gm.SetValue(0, 1), gm.SetValue(1, 2), gm.SetValue(2, 3);
+    x[3] = Same(x[0]), x[4] = constant[1] + 2;
+    Duplicate(local, constant[2], 16);
+    local(0) = local(1) * 2;
+    union { half number; uint16_t bits; } pun;
+    pun.number = gm.GetValue(3);
+    ASSERT(pun.bits == 0x3C00 && gm.GetValue(4) == 4 && local.GetValue(0) == 6 && convert_from_bytes<half>(one + 2) == 1.875f);
+}
+
 __aicore__ inline void Tilings(GM_ADDR tiling)
 {
     GET_TILING_DATA(t, tiling);
@@ -187,6 +204,8 @@ extern "C" __global__ __aicore__ void sin(GM_ADDR x, GM_ADDR list, __kfc_workspa
         PRELOAD(2);
         ASCENDC_ASSERT(likely(narrow.total == -3), { KERNEL_LOG(KERNEL_ERROR, "%d", narrow.total); });
         ascendc_assert(GetSysWorkSpacePtr() == space && GetUserWorkspace(space) == space + (16 << 20), "at %p", space);
+    } else if (TILING_KEY_IS(6)) {
+        Halves((__gm__ half*)x);
     } else if (TILING_KEY_IS(7)) {
         ++visits, SyncAll();
         printf("block "), AscendC::printf("%d: %d ", GetBlockIdx(), visits), PRINTF("%.1f %s\n", half(1.5), "ok");

@@ -37,7 +37,10 @@ template <int fraction> struct Float16 {
     template <class T, class = std::enable_if_t<isNumber<T> || std::is_enum_v<T>>>
     constexpr Float16(T value) : bits(narrow(double(value), fraction)) {}
     constexpr operator float() const { return widen(bits, fraction); }
-    // As templates, these leave the type trivial to copy.
+    // g++ does not announce a trivial copy of an argument or of a result, so runtime.cpp would miss `f(gm[i])`.
+    constexpr Float16(const Float16& other) : bits(other.bits) {}
+    constexpr Float16& operator=(const Float16& other) { return bits = other.bits, *this; }
+    // As templates, these are only for what is volatile.
     template <class T, class = std::enable_if_t<std::is_same_v<T, Float16>>, class = void> Float16(const volatile T& other) : bits(other.bits) {}
     template <class T, class = std::enable_if_t<std::is_same_v<T, Float16>>> void operator=(T other) volatile { bits = other.bits; }
     operator float() const volatile { return widen(bits, fraction); }

@@ -53,7 +53,8 @@ template <class T> constexpr T convert_from_bytes(const uint8_t* bytes)
 {
     struct { uint8_t bytes[sizeof(T)]; } copy{};
     for (size_t i = 0; i < sizeof(T); ++i) copy.bytes[i] = bytes[i];
-    return __builtin_bit_cast(T, copy);
+    if constexpr (std::is_trivially_copyable_v<T>) return __builtin_bit_cast(T, copy);
+    else return *reinterpret_cast<const T*>(&copy);  // it has a half
 }
 
 namespace AscendC {
