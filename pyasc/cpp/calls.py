@@ -290,6 +290,8 @@ def Matmul(
     if has_callbacks or policy.startswith("Trian"):
         raise lacking("Matmul's callbacks" if has_callbacks else policy)
     matmul = find("Matmul")(a, b, c, bias, config)
+    if getattr(matmul._config, "enable_relu", False):  # Python would take it for a hint
+        raise lacking("MatmulConfig's enableRelu")
     if is_outer:
         vars(matmul)["Iterate"] = _iterate_outer_product
     if isinstance(config, find("MatmulApiStaticTiling")):

@@ -14,6 +14,7 @@ from ..cpp_api.declarations import plain
 from ..cpp_api.records import find
 from ..errors import CompileError
 from ..ir import dtypes
+from ..operators.prototype import snake_case
 
 
 def lacking(what: str) -> CompileError:
@@ -34,10 +35,6 @@ def _member(name: str, number: int) -> Any:
     return cls[names[0]]
 
 
-def _snake_case(name: str) -> str:
-    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)
-
-
 @functools.cache
 def _constructor(name: str) -> Callable[..., Any]:
     """Makes Python's struct from the C++ fields, less those that it has no use for."""
@@ -50,7 +47,7 @@ def _constructor(name: str) -> Callable[..., Any]:
         known = {plain(field.name): field.name for field in dataclasses.fields(cls)}
         names = [known.get(plain(field)) for field in listed.python_names]
     else:
-        names = [_snake_case(field) for field in listed.python_names]
+        names = [snake_case(field) for field in listed.python_names]
     return lambda *values: cls(**{name: value for name, value in zip(names, values) if name})
 
 

@@ -123,9 +123,9 @@ def test_products(defines, keys):
         with no_findings():
             product[1](a, b, c, None, tiling, tiling_key=key)
         np.testing.assert_array_equal(c, a @ b, str(key))
-    if defines:
-        with pytest.raises(pyasc.CompileError, match="Iterate with ScheduleType::OUTER_PRODUCT"):
-            product[1](a, b, c, None, tiling, tiling_key=8)
+    for key, refused in {8: "Iterate with ScheduleType::OUTER_PRODUCT", 9: "enableRelu"}.items() if defines else ():
+        with pytest.raises(pyasc.CompileError, match=refused):
+            product[1](a, b, c, None, tiling, tiling_key=key)
 
 
 def test_two_calls_of_one_instruction_have_their_own_lines(tmp_path):
