@@ -24,13 +24,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .script import add_program, run_program, take_trailing_options
+from . import cpp_program
+from .script import add_program, run_python, take_trailing_options
 from .terminal import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="DIR", help="the project's folder, which is made if need be")
-    add_program(parser, "-o DIR ")
+    add_program(parser, "-o DIR ", takes_cpp=False)
 
 
 def _require_room(folder: Path, files: Iterable[str]) -> None:
@@ -47,6 +48,8 @@ def run(options: argparse.Namespace) -> int:
     from ..runtime.observation import observed_by
 
     take_trailing_options(options, flags=(), valued=("-o", "--output"))
+    if not options.program or cpp_program.is_named(options):
+        raise UsageError("name a Python SCRIPT, or a module with -m: C++ needs no export")
     if not options.output:
         raise UsageError("name the project's folder with -o DIR")
     folder, project, lock = Path(options.output).absolute(), Project(), threading.RLock()
@@ -57,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
             project.record(*launch)
 
     with observed_by(record):
-        outcome = run_program(options)
+        outcome = run_python(options)
     if outcome.status or not project.launches:
         problem = f"failed with status {outcome.status}" if outcome.status else "launched no kernel"
         print(f"{options.parser.prog}: the script {problem}, so nothing was written", file=sys.stderr)

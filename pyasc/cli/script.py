@@ -1,4 +1,4 @@
-"""Runs the user's program, for `run`, `check` and `profile`."""
+"""Runs the user's program, for `run`, `check`, `profile` and `export`."""
 
 from __future__ import annotations
 
@@ -35,9 +35,11 @@ class Outcome(NamedTuple):
         return {"script_status": self.status, "error": details}
 
 
-def add_program(parser: argparse.ArgumentParser, options: str = "") -> None:
-    parser.usage = f"%(prog)s {options}(SCRIPT | -m MODULE) [ARGS ...]\n       %(prog)s {options}{cpp_program.USAGE}"
-    cpp_program.add_options(parser)
+def add_program(parser: argparse.ArgumentParser, options: str = "", takes_cpp: bool = True) -> None:
+    parser.usage = f"%(prog)s {options}(SCRIPT | -m MODULE) [ARGS ...]"
+    if takes_cpp:
+        parser.usage += f"\n       %(prog)s {options}{cpp_program.USAGE}"
+        cpp_program.add_options(parser)
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as 'python -m' does")
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its arguments")
 
@@ -78,6 +80,10 @@ def run_program(options: argparse.Namespace) -> Outcome:
     if cpp_program.is_named(options):
         return Outcome(*cpp_program.run(options))
     cpp_program.refuse_options(options)
+    return run_python(options)
+
+
+def run_python(options: argparse.Namespace) -> Outcome:
     target, saved = options.program[0], (sys.argv, list(sys.path))
     try:
         sys.argv = list(options.program)

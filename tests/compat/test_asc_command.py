@@ -93,6 +93,7 @@ def test_child_processes_are_served_and_overruns_are_quiet(tmp_path):
 
 
 def test_check_and_profile(tmp_path):
+    script(tmp_path, "raise ImportError", "matplotlib.py")  # the picture takes seconds, and tests/cli has it
     checked = json.loads(run_python(*PYASC, "check", "--json", EXAMPLE, cwd=tmp_path))
     assert (checked["launches"], checked["findings"]) == (1, [])
     assert "add_kernel" in run_python(*PYASC, "profile", EXAMPLE, "-o", "out", cwd=tmp_path)

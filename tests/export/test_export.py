@@ -175,6 +175,7 @@ for dtype in np.float16, np.int32:
 def test_a_project_replays_its_launches_and_overwrites_nothing(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "script.py").write_text(SCRIPT)
+    assert main(["export", "kernel.asc", "-o", "out"]) == 2 and "needs no export" in capfd.readouterr().err
     assert main(["export", "script.py", "-o", "out"]) == 0
     assert main(["export", "script.py", "-o", "out"]) == 2 and "never overwritten" in capfd.readouterr().err
     assert "not built this project with CANN" in (tmp_path / "out/README.md").read_text()
