@@ -142,7 +142,7 @@ class Located(Mutable):
 
     def _with(self, **changes: Any) -> Self:
         other = Mutable.__new__(type(self))
-        vars(other).update(vars(self), **changes)
+        object.__setattr__(other, "__dict__", self.__dict__ | changes)
         return other  # type: ignore[no-any-return]
 
     def _no_operator(self, other: Any) -> Any:

@@ -257,8 +257,7 @@ class Kernel:
         if simulation is not None:
             if stream is not None:
                 stream._drain()
-            with binding.announcing_changes():
-                self._simulate(simulation, blocks, stream, binding)
+            self._simulate(simulation, blocks, stream, binding)
             return
         compiled = self._compile(binding)
         binding.check_writable(compiled.written)
@@ -310,10 +309,10 @@ class Kernel:
         with cache.lock:
             return self._new_variant(binding, self.options._replace(exact_addresses=True)).program
 
-    def _simulated_options(self, binding: Binding) -> Options:
-        """The simulator runs the trace of a kernel whose scalars are not Python's, which `c_scalars` tells it."""
+    def _simulates_trace(self, binding: Binding) -> bool:
+        """Whether its scalars are not Python's, so that the simulator cannot run it as Python."""
         if self.options.c_scalars:
-            return self.options
+            return True
         verdict = self._verdicts.get(binding.key)
         if verdict is None or not verdict.watch.unchanged():
             trace = functools.partial(self._trace_for_simulator, binding)
@@ -322,7 +321,7 @@ class Kernel:
                 binding.key,
                 verdict := numpy_scalars.examine(self.__wrapped__, binding.signature, trace),
             )
-        return self.options._replace(c_scalars=verdict.needs_trace)
+        return verdict.needs_trace
 
     def _native_blocks(self, blocks: int, binding: Binding) -> NativeBlocks | None:
         """Blocks that wait for each other must run on one engine, and so must those whose output has an order."""
@@ -349,11 +348,13 @@ class Kernel:
             simulation.launch(
                 self.__wrapped__,
                 binding.signature,
-                self._simulated_options(binding),
+                self.options,
                 blocks,
                 binding.simulated_words(),
                 lambda: self._trace_for_simulator(binding),
                 lambda: self._native_blocks(blocks, binding),
+                self._simulates_trace(binding),
+                binding.announce_writes,
             )
         except KernelError as error:
             if stream is None:

@@ -14,7 +14,7 @@ import textwrap
 import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -140,7 +140,10 @@ class Eager(Builder):
 
         try:
             with self.activated():
-                call = inspect.BoundArguments(inspect.signature(function), materialize(launch.signature, read))
+                if function not in launch.places:
+                    launch.places[function] = inspect.signature(function), materialize(launch.signature, read)
+                parameters, arguments = launch.places[function]
+                call = inspect.BoundArguments(parameters, arguments())
                 function(*call.args, **call.kwargs)
         except PathEnded:
             pass
@@ -182,13 +185,14 @@ class Eager(Builder):
         error = CompileError(text, kernel=self._core.launch.name, frames=frames)
         return PythonDiffers(error)
 
-    def _stack(self, frame: FrameType) -> tuple[int, ...]:
+    def _stack(self, frame: Any) -> tuple[int, ...]:
         """Two numbers for each call in progress. A line number is slow to find."""
-        stack: tuple[int, ...] = ()
-        while frame is not self._entry and (caller := frame.f_back):
+        stack: list[int] = []
+        entry = self._entry
+        while frame is not entry and frame is not None:
             stack += id(frame.f_code), frame.f_lasti
-            frame = caller
-        return stack
+            frame = frame.f_back
+        return tuple(stack)
 
     def frames(self) -> tuple[Frame, ...]:
         if self.foreign_frames is not None:

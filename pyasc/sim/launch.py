@@ -13,6 +13,7 @@ from ..ir.memory import SHARED
 from ..ir.signature import Options, Signature, array_words, words as word_names
 from .checks.launch import LaunchChecks
 from .machine.memory import Argument, Journal, Memory, link_overlapping
+from .machine.storage import Storage
 from .output import Output
 from .turns import Turns
 
@@ -38,6 +39,7 @@ class Launch:
         link_overlapping(list(self.arguments.values()))
         self.shared = Memory(SHARED, np.zeros(SHARED.nbytes, np.uint8))
         self.journal, self.output, self.turns = Journal(), Output(self.instances), Turns(self.instances)
+        self.spare: list[Storage] = []  # of blocks that have ended
         self.places: dict[Any, Any] = {}  # for `Eager`, which shares what it learns among the blocks
         self.warnings: dict[tuple[Frame, ...], KernelWarning] = {}
         self.checks = LaunchChecks(name, options, list(self.arguments.values()))

@@ -8,7 +8,8 @@ reading memory or the block index, is never replayed.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..chip.table import BLOCK_BYTES
@@ -34,29 +35,35 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, _PLAIN) or dtypes.find(value) is not None
 
 
-def _frozen(values: Sequence[Any], addresses: Addresses | None) -> tuple[Any, ...]:
+@functools.cache
+def _category(kind: type) -> type:
+    """Looking this up is quicker than several `isinstance`s."""
+    known = Struct, Located, Mutable, float
+    return Sequence if kind in (tuple, list) else next((base for base in known if issubclass(kind, base)), object)
+
+
+def _frozen(values: Iterable[Any], addresses: Addresses | None) -> tuple[Any, ...]:
     """Equal only for values that no call can tell apart. With `addresses`, the first in each memory goes there, and the
     result has only its alignment, and where the others are from it."""
     frozen: list[Any] = []
     for value in values:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is int:
             frozen.append(value)
-        elif isinstance(value, Struct):
-            parts = tuple(vars(value).values())
+        elif (category := _category(kind)) is Located and addresses is not None:
+            fields: Any = {**value.__dict__, "_nbytes": None}  # a copy is told its length
+            span = fields.pop("_span")
+            start = addresses.setdefault(span.space, span.address)
+            frozen.append((kind, span.space, start % BLOCK_BYTES, span.address - start, span[2:], *fields.values()))
+        elif category is Located or category is Mutable:
+            frozen.append((kind, *value.__dict__.values()))
+        elif category is Struct:
+            parts = (*value.__dict__.values(),)
             frozen.append((kind, parts if _WHOLE.issuperset(map(type, parts)) else _frozen(parts, addresses)))
-        elif isinstance(value, Mutable):
-            fields = vars(value)
-            if addresses is not None and isinstance(value, Located):
-                span = value._span
-                start = addresses.setdefault(span.space, span.address)
-                place = span.space, start % BLOCK_BYTES, span.address - start, span[2:]
-                fields = {**fields, "_span": place, "_nbytes": None}  # a copy is told its length
-            frozen.append((kind, *fields.values()))
-        elif kind is tuple or kind is list:
+        elif category is Sequence:
             frozen.append((kind, _frozen(value, addresses)))
         else:
-            frozen.append((kind, value.hex() if isinstance(value, float) else value))
+            frozen.append((kind, value.hex() if category is float else value))
     return tuple(frozen)
 
 
@@ -68,22 +75,17 @@ class Replay(NamedTuple):
     result: Any
     addresses: Addresses
 
-    def applies(self, registers: Registers) -> bool:
-        for name, value in self.reads:
-            now = getattr(registers, name)
-            if now is not value and not (type(now) is type(value) is int and now == value):
-                return False
-        return True
-
     def run(self, core: Core, registers: Registers, args: Any, addresses: Addresses) -> Any:
-        shifts = addresses and {space: address - self.addresses[space] for space, address in addresses.items()}
-        for statement in self.statements:
-            core.run(statement, not shifts, shifts)
-        if self.writes:
-            vars(registers).update(self.writes)
-        if self.changes:
-            vars(args[0]).update(self.changes)
-        return self.result._with() if isinstance(self.result, Located) else self.result
+        _, writes, statements, changes, result, recorded = self
+        for space in addresses:
+            addresses[space] -= recorded[space]
+        for statement in statements:
+            core.run(statement, not addresses, addresses)
+        if writes:
+            registers.__dict__.update(writes)
+        if changes:
+            args[0].__dict__.update(changes)
+        return result._with() if isinstance(result, Located) else result
 
 
 class Recorder:
@@ -121,7 +123,11 @@ class Place:
     def find(self, key: Hashable, registers: Registers) -> Replay | None:
         try:
             for replay in self._calls.get(key, ()):
-                if replay.applies(registers):
+                for name, value in replay.reads:
+                    now = getattr(registers, name)
+                    if now is not value and not (type(now) is type(value) is int and now == value):
+                        break
+                else:
                     return replay
         except TypeError:  # an argument has no hash
             self.is_replayable = False

@@ -98,11 +98,13 @@ class Simulation:
         words: Sequence[Any],
         trace: Callable[[], Program],
         native: Callable[[], NativeBlocks | None] = lambda: None,
+        interpret: bool = False,
+        wrote: Callable[[set[int]], None] = lambda words: None,
     ) -> None:
         """For the runtime: runs one launch now. `words` has a number for each scalar, and for each array a flat uint8
-        view and then its size."""
+        view and then its size. `wrote` is given the first word of each array that was written, even after a fault."""
         refuse_untraceable(function, trace)
-        program = trace() if self._interpret or options.c_scalars else None
+        program = trace() if self._interpret or interpret else None
         features = Features(options, trace)
 
         def run_block(core: Core) -> None:
@@ -136,6 +138,8 @@ class Simulation:
             with self._lock:
                 self.launches, self._timeline = self.launches + 1, None
                 self._found.merge(launch.checks.found)
+            changed = launch.journal.memories()
+            wrote({word for word, argument in launch.arguments.items() if argument in changed})
             launch.show()
 
 
@@ -164,7 +168,7 @@ def _run_blocks(
                 error.kernel = error.kernel or launch.name
                 error.frames = error.frames or core.site.frames
                 raise
-        core.monitor.finish()
+        core.finish()
 
     try:
         with helpers_as_python(), rare_collections():

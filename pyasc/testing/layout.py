@@ -60,7 +60,7 @@ def _lines(recordings: Sequence[Recording]) -> Iterator[_Line]:
     for recording in recordings:
         for block, recorded in sorted(recording.blocks.items()):
             found = defaultdict(list)
-            for operation in itertools.chain(*recorded.pipes):
+            for operation in itertools.chain(*recorded.operations.pipes):
                 for copy in _copies(operation):
                     found[operation.site, copy.access.span.argument].append(copy)
             for (site, argument), copies in found.items():

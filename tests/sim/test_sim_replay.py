@@ -1,7 +1,11 @@
 """A replayed call does what the call itself would."""
 
+import dataclasses
+
 import numpy as np
 import pytest
+from pieces import N, buffers, ids, sync
+from ub_kernels import at
 
 import pyasc
 
@@ -37,3 +41,27 @@ def test_a_replayed_copy_is_still_checked():
     x = np.ones(80, np.float32)
     with pytest.raises(pyasc.KernelError, match="gm-out-of-bounds"), pyasc.simulate():
         scale_rows[1](x, x.copy(), 12, (1.0,) * 3, (8,) * 5)
+
+
+@dataclasses.dataclass
+class Tiling:
+    step: float
+
+
+@pytest.mark.parametrize(("slip", "finding"), [("", None), ("fill", "uninit-read"), ("sync", "cross-pipe-race")])
+def test_a_block_inherits_nothing_from_those_before_it(slip, finding):
+    @pyasc.kernel
+    def doubles(y, tiling):
+        a, b = buffers(2)
+        is_last, tiling.step = pyasc.GetBlockIdx() == 5, tiling.step + 1
+        if not (is_last and slip == "fill"):
+            pyasc.Duplicate(a, tiling.step, N)
+        pyasc.Add(b, a, a, N)
+        if not (is_last and slip == "sync"):
+            sync(pyasc.HardEvent.V_MTE3)
+        pyasc.DataCopy(at(y + pyasc.GetBlockIdx() * N), b, N)
+
+    with pyasc.simulate() as sim:
+        doubles[6](y := np.zeros((6, N), np.float32), Tiling(1.0))
+    assert ids(sim) == [finding] * bool(slip) and all(found.block == 5 for found in sim.findings)
+    assert (y[:5] == 4).all() and np.isnan(y[5]).all() == (slip == "fill")

@@ -59,9 +59,8 @@ def look_up(context: Context, table: Value, offsets: Value, type_: str) -> Value
         return gather(fn, table, offsets, type_)
     if width > lanes:
         halves = [fn.shuffle(offsets, None, range(first, first + width // 2)) for first in (0, width // 2)]
-        return fn.shuffle(
-            *[look_up(context, table, half, vector(element, width // 2)) for half in halves], range(width)
-        )
+        low, high = (look_up(context, table, half, vector(element, width // 2)) for half in halves)
+        return fn.shuffle(low, high, range(width))
     start, whole = fn.extract(offsets, 0) & -32, vector(f"i{8 * size}", lanes)
     nearby, found = offsets - fn.splat(start, width), Variable(fn, type_)
     with fn.if_else(fn.cast("bitcast", (nearby & -2 * lanes * size).ne(0), f"i{width}").eq(0)) as otherwise:

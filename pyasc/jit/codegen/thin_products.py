@@ -62,15 +62,15 @@ class _Thin:
                     sums.add([row + k * words.dot.element.itemsize for row in a], factors)
                 sums.store()
 
-    def _in_any_order(self, height: int, together: int) -> None:
+    def _in_any_order(self, height: int, vectors: int) -> None:
         """Integer sums are exact, so B need not be turned: each of its columns gives a vector of partial sums."""
         fn, dot, words = self._fn, self._words.dot, self._words._replace(turned=False, along_k=True)
         size, depth = dot.lanes * WORD, dot.lanes * dot.terms
         partials = fn.alloca(vector(I32, height * dot.lanes**2), CACHE_LINE)
         with fn.range(0, self._n, dot.lanes) as left:
-            with fn.range(0, dot.lanes, together) as lane:
-                sums = [[fn.variable(0, dot.type) for _ in range(together)] for _ in range(height)]
-                columns = [self._b + (left + lane + index) * self._pitch for index in range(together)]
+            with fn.range(0, dot.lanes, vectors) as lane:
+                sums = [[fn.variable(0, dot.type) for _ in range(vectors)] for _ in range(height)]
+                columns = [self._b + (left + lane + index) * self._pitch for index in range(vectors)]
                 with fn.range(0, self._k, depth) as front:
                     offset = words.offset(front, self._group_stride)
                     factors = [next(words.read([column + offset], self._group_stride)) for column in columns]
@@ -81,9 +81,9 @@ class _Thin:
                 for row, totals in enumerate(sums):
                     for index, total in enumerate(totals):
                         fn.store(total.get(), partials + (lane + (row * dot.lanes + index)) * size)
-            with fn.range(0, self._m) as row:
-                place = self._total + (row * self._total_pitch + left * WORD)
-                parts = [fn.load(dot.type, partials + (row * dot.lanes + lane) * size) for lane in range(dot.lanes)]
+            with fn.range(0, self._m) as line:
+                place = self._total + (line * self._total_pitch + left * WORD)
+                parts = [fn.load(dot.type, partials + (line * dot.lanes + index) * size) for index in range(dot.lanes)]
                 fn.store(fn.load(dot.type, place) + _totals(parts), place)
 
     def _along_k(self, height: int, vectors: int) -> None:

@@ -149,7 +149,7 @@ def _trace(tracer: Tracer, function: Callable[..., Any], signature: Signature) -
     tracer.block_count = Var("blocks", int64, (1, MAX_BLOCKS))
     if not isinstance(function, FunctionType):
         raise CompileError("a kernel must be a plain Python function")
-    arguments = tracer.parameters(materialize(signature, read, tracer.heap.created))
+    arguments = tracer.parameters(materialize(signature, read, tracer.heap.created)())
     tracer.reads.reached(tuple(constants(signature)))
     args, kwargs = _call_with(Function.of(function), arguments)
     options = tracer.options

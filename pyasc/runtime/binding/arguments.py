@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import struct
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -193,18 +191,6 @@ class Binding:
         for word, _, memory in self.arrays():
             if word in written:
                 announce_write(memory.tensor)
-
-    @contextlib.contextmanager
-    def announcing_changes(self) -> Iterator[None]:
-        """For a launch that is not traced, of which nobody knows beforehand what it writes."""
-        tensors = [memory for _, _, memory in self.arrays() if memory.tensor is not None and not memory.read_only]
-        checksums = [zlib.crc32(memory.as_bytes().data) for memory in tensors]
-        try:
-            yield
-        finally:
-            for memory, checksum in zip(tensors, checksums, strict=True):
-                if zlib.crc32(memory.as_bytes().data) != checksum:
-                    announce_write(memory.tensor)
 
     def _words(self, address_of: Callable[[Memory], Any]) -> list[Any]:
         return [

@@ -5,6 +5,8 @@ Those to one place are collected until one comes after them all, and then added 
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
@@ -64,14 +66,12 @@ class AtomicSums:
         self._held -= (len(found.records) + 1) * found.start.nbytes
         if len(found.chains) < 2:
             return
+        addends = [*itertools.chain(*found.chains)]
         with np.errstate(all="ignore"):
-            ours, other = (
-                sum((addend for chain in chains for addend in chain), found.start).astype(np.float64)
-                for chains in (found.chains, found.chains[::-1])
-            )
-            sizes = np.abs(np.array([addend for chain in found.chains for addend in chain], np.float64))
-            sizes = sizes.reshape(len(sizes), -1).max(1)
-            differing = np.flatnonzero(np.abs(ours - other) > _TOLERANCE * sizes.min(initial=np.inf, where=sizes > 0))
+            ours, other = sum(addends, found.start), sum(itertools.chain(*found.chains[::-1]), found.start)
+            sizes = np.abs(np.array(addends).reshape(len(addends), -1)).max(1).tolist()
+            least = min((size for size in sizes if size > 0), default=math.inf)
+            differing = np.flatnonzero(np.abs(ours.astype(np.float64) - other.astype(np.float64)) > _TOLERANCE * least)
         if differing.size:
             first, last = found.records[0], found.records[-1]
             remedy = (
@@ -81,7 +81,8 @@ class AtomicSums:
             )
             self._report(
                 f"Nothing orders the atomic additions to '{found.name}', and their order changes the result: a sum is "
-                f"{ours.flat[differing[0]]:.9g} here, and {other.flat[differing[0]]:.9g} in another order. {remedy}.",
+                f"{float(ours.flat[differing[0]]):.9g} here, and {float(other.flat[differing[0]]):.9g} in another "
+                f"order. {remedy}.",
                 first,
                 last,
             )

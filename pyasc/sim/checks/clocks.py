@@ -25,6 +25,11 @@ class Record(NamedTuple):
     site: Site
 
 
+def number_of(pipe: str) -> int:
+    """What is none of the pipes, as a Matmul's call, counts as the cube's."""
+    return PIPES.index(pipe) if pipe in PIPES else M
+
+
 def later(a: Clock, b: Clock) -> Clock:
     return tuple([x if x > y else y for x, y in zip(a, b)])
 
@@ -74,9 +79,13 @@ class Clocks:
 
     def acquire(self, pipe: int, clock: Clock) -> None:
         """When the scalar unit waits, so does all that it issues later."""
-        for waiter in range(len(PIPES)) if pipe == S else (pipe,):
-            self.done[waiter] = later(self.done[waiter], clock)
-            self._open[waiter] = False
+        if pipe != S:
+            self.done[pipe], self._open[pipe] = later(self.done[pipe], clock), False
+            return
+        scalars = self.done[S]
+        shared = later(scalars, clock)  # by all the pipes that have never waited for themselves
+        self.done = [shared if done is scalars else later(done, clock) for done in self.done]
+        self._open = [False] * len(PIPES)
 
     def order(self, first: int, then: int) -> None:
         """A flag set and waited for at once, or on one pipe a barrier."""

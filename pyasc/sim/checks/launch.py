@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...ir.signature import Options
 from ...ir.statements import Site
@@ -14,13 +15,13 @@ from ..machine.region import Region
 from ..timeline.recording import Recording
 from .atomics import AtomicSums
 from .cache import ScalarCache
-from .clocks import READ, WRITE, Clock, Record, S
-from .local import Element, Operand
+from .clocks import READ, WRITE, Clock, Record, S, number_of
+from .local import Operand
 from .origins import Origin, Origins
 from .shadow import Shadow
 
 _MAX_BLAME = 255  # it is kept in a byte
-_MAX_SUSPECT_STORES = 256
+_MAX_SUSPECT_STORES, _MAX_SITES = 256, 4096
 
 
 def runs_in_allocation(operand: Operand) -> Runs:
@@ -33,7 +34,8 @@ class Allocation:
     """The history of the GM under one argument, or under several that overlap."""
 
     shadow: Shadow = field(default_factory=Shadow)
-    deferred: list[tuple[Operand, Record]] = field(default_factory=list)  # reads, while nothing has written here
+    # Reads, while nothing has written here: flat, as the bytes or the operand, and then a record's fields.
+    deferred: list[Any] = field(default_factory=list)
     is_read: bool = False
     has_scalar_stores: bool = False
     first_write: Record | None = None
@@ -42,14 +44,14 @@ class Allocation:
 
     def settle(self) -> None:
         """Enters the deferred reads, before a write is checked."""
-        for region, record in self.deferred:
-            self.shadow.add(runs_in_allocation(region), record)
+        for read, *fields in zip(*[iter(self.deferred)] * (1 + len(Record._fields))):
+            self.shadow.add([read] if type(read) is tuple else runs_in_allocation(read), Record(*fields))
         self.deferred.clear()
 
     def remember(self, operand: Operand, record: Record) -> None:
         if self.first_write is None and record.pipe != S:
-            runs = operand.runs()  # one run is smaller to keep than its region, and many are larger
-            self.deferred.append((Element(operand.memory, False, *runs[0]) if len(runs) == 1 else operand, record))
+            runs = runs_in_allocation(operand)  # one run is smaller to keep than its region, and many are larger
+            self.deferred += runs[0] if len(runs) == 1 else operand, *record
         else:
             self.shadow.add(runs_in_allocation(operand), record)
 
@@ -92,7 +94,8 @@ class LaunchChecks:
         self.sums = AtomicSums(self._order_matters, 2**20 + 2 * sum(argument.data.size for argument in arguments))
         self._arguments = arguments
         self._allocations = {argument.allocation: Allocation() for argument in arguments}
-        self._sites: dict[Site, Site] = {}
+        self.sites: dict[int, tuple[Site, Site, int]] = {}
+        self._interned: dict[Site, Site] = {}
         self._blames: dict[Site, int] = {}
         self._first_readers: list[tuple[Site, str, str]] = []
         self._blamed: set[int] = set()
@@ -109,8 +112,12 @@ class LaunchChecks:
     def allocation(self, argument: Argument) -> Allocation:
         return self._allocations[argument.allocation]
 
-    def interned(self, site: Site) -> Site:
-        return self._sites.setdefault(site, site)
+    def intern(self, site: Site) -> tuple[Site, Site, int]:
+        """The site, the one object for all that equal it, and its pipe. Hashing is slow, so `sites` has those by id."""
+        if len(self.sites) >= _MAX_SITES:
+            self.sites.clear()
+        known = self.sites[id(site)] = site, self._interned.setdefault(site, site), number_of(site.pipe)
+        return known
 
     def trust_inserted_sync(self) -> None:
         """The device compiler replaces this kernel's flags and barriers with its own."""

@@ -7,7 +7,9 @@ block that it touches, and bytes are only compared where those bits meet.
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple, Protocol
 
@@ -65,37 +67,54 @@ def common_bytes(ours: Runs, theirs: Runs) -> tuple[int, int] | None:
     return None
 
 
+@dataclass(slots=True)
+class _Summary:
+    """The blocks of a pipe's uses after operation `since`, among the first `count`."""
+
+    since: int = -1
+    count: int = 0
+    touched: int = 0
+    written: int = 0
+
+    def update(self, uses: list[Use], since: int) -> None:
+        if since != self.since:
+            self.since, self.count, self.touched, self.written = since, bisect_right(uses, since, key=_NUMBER), 0, 0
+        for _, _, reads, writes, _ in uses[self.count :]:
+            if reads:
+                self.touched |= reads
+            if writes:
+                self.touched |= writes
+                self.written |= writes
+        self.count = len(uses)
+
+
 class LocalHistory:
     def __init__(self) -> None:
-        self._uses: dict[int, list[Use]] = {}
+        self._uses: list[list[Use]] = [[] for _ in PIPES]
+        self._latest: dict[int, int] = {}  # the number of each pipe's last use
         self._limits = [_TIDY_AFTER] * len(PIPES)
-        # For a waiting pipe and another: the blocks of the other's uses after an operation, up to a place in its list.
-        self._summaries: dict[tuple[int, int], tuple[int, int, int, int]] = {}
+        self._summaries = [defaultdict[int, _Summary](_Summary) for _ in PIPES]  # for a waiting pipe, of each other
 
     def add(self, pipe: int, use: Use) -> None:
-        uses = self._uses.setdefault(pipe, [])
+        uses, self._latest[pipe] = self._uses[pipe], use[0]
         uses.append(use)
         if len(uses) > self._limits[pipe]:  # only the last use of the same bytes matters
             latest = {tuple([operand.footprint() for operand in use.operands]): place for place, use in enumerate(uses)}
             uses[:] = [uses[place] for place in sorted(latest.values())]
             self._limits[pipe] = 2 * len(uses) + _TIDY_AFTER
-            self._summaries.clear()
+            for summaries in self._summaries:
+                summaries.pop(pipe, None)
 
     def suspects(self, waiter: int, done: Clock, reads: int, writes: int) -> list[int]:
         """The pipes with an unfinished use of these blocks that may conflict."""
         found = []
-        for pipe, uses in self._uses.items():
-            finished = done[pipe]
-            if uses[-1].number <= finished or pipe == waiter == S:
-                continue
-            since, place, read, written = self._summaries.get((waiter, pipe)) or (-1, 0, 0, 0)
-            if since != finished:
-                place, read, written = bisect_right(uses, finished, key=_NUMBER), 0, 0
-            for use in uses[place:]:
-                read, written = read | use.reads, written | use.writes
-            self._summaries[waiter, pipe] = finished, len(uses), read, written
-            if writes & read or (reads | writes) & written:
-                found.append(pipe)
+        for pipe, latest in self._latest.items():
+            if latest > done[pipe] and not pipe == waiter == S:
+                summary = self._summaries[waiter][pipe]
+                if summary.since != done[pipe] or summary.count != len(self._uses[pipe]):
+                    summary.update(self._uses[pipe], done[pipe])
+                if (reads and reads & summary.written) or (writes and writes & summary.touched):
+                    found.append(pipe)
         return found
 
     def conflicts(self, pipe: int, finished: int, new: Operand, blocks: int) -> Iterator[tuple[int, int, Use, bool]]:

@@ -4,52 +4,57 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from ...chip.table import CUBE_MEMORIES, HardEvent, PipeID
 from ...ir import events as sync
-from ...ir.memory import UB, Space, Span
-from ...ir.statements import Site, Statement
+from ...ir.hints import CubeSteps, L2Use
+from ...ir.memory import GM, UB, Space, Span
+from ...ir.statements import Primitive, Site, Statement
 from ..machine.memory import Argument, Memory
 from ..machine.region import Region
-from ..timeline.recording import BlockRecording, Work
+from ..timeline.recording import BlockRecording, Operations, Work, describe
 from .buffers import RESERVED_FROM, Buffer, BufferMap
 from .cache import LINE_BYTES, ScalarCache
-from .clocks import PIPES, READ, Clocks, M, Record, S, V, merge
+from .clocks import READ, Clocks, M, Record, S, V, merge, number_of
 from .events import Events
-from .launch import Counter, LaunchChecks, Waiter, subject
+from .launch import Allocation, Counter, LaunchChecks, Waiter, subject
 from .local import Element
 from .origins import WRAP
 from .overlap import forbidden_overlap
 from .races import Operands, Races
 from .unit_flags import UnitBits
 
-_PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
-_BARRIER_PIPES = {pipe: _PIPE_NUMBERS.get(pipe.name.removeprefix("PIPE_"), M) for pipe in PipeID}
+_BARRIER_PIPES = {pipe: number_of(pipe.name.removeprefix("PIPE_")) for pipe in PipeID}
 _LOCAL = frozenset({UB, *CUBE_MEMORIES})
 _ALL_PIPES, (_ALLOC, _ENQUE, _DEQUE, _) = PipeID.PIPE_ALL, sync.QueueAction  # an enum's members are slow to look up
+_PLACE, _ADDRESS = attrgetter("access", "shape", "written"), attrgetter("access.span.address")
 _NO_SITE = Site((), "none")
 _NEAR = 2**31  # elements that a 32-bit offset reaches
 _TURN_OFF = {sync.Mode.COUNTER: "SetMaskNorm()", sync.Mode.ATOMIC: "SetAtomicNone()", sync.Mode.MASK: "ResetMask()"}
 
-# What follows from a statement's regions alone: their buffers, its operands, its work, and a broken overlap rule.
-_Survey = tuple[list[tuple[Space, int, int]], Operands, Work | None, tuple[Region, Region, str] | None]
+# What follows from a statement's regions alone: their buffers and how far they reach in UB, its operands, its work,
+# and a broken overlap rule.
+Survey = tuple[list[tuple[Space, int, int]], int, Operands, Work | None, tuple[Region, Region, str] | None]
 
 
 class Monitor:
-    def __init__(self, launch: LaunchChecks, block: int) -> None:
+    def __init__(self, launch: LaunchChecks, block: int, surveys: dict[Statement, Survey]) -> None:
         self._launch, self._block = launch, block
         self._clocks, self._buffers = Clocks(), BufferMap()
         self._events = Events(self._clocks, self._report_sync)
         self._units = UnitBits(self._clocks, self._report_sync)
         self._cache = ScalarCache(block, self._clocks, launch.caches)
         self._races = Races(launch, self._clocks, self._buffers, self._cache)
-        self._recording = launch.recording.blocks[block] = BlockRecording(self._clocks, self._buffers)
+        recording = launch.recording.blocks[block] = BlockRecording(self._buffers)
+        self._log = recording.log
         self._issued = self._site = Site()
         self._pipe = self._signalling_pipe = S
-        self._surveys: dict[Statement, _Survey] = {}
+        self._surveys, self._sites = surveys, launch.sites
+        self._works: dict[Work, Work] = {}  # a loop repeats its vector work, which is kept once
         self._modes: dict[sync.Mode, Site] = {}
 
     def _report(self, id: str, message: str, site: Site, related: Site | None = None) -> None:
@@ -65,56 +70,69 @@ class Monitor:
 
     def issue(self, site: Site) -> None:
         """Called before every statement. An instruction that moves on to another pipe keeps its frames."""
-        if site is self._issued:
+        issued, pipe = self._issued, self._pipe
+        if site is issued:
             return
-        if (
-            site.frames is not self._issued.frames
-            or site.instruction != self._issued.instruction
-            or (site.pipe == self._issued.pipe)
-        ):
+        if site.frames is not issued.frames or site.instruction != issued.instruction or site.pipe == issued.pipe:
             self._races.commit()
             self._signalling_pipe = S
-        if self._pipe == M and self._site.instruction != "Mmad":
+        if pipe == M and self._site.instruction != "Mmad":
             self._clocks.drain()
-        elif self._pipe != S:
-            self._clocks.close(self._pipe)
-        self._issued, self._site = site, self._launch.interned(site)
-        self._pipe = _PIPE_NUMBERS.get(site.pipe, M)
-        if self._pipe == M and site.instruction != "Mmad":  # a Matmul's calls return when the cube core is done
+        elif pipe != S:
+            self._clocks.close(pipe)
+        self._issued = site
+        _, site, pipe = self._sites.get(id(site)) or self._launch.intern(site)
+        self._site, self._pipe = site, pipe
+        if pipe == M and site.instruction != "Mmad":  # a Matmul's calls return when the cube core is done
             self._clocks.drain()
-        self._recording.issue(self._site)
+        if site.instruction:
+            self._log += Operations.issue, site, self._clocks.done[S]
 
-    def _survey(self, statement: Statement, regions: list[Region]) -> _Survey:
-        local, in_gm, buffers, reads, writes = [], [], [], 0, 0
+    def _survey(self, statement: Statement, regions: list[Region], is_moved: bool) -> Survey:
+        local, in_gm, buffers, reach, reads, writes = [], [], [], 0, 0, 0
         for region in regions:
-            if isinstance(region.memory, Argument):
+            span = region.access.span
+            if span.space is GM:
                 in_gm.append(region)
-            elif region.memory.space in _LOCAL:
-                span = region.access.span
+            elif span.space in _LOCAL:
                 buffers.append((span.space, span.lower, span.upper))
+                if region.end > reach and span.space is UB:
+                    reach = region.end
                 if self._is_live(region):
                     local.append(region)
                     if region.written:
                         writes |= region.blocks()
                     else:
                         reads |= region.blocks()
-        work = self._recording.describe(self._pipe, statement, regions)
+        work = None
+        if not is_moved and self._pipe != S and isinstance(statement, Primitive):
+            work = describe(statement, map(_PLACE, regions))
+            work = self._works.setdefault(work, work) if self._pipe == V else work
         broken = forbidden_overlap(statement, regions) if self._pipe == V else None
-        return buffers, (local, in_gm, reads, writes), work, broken
+        return buffers, reach, (local, in_gm, reads, writes), work, broken
 
-    def accessed(self, statement: Statement, regions: list[Region], recurs: bool = False) -> None:
-        """A statement that `recurs` with these very regions is surveyed once, while its buffers are not freed."""
+    def accessed(self, statement: Statement, regions: list[Region], recurs: bool, is_moved: bool) -> None:
+        """A statement that `recurs` with these very regions is surveyed once, while its buffers are not freed. If it
+        `is_moved`, the regions are its operands at other addresses."""
         pipe, site, survey = self._pipe, self._site, self._surveys.get(statement) if recurs else None
-        if survey is None or self._buffers.any_freed(survey[0]):
-            survey = self._survey(statement, regions)
+        if survey is None or survey[1] > self._buffers.peak or self._buffers.any_freed(survey[0]):
+            survey = self._survey(statement, regions, is_moved)
             if recurs and not self._buffers.any_freed(survey[0]):
                 self._surveys[statement] = survey
-        _, operands, work, broken = survey
+        _, _, operands, work, broken = survey
         is_new, records = self._races.check(operands, self._block, pipe, site)
-        self._recording.work(pipe, is_new, site, work)
-        for number, record in enumerate(records):
-            region = operands[1][number]
-            self._touched_argument(region.memory, region, record)  # type: ignore[arg-type]
+        log, done = self._log, self._clocks.done
+        if pipe == S:
+            log += Operations.scalar_access, site, done[S]
+        else:
+            if is_new:
+                log += Operations.start, site, done[S], pipe, done[pipe]
+            if is_moved:
+                log += Operations.moved_work, pipe, statement, (*map(_ADDRESS, regions),)
+            elif work:
+                log += Operations.work, pipe, work
+        for region, allocation, record in records:
+            self._touched_argument(region, allocation, record)
         if broken:
             dst, src, rule = broken
             places = [
@@ -138,7 +156,7 @@ class Monitor:
             return False
         if not self._races.ordered_scalar(Element(memory, written, begin, end), self._block, self._site):
             return False
-        self._recording.scalar_access(self._site)
+        self._log += Operations.scalar_access, self._site, self._clocks.done[S]
         return True
 
     def _is_live(self, region: Region) -> bool:
@@ -169,8 +187,8 @@ class Monitor:
             self._site,
         )
 
-    def _touched_argument(self, argument: Argument, region: Region, record: Record) -> None:
-        allocation = self._launch.allocation(argument)
+    def _touched_argument(self, region: Region, allocation: Allocation, record: Record) -> None:
+        argument: Argument = region.memory  # type: ignore[assignment]
         allocation.accessed(record)
         if record.kind == READ:
             if allocation.suspects:
@@ -185,6 +203,8 @@ class Monitor:
                 record.site,
                 Site((argument.freed_at,)),
             )
+        if region.end <= _NEAR:
+            return
         last = min(region.end, argument.data.size) - 1
         if last >= min(2**32, _NEAR * region.dtype.itemsize):
             self._report(
@@ -223,13 +243,13 @@ class Monitor:
     def note(self, event: sync.Event) -> None:
         events, buffers, site = self._events, self._buffers, self._site
         match event:
+            case sync.QueueStep():
+                self._queue_step(*event)
             case sync.Barrier() if event.pipe is _ALL_PIPES:
                 self._clocks.drain()
             case sync.Barrier():
                 self._signalling_pipe = _BARRIER_PIPES[event.pipe]
                 self._clocks.order(self._signalling_pipe, self._signalling_pipe)
-            case sync.QueueStep():
-                self._queue_step(*event)
             case sync.Flag():
                 self._flag_step(*event)
             case sync.UnitFlags():
@@ -281,6 +301,9 @@ class Monitor:
             case sync.FlagAction.RELEASE:
                 self._events.release(event._name_, id)
 
+    def hint(self, hint: L2Use | CubeSteps) -> None:
+        self._log += Operations.hint, hint
+
     def cache_step(self, step: sync.CacheStep, argument: Argument | None) -> None:
         if step.action is sync.CacheAction.FLUSH_ALL:
             self._cache.flush(None)
@@ -302,7 +325,7 @@ class Monitor:
         clocks.close(S)
         clocks.start(S)
         own = (clocks.release(S)[S], *clocks.done[self._signalling_pipe][1:])
-        self._recording.signalled(own[S])
+        self._log += Operations.signalled, own[S]
         merge(counter.released, {**clocks.others, self._block: own})
         for waiter in counter.waiters:
             if waiter.granted is None and waiter.is_over():
@@ -320,7 +343,7 @@ class Monitor:
         granted = counter.released if waiter.granted is None else waiter.granted
         self._clocks.others = dict(self._clocks.others)  # the cache remembers the old one
         merge(self._clocks.others, granted)
-        self._recording.waited(granted, self._site)
+        self._log += Operations.waited, self._site, self._clocks.done[S], dict(granted)
 
     def finish(self) -> None:
         self._races.finish()

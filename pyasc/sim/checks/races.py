@@ -20,6 +20,7 @@ _VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "atomically updates"}
 
 
 Conflict = tuple[Region, int, int, Record, Record]  # the operand, the bytes, the earlier access and the later one
+InGM = tuple[Region, Allocation, Record]
 # A statement's operands in the core's own memory and in GM, and the blocks that the former read and write.
 Operands = tuple[list[Region], list[Region], int, int]
 
@@ -41,7 +42,7 @@ class Races:
         self.auto_sync = launch.options.auto_sync
         self._local = LocalHistory()
         self._pending_uses: list[tuple[int, Use]] = []
-        self._pending: list[tuple[Allocation, Operand, Record]] = []
+        self._pending: list[tuple[Operand, Allocation, Record]] = []
 
     def commit(self) -> None:
         if self._pending_uses:
@@ -49,7 +50,7 @@ class Races:
                 self._local.add(pipe, use)
             self._pending_uses.clear()
         if self._pending:
-            for allocation, operand, record in self._pending:
+            for operand, allocation, record in self._pending:
                 allocation.remember(operand, record)
             self._pending.clear()
 
@@ -85,12 +86,12 @@ class Races:
             allocation.has_scalar_stores |= written
         self._clocks.start(S)
         allocation.accessed(new)
-        self._pending.append((allocation, element, new))
+        self._pending.append((element, allocation, new))
         return True
 
-    def check(self, operands: Operands, block: int, pipe: int, site: Site) -> tuple[bool, list[Record]]:
+    def check(self, operands: Operands, block: int, pipe: int, site: Site) -> tuple[bool, list[InGM]]:
         """Checks a statement's operands, and only then starts its operation, since auto-sync may add waits. Returns
-        whether the operation is a new one, and a record for each operand in GM."""
+        whether the operation is a new one, and the operands in GM with their records."""
         clocks, conflicts, (local, in_gm, reads, writes) = self._clocks, [], operands
         for other in self._local.suspects(pipe, clocks.done[pipe], reads, writes):
             for region in local:
@@ -102,11 +103,22 @@ class Races:
                     old = Record(block, other, use.number, WRITE if wrote else READ, use.site)
                     conflicts.append((region, begin, end, old, Record(block, pipe, 0, kind_of(region), site)))
                     break
-        shared = []
-        for region in in_gm:
-            allocation, new = self._allocation(region), Record(block, pipe, 0, kind_of(region), site)
+        records = self._check_gm(in_gm, conflicts, block, pipe, site) if in_gm or conflicts else []
+        is_new = clocks.start(pipe)
+        if local:
+            self._pending_uses.append((pipe, tuple.__new__(Use, (clocks.issued[pipe], site, reads, writes, local))))
+        return is_new, records
+
+    def _check_gm(
+        self, regions: list[Region], conflicts: list[Conflict], block: int, pipe: int, site: Site
+    ) -> list[InGM]:
+        """Also resolves the conflicts found so far, together with its own."""
+        records, shared, number = [], [], self._clocks.upcoming(pipe)
+        for region in regions:
+            allocation = self._launch.allocation(region.memory)  # type: ignore[arg-type]
+            records.append((region, allocation, new := Record(block, pipe, number, kind_of(region), site)))
             if region.written or allocation.first_write or pipe == S:
-                if region.written:
+                if region.written and allocation.deferred:
                     allocation.settle()
                 shared.append((region, allocation, runs := runs_in_allocation(region), new))
                 conflicts += self._conflicts(region, allocation.shadow, runs, new)
@@ -117,24 +129,15 @@ class Races:
                 allocation.has_scalar_stores |= region.written
             if is_clean and (cached or allocation.has_scalar_stores) and not region.unchanged:
                 self._check_lines(region, allocation.shadow, runs, new)
-        is_new, number = clocks.start(pipe), clocks.issued[pipe]
-        if local:
-            self._pending_uses.append((pipe, Use(number, site, reads, writes, local)))
-        records = []
-        for region in in_gm:
-            records.append(self._remember(region, Record(block, pipe, number, kind_of(region), site)))
-        return is_new, records
-
-    def _allocation(self, region: Region) -> Allocation:
-        assert isinstance(region.memory, Argument)
-        return self._launch.allocation(region.memory)
-
-    def _remember(self, region: Region, record: Record) -> Record:
-        self._pending.append((self._allocation(region), region, record))
-        if region.addition:
-            place = region.memory, region.begin, region.layout, region.dtype.name
-            self._launch.sums.add(place, region.memory.name, *region.addition, record, self._is_ordered)
-        return record
+        if conflicts:  # waiting for them may have ended the operation
+            number = self._clocks.upcoming(pipe)
+            records = [(region, allocation, new._replace(number=number)) for region, allocation, new in records]
+        for region, _, new in records:
+            if region.addition:
+                place = region.memory, region.begin, region.layout, region.dtype
+                self._launch.sums.add(place, region.memory.name, *region.addition, new, self._is_ordered)
+        self._pending += records
+        return records
 
     def _resolve_all(self, conflicts: list[Conflict]) -> bool:
         """One missing call often leaves several conflicts. Those that auto-sync resolves go first, and then the one

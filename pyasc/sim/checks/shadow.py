@@ -15,19 +15,22 @@ _PAGE = 1 << _PAGE_BITS
 _MAX_HISTORY = 100  # forgetting some of thousands of readers can hide a race, but never invents one
 
 
-def _pieces(runs: Runs) -> Iterator[tuple[int, int, int]]:
+def _pieces(runs: Runs) -> list[tuple[int, int, int]]:
+    pieces = []
     for begin, end in runs:
-        while begin < end:
-            page = begin >> _PAGE_BITS
-            stop = min(end, (page + 1) << _PAGE_BITS)
-            yield page, begin, stop
+        while end > (stop := (begin | _PAGE - 1) + 1):
+            pieces.append((begin >> _PAGE_BITS, begin, stop))
             begin = stop
+        if begin < end:
+            pieces.append((begin >> _PAGE_BITS, begin, end))
+    return pieces
 
 
 def _after(history: History, record: Record) -> History:
-    if record.kind == WRITE:
+    block, pipe, _, kind, _ = record
+    if kind == WRITE:
         return (record,)
-    kept = [old for old in history if old.block != record.block or old.pipe != record.pipe or old.kind != record.kind]
+    kept = [old for old in history if old.block != block or old.pipe != pipe or old.kind != kind]
     if len(kept) >= _MAX_HISTORY:
         del kept[1]
     return (*kept, record)

@@ -17,14 +17,15 @@ from .unwritten import blame, tracks_unwritten
 @execute.register
 @tracks_unwritten
 def _copy(statement: Copy, core: Core, src: Region, dst: Region) -> None:
-    culprit = blame(core, [src, dst] if statement.atomic else [src])
+    culprit = blame(core, (src, dst) if statement.atomic else (src,))
     dst.atomic = bool(statement.atomic)
-    leaves = dst.memory.space is GM
+    leaves, lanes = dst.memory.space is GM, statement.shape[-1]
     before = dst.before = dst.read() if leaves else None
-    for key in in_order(statement.shape, statement.shape[-1]) if disturbs(dst, [src], statement.shape[-1]) else [...]:
+    may_disturb = src.memory is dst.memory or dst.layout.revisits
+    for key in in_order(statement.shape, lanes) if may_disturb and disturbs(dst, [src], lanes) else (...,):
         values, mask, numbers = src.look(key), src.unwritten(key) if culprit else None, src.origins(key)
         if statement.atomic:
-            old = dst.read(key)
+            old = before if key is ... and leaves else dst.read(key)
             if statement.atomic == "add" and dst.dtype.kind == "f" and key is ...:
                 dst.addition = old, values.copy()
             values = combiner(ATOMICS[statement.atomic], dst.dtype)(old, values)

@@ -14,17 +14,17 @@ from ...ir import ops
 from ...ir.evaluate import Lookup, evaluate
 from ...ir.expr import Expr, Scalar
 from ...ir.faults import Fault
-from ...ir.memory import GM, SHARED, Access, Space, Span
+from ...ir.memory import GM, Access, Space, Span
 from ...ir.statements import Map, Primitive, Reduce, Site, Statement
 from ..checks.monitor import Monitor
 from ..launch import Launch
 from . import origins, unwritten
 from .formulas import formula
-from .layouts import layout_of
-from .memory import Array, Memory, private
+from .layouts import Placement, layout_of
+from .memory import Array, Memory
 from .region import Region
+from .storage import MAX_REMEMBERED, Storage
 
-_MAX_PLACED = 1024
 _FAR = 2**59  # as good as any address farther out, and safe in int64 arithmetic
 
 
@@ -38,9 +38,15 @@ def execute(statement: Any, core: Core, *regions: Region) -> Array:
 
 
 @functools.cache
-def _handler(kind: Any) -> tuple[Any, bool]:
+def _handler(kind: Any) -> tuple[Any, bool, bool]:
+    """Also whether it is a primitive's, and whether it tracks unwritten bits."""
     handler = execute.dispatch(kind)
-    return handler, getattr(handler, "tracks_unwritten", False)
+    return handler, issubclass(kind, Primitive), getattr(handler, "tracks_unwritten", False)
+
+
+@functools.lru_cache(maxsize=MAX_REMEMBERED)
+def _laid_out(statement: Primitive) -> list[tuple[Access, Placement, bool]]:
+    return [(access, layout_of(access, shape), written) for access, shape, written in statement.operands()]
 
 
 class Core:
@@ -55,9 +61,13 @@ class Core:
         self.origins = launch.checks.origins
         self.site = Site()
         self.touched: list[Region] = []
-        self.monitor = Monitor(launch.checks, index)
-        self._placed: dict[Statement, list[Region]] = {}
-        self._memories: dict[Space, Memory] = {SHARED: launch.shared}
+        self._storage = launch.spare.pop() if launch.spare else Storage(launch.shared)
+        self._storage.wipe()
+        self.monitor = Monitor(launch.checks, index, self._storage.surveys)
+
+    def finish(self) -> None:
+        self.monitor.finish()
+        self.launch.spare.append(self._storage)
 
     def use_scalar(self, blame: int) -> None:
         """Says where the scalar operands of the next statements come from."""
@@ -69,54 +79,61 @@ class Core:
         self.site, self.touched, self.result_blame = site, [], 0
         self.monitor.issue(site)
 
-    def run(self, statement: Statement, recurs: bool = False, shifts: dict[Space, int] | None = None) -> Array:
+    def run(self, statement: Any, recurs: bool = False, shifts: dict[Space, int] | None = None) -> Array:
         """If this very statement `recurs`, its operands are checked and placed only once. With `shifts`, they lie so
         many bytes further on in each memory, which only a `Copy` and a `Map` allow."""
         self.begin(statement.site)
-        placed = self._placed.get(statement) if recurs else None
-        handler, tracks_unwritten = _handler(type(statement))  # type: ignore[arg-type]
-        if not isinstance(statement, Primitive):
+        handler, is_primitive, tracks_unwritten = _handler(type(statement))  # type: ignore[arg-type]
+        placed = self._storage.placed.get(statement) if recurs else None
+        if not is_primitive:
             result = handler(statement, self)
         elif not placed and statement.shape and min(statement.shape) < 1:
             result = empty_result(statement, self)
         else:
-            regions = placed or self._place(statement, recurs, shifts)
+            regions = placed or (self._moved(statement, shifts) if shifts else self._place(statement, recurs))
             self.touched += regions
             if tracks_unwritten:
                 result = handler(statement, self, *regions)
             else:
                 result = self._experiment(functools.partial(handler, statement, self, *regions), regions)
         if self.touched:
-            self.monitor.accessed(statement, self.touched, recurs and self.touched == self._placed.get(statement))
+            self.monitor.accessed(statement, self.touched, self.touched == placed, bool(shifts))
         return result
 
     def _experiment(self, run: Callable[[], Array], regions: list[Region]) -> Array:
         found = [origins.of_scalar(self, region.origins()) for region in regions if not region.written]
         return unwritten.by_experiment(run, self, regions, max(found, default=0))
 
-    def _place(self, statement: Primitive, recurs: bool, shifts: dict[Space, int] | None) -> list[Region]:
+    def _place(self, statement: Primitive, recurs: bool) -> list[Region]:
+        regions = [self.region(statement, number, *operand) for number, operand in enumerate(statement.operands())]
+        placed = self._storage.placed
+        if recurs and isinstance(statement, Map | Reduce) and statement.where is True and len(placed) < MAX_REMEMBERED:
+            placed[statement] = regions
+        return regions
+
+    def _moved(self, statement: Primitive, shifts: dict[Space, int]) -> list[Region]:
         regions: list[Region] = []
-        for access, shape, written in statement.operands():
-            if shifts and (shift := shifts.get(access.span.space)):
-                access = tuple.__new__(Access, (access.span.moved(shift),) + access[1:])
-            regions.append(self.region(statement, len(regions), access, shape, written))
-        if (
-            recurs
-            and isinstance(statement, Map | Reduce)
-            and statement.where is True
-            and len(self._placed) < _MAX_PLACED
-        ):
-            self._placed[statement] = regions
+        known = self._storage.moved
+        for access, layout, written in _laid_out(statement):
+            space, number = access.span.space, len(regions)
+            shift = shifts.get(space, 0)
+            if space is GM or not (region := known.get((statement, number, shift))):
+                access = tuple.__new__(Access, (access.span.moved(shift), *access[1:]))
+                region = self._region(statement, number, access, layout, written)
+                if space is not GM and len(known) < MAX_REMEMBERED:
+                    known[statement, number, shift] = region
+            regions.append(region)
         return regions
 
     def memory(self, span: Span) -> Memory:
-        if span.space is GM:
-            return self.launch.arguments[span.argument]
-        return self._memories.get(span.space) or self._memories.setdefault(span.space, private(span.space))
+        return self.launch.arguments[span.argument] if span.space is GM else self._storage[span.space]
 
     def region(self, statement: Statement, check: int, access: Access, shape: tuple[int, ...], written: bool) -> Region:
         """An operand, once its bounds are checked."""
-        span, layout = access.span, layout_of(access, shape)
+        return self._region(statement, check, access, layout_of(access, shape), written)
+
+    def _region(self, statement: Statement, check: int, access: Access, layout: Placement, written: bool) -> Region:
+        span, shape = access.span, layout.shape
         begin = span.address
         end = begin + layout.extent
         if not (layout.is_regular and span.lower <= begin and end <= span.upper):

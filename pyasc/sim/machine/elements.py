@@ -33,7 +33,7 @@ def ordinary_element(core: Core, site: Site, access: Access, index: int, written
     span, size = access.span, access.dtype.itemsize
     begin = span.address + index * size
     end = begin + size
-    if (span.space is not GM and span.space is not UB) or begin < max(span.lower, 0) or end > span.upper:
+    if (span.space is not GM and span.space is not UB) or begin < span.lower or begin < 0 or end > span.upper:
         return None
     memory = core.memory(span)
     if end > memory.data.size or (written and not memory.data.flags.writeable):

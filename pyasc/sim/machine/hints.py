@@ -8,4 +8,4 @@ from .core import Core, execute
 
 @execute.register
 def _hint(statement: Hint, core: Core) -> None:
-    core.launch.checks.recording.blocks[core.index].hint(statement.event)
+    core.monitor.hint(statement.event)

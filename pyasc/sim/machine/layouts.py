@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
@@ -43,6 +44,8 @@ class Placement:
         self.step = min(access.group_stride, MAX_STRIDE) if access.group else access.dtype.itemsize
         self.view_strides = (*self.strides, self.step) if access.group <= 1 and access.dtype.bits >= 8 else None
         self.placement = access.dtype.bits, self.strides, access.group, access.group_stride
+        is_dense = self.view_strides is not None and self.extent == math.prod(shape) * access.dtype.itemsize
+        self.is_one_run = is_dense and not self.revisits
         self._blocks: dict[int, int] = {}
 
     def bit_offsets(self) -> Array:

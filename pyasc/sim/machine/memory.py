@@ -40,13 +40,10 @@ class Memory:
 
     def discard(self, begin: int, end: int) -> None:
         self.unwritten[begin:end] = 0xFF
-        self.blame[begin:end] = 0
+        if "blame" in vars(self):
+            self.blame[begin:end] = 0
         if self.origins is not None:
             self.origins[begin:end] = 0
-
-
-def private(space: Space) -> Memory:
-    return Memory(space, np.full(space.nbytes, FILL, np.uint8))
 
 
 class Argument(Memory):
@@ -93,9 +90,14 @@ class Journal:
         self._pages: dict[tuple[Memory, int], Array] = {}
 
     def save(self, memory: Memory, begin: int, end: int) -> None:
-        for start in range(max(begin, 0) // _PAGE * _PAGE, min(end, memory.data.size), _PAGE):
+        if (first := begin & -_PAGE) + _PAGE >= end and (memory, first) in self._pages:
+            return
+        for start in range(max(first, 0), min(end, memory.data.size), _PAGE):
             if (memory, start) not in self._pages:
                 self._pages[memory, start] = memory.data[start : start + _PAGE].copy()
+
+    def memories(self) -> set[Memory]:
+        return {memory for memory, _ in self._pages}
 
     def undo(self) -> None:
         for (memory, start), page in reversed(self._pages.items()):

@@ -45,6 +45,7 @@ class Region:
         self.shape, self.dtype, self._storage = layout.shape, access.dtype, layout.storage
         self._inside = begin >= 0 and end <= memory.data.size
         self._view_strides = layout.view_strides if self._inside else None
+        self._is_one_run = self._inside and layout.is_one_run
 
     @functools.cached_property
     def bit_offsets(self) -> Array:
@@ -76,6 +77,8 @@ class Region:
     def runs(self) -> Runs:
         """The ranges of the memory's bytes that were really touched, in order and merged."""
         begin, size = self.begin, self.memory.data.size
+        if self._is_one_run and self.where is None:
+            return [(begin, self.end)]
         runs = self.layout.runs if self.where is None else self._runs_of_lanes()
         if self._inside:
             return [(begin + low, begin + high) for low, high in runs]
@@ -180,8 +183,8 @@ class Region:
         return np.asarray(numbers, self._storage) * self._storage.type(256**self._storage.itemsize // 255)
 
     def _clear(self, plane: Array, key: Key, where: Array, whole_bytes: bool = False) -> None:
-        if self._view_strides and key is ... and where is None and len(self.layout.runs) == 1:
-            plane[self.begin : self.end] = 0
+        if self._is_one_run and key is ... and where is None:
+            plane[self.begin : self.end].fill(0)
         else:
             self._put(plane, self._storage.type(0), key, where, whole_bytes)
 
@@ -252,7 +255,7 @@ class Scattered(Region):
         access = access._replace(strides=(0,) * (offsets.ndim - 1), group=1)
         end = address + high + access.dtype.itemsize
         super().__init__(memory, access, layout_of(access, offsets.shape), written, address + low, end)
-        self._inside, self._view_strides = self._inside and bool(chosen.size), None
+        self._inside, self._view_strides, self._is_one_run = self._inside and bool(chosen.size), None, False
         self.where = np.True_ if where is None else where
         self.bit_offsets = 8 * ((offsets if where is None else np.clip(offsets, low, max(low, high))) - low)
 

@@ -44,7 +44,7 @@ def price(recording: Recording) -> Prices:
     prices = {
         block: [
             [_cost(pipe, operation) for operation in operations]
-            for pipe, operations in zip(PIPES, block.pipes, strict=True)
+            for pipe, operations in zip(PIPES, block.operations.pipes, strict=True)
         ]
         for block in dict.fromkeys(recording.blocks.values())
     }

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ...chip import platforms
@@ -13,12 +14,10 @@ from ...ir.hints import CubeSteps, L2Use
 from ...ir.memory import Access
 from ...ir.statements import Map, Primitive, Site, Statement
 from ..checks.buffers import BufferMap
-from ..checks.clocks import PIPES, ZERO, Clock, Clocks, S, V
-from ..machine.region import Region
+from ..checks.clocks import PIPES, Clock, S
 
 Place = tuple[Access, tuple[int, ...], bool]  # an operand, its shape, and whether it is written
 Work = tuple[Any, tuple[int, ...], Any, tuple[Place, ...]]  # a primitive's class, shape, detail and places
-_place = attrgetter("access", "shape", "written")
 
 
 class Hints(NamedTuple):
@@ -40,56 +39,51 @@ class Operation:
     others: dict[int, Clock] | None = None
 
 
-class BlockRecording:
-    """The operations of the scalar unit are the stretches between issuing work to a pipe, and waiting for one."""
+def describe(statement: Statement, places: Iterable[Place]) -> Work:
+    detail = statement.value if isinstance(statement, Map) else _transposed(statement)
+    return type(statement), statement.shape, detail, tuple(places)  # type: ignore[attr-defined]
 
-    def __init__(self, clocks: Clocks, buffers: BufferMap) -> None:
-        self.buffers = buffers
+
+class Operations:
+    """Those of one block, by pipe. The scalar unit's are the stretches between issuing work to a pipe, and waiting for
+    one. Each method takes an entry of a `BlockRecording`, in which `done` is the scalar unit's clock."""
+
+    def __init__(self) -> None:
         self.pipes: list[list[Operation]] = [[] for _ in PIPES]
-        self.calls: defaultdict[Site, int] = defaultdict(int)
-        self.accesses: defaultdict[Site, int] = defaultdict(int)
+        self.calls, self.accesses = Counter[Site](), Counter[Site]()
         self.signals: dict[int, int] = {}  # by a signal's scalar clock, how many stretches come before it
-        self._clocks, self._hints = clocks, Hints()
+        self._hints = Hints()
         self._stretch: Operation | None = None
-        self._done = self._after = ZERO  # the scalar unit's clock, and that without its own operations
-        self._seen: dict[Work, Work] = {}  # a loop repeats its vector work, which is kept once
 
-    def _scalar(self, site: Site) -> Operation:
-        if (done := self._clocks.done[S]) is not self._done:
-            self._done, self._after = done, (0, *done[1:])
-        if self._stretch is None or self._stretch.after != self._after:
-            self._stretch = Operation(site, self._after, self._hints)
+    def _scalar(self, site: Site, done: Clock) -> Operation:
+        after = (0, *done[1:])
+        if self._stretch is None or self._stretch.after != after:
+            self._stretch = Operation(site, after, self._hints)
             self.pipes[S].append(self._stretch)
         return self._stretch
 
-    def issue(self, site: Site) -> None:
-        if site.instruction:
-            self._scalar(site).calls += 1
-            self.calls[site] += 1
+    def issue(self, site: Site, done: Clock) -> None:
+        self._scalar(site, done).calls += 1
+        self.calls[site] += 1
 
-    def scalar_access(self, site: Site) -> None:
-        self._scalar(site).accesses += 1
+    def scalar_access(self, site: Site, done: Clock) -> None:
+        self._scalar(site, done).accesses += 1
         self.accesses[site] += 1
 
-    def describe(self, pipe: int, statement: Statement, regions: Sequence[Region]) -> Work | None:
-        if pipe == S or not isinstance(statement, Primitive):
-            return None
-        detail = statement.value if isinstance(statement, Map) else _transposed(statement)
-        work: Any = type(statement), statement.shape, detail, tuple(map(_place, regions))
-        return self._seen.setdefault(work, work) if pipe == V else work
+    def start(self, site: Site, done: Clock, pipe: int, after: Clock) -> None:
+        self._scalar(site, done)
+        self._stretch = None
+        self.pipes[pipe].append(Operation(site, (len(self.pipes[S]), *after[1:]), self._hints))
 
-    def work(self, pipe: int, is_new: bool, site: Site, work: Work | None) -> None:
-        if pipe == S:
-            self.scalar_access(site)
-            return
-        if is_new:
-            self._scalar(site)
-            self._stretch = None
-            self.pipes[pipe].append(Operation(site, (len(self.pipes[S]), *self._clocks.done[pipe][1:]), self._hints))
-        if work:
-            operation = self.pipes[pipe][-1]
-            operation.work += (work,)
-            operation.hints = self._hints
+    def work(self, pipe: int, work: Work) -> None:
+        operation = self.pipes[pipe][-1]
+        operation.work += (work,)
+        operation.hints = self._hints
+
+    def moved_work(self, pipe: int, statement: Primitive, addresses: Sequence[int]) -> None:
+        operands = zip(statement.operands(), addresses, strict=True)
+        places = [(access.at(address), shape, written) for (access, shape, written), address in operands]
+        self.work(pipe, describe(statement, places))
 
     def hint(self, hint: L2Use | CubeSteps) -> None:
         if isinstance(hint, CubeSteps):
@@ -101,9 +95,25 @@ class BlockRecording:
     def signalled(self, number: int) -> None:
         self.signals[number], self._stretch = len(self.pipes[S]), None
 
-    def waited(self, granted: dict[int, Clock], site: Site) -> None:
+    def waited(self, site: Site, done: Clock, granted: dict[int, Clock]) -> None:
         self._stretch = None
-        self._scalar(site).others = dict(granted)
+        self._scalar(site, done).others = granted
+
+
+class BlockRecording:
+    """The `log` has methods of `Operations`, each followed by its arguments. It is flat since most simulations never
+    ask for a timeline, and objects that pile up slow all of Python down."""
+
+    def __init__(self, buffers: BufferMap) -> None:
+        self.buffers = buffers
+        self.log: list[Any] = []
+
+    @functools.cached_property
+    def operations(self) -> Operations:
+        operations, entries = Operations(), iter(self.log)
+        for method in entries:
+            method(operations, *itertools.islice(entries, method.__code__.co_argcount - 1))
+        return operations
 
 
 def _transposed(statement: Statement) -> tuple[bool, bool]:

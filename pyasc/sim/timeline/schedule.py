@@ -169,7 +169,8 @@ class Schedule:
         if cost.operation.others is None:
             return True
         for index, clock in cost.operation.others.items():
-            other, needed = self._members.get(index), (self.recording.blocks[index].signals[clock[S]], *clock[1:])
+            signals = self.recording.blocks[index].operations.signals
+            other, needed = self._members.get(index), (signals[clock[S]], *clock[1:])
             if other is not None and not all(map(int.__le__, needed, other.finished)):
                 self._waiting[member] = None
                 return False

@@ -41,7 +41,7 @@ def _hottest_lines(runs: Sequence[Schedule]) -> list[dict[str, Any]]:
             if piece.pipe != "S":
                 lines[innermost(piece.site), piece.pipe] += (piece.end - piece.start) * run.share_of_cores(piece)
         for block in run.recording.blocks.values():
-            for counts, cost in (block.calls, costs.ISSUE), (block.accesses, costs.SCALAR_ACCESS):
+            for counts, cost in (block.operations.calls, costs.ISSUE), (block.operations.accesses, costs.SCALAR_ACCESS):
                 for site, count in counts.items():
                     lines[innermost(site), "S"] += count * cost / 1000 / run.cores
     return [
