@@ -122,7 +122,8 @@ class Simulation:
                 )
                 sample = Sample(launch, self._blocks, native) if self._blocks else None
                 try:
-                    _run_blocks(launch, run_block, sample, self._progress)
+                    with rare_collections():
+                        _run_blocks(launch, run_block, sample, self._progress)
                     break
                 except StartOver:
                     pass
@@ -171,7 +172,7 @@ def _run_blocks(
         core.finish()
 
     try:
-        with helpers_as_python(), rare_collections():
+        with helpers_as_python():
             launch.turns.run(run_block)
     except LaunchError:
         launch.journal.undo()

@@ -162,6 +162,7 @@ class LaunchChecks:
             self._check_coverage(argument, self.allocation(argument))
             if argument.is_workspace and argument.may_be_unwritten and self.allocation(argument).first_write:
                 argument.keep_unwritten()
+        self._allocations.clear()  # or the cycle collector would first walk their histories
 
     def _check_coverage(self, argument: Argument, allocation: Allocation) -> None:
         if allocation.is_read or allocation.first_write is None or argument.is_workspace:
