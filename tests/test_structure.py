@@ -16,7 +16,7 @@ from support import ROOT
 
 # A part of the package may import the parts on the lines above its own. docs/architecture.md gives the reasons.
 LAYERS = [
-    {"__version__", "_lazy", "_moved", "_switches", "chip", "errors"},
+    {"__version__", "_collector", "_lazy", "_moved", "_switches", "chip", "errors"},
     {"_allocations", "ir"},
     {"language"},
     {"c", "jit", "sim"},

@@ -12,6 +12,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .. import _switches
+from .._collector import rare_collections
 from ..chip import platforms
 from ..chip.table import MAX_BLOCKS, KernelType
 from ..errors import CompileError, KernelError, LaunchError
@@ -200,7 +201,7 @@ class Kernel:
         compiled = self._known(binding)
         if compiled is not None:
             return compiled
-        with cache.lock:
+        with cache.lock, rare_collections():
             return self._known(binding) or self._add_variant(binding)
 
     def _add_variant(self, binding: Binding) -> Compiled:

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from .. import _switches
+from .._collector import rare_collections
 from ..errors import CompileError, Error, KernelError, LaunchError
 from ..ir.program import Program
 from ..ir.signature import Options, Signature
-from .collector import rare_collections
 from .eager import Eager, Features, PythonDiffers, StartOver, refuse_untraceable
 from .findings import Finding, Findings, format_report
 from .interpreter import Interpreter

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from ...ir.dtypes import DType, float16, float32
 from ...ir.expr import Expr, Scalar, postorder
@@ -97,9 +98,9 @@ class LaneLoop:
         for total in self.accumulators:
             total.start()
         end = self._whole(self.fn.value(start), stop, self._step)
-        if self._step > self.width and not any(total.step for total in self.accumulators):
-            end = self._whole(end, stop, self.width)
-        self._partial(end, stop)
+        if finishes := not any(total.step for total in self.accumulators):
+            end = self._whole(end, stop, self.width) if self._step > self.width else end
+        self._partial(end, stop, is_single=finishes and self._has_whole_steps)
         return [total.result() for total in self.accumulators]
 
     def run_stage(
@@ -204,12 +205,13 @@ class LaneLoop:
                     for cursor, hint in hints:
                         cursor.prefetch(first * hint.pace, self._step * hint.pace, hint.is_soon)
 
-    def _partial(self, start: Value, stop: Value) -> None:
+    def _partial(self, start: Value, stop: Value, is_single: bool = False) -> None:
+        """A loop is slow to compile, so there is none for what `is_single` vector."""
         fn = self.fn
         with fn.if_(start < stop):
             for total in self.accumulators:
                 total.begin_tail()
-            with fn.range(start, stop, self.width) as first:
+            with nullcontext(start) if is_single else fn.range(start, stop, self.width) as first:
                 remaining = stop - first
                 mask = fn.constants(I32, range(self.width)) < fn.splat(fn.cast("trunc", remaining, I32), self.width)
                 lanes = Lanes(first, self.width, remaining, mask)

@@ -119,6 +119,7 @@ def call(context: Context, primitive: Primitive) -> None:
 
 def _write(context: Context, abstraction: _Abstraction, is_fallback: bool) -> None:
     fn, template, context.is_fallback = context.fn, abstraction.template, is_fallback
+    fn.is_seldom_run = is_fallback
     code, *arguments = fn.arguments[1:]
     for parameter, argument in zip(abstraction.parameters, arguments, strict=False):
         context.define(parameter, argument)

@@ -13,6 +13,8 @@ from typing import Union
 
 I1, I8, I32, I64, F32, F64, PTR, VOID = "i1", "i8", "i32", "i64", "float", "double", "ptr", "void"
 Operand = Union["Value", int, float]
+_LONG_FUNCTION = 1500  # lines
+_QUICK_TUNING = '"tune-cpu"="generic"'  # scheduling for one CPU takes a sixth of the back end's time
 
 
 def vector(element: str, width: int) -> str:
@@ -106,18 +108,21 @@ class Function:
             f"define {'' if exported else 'internal '}{result} @{name}"
             f"({', '.join(map(str, self.arguments))}) nounwind {attributes}"
         )
+        self.is_seldom_run = False
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._count = 0
         self._open = True
 
     @property
-    def size(self) -> int:
-        return len(self._lines)
+    def is_long(self) -> bool:
+        """It is then mostly guards and calls, which LLVM takes long over and hardly improves."""
+        return len(self._lines) > _LONG_FUNCTION
 
     def __str__(self) -> str:
+        tuning = _QUICK_TUNING * self.is_long
         end = ("ret void" if self.result == VOID else "unreachable") if self._open else ""
-        return "\n".join([self._heading + " {", *self._entry, *self._lines, end, "}"])
+        return "\n".join([f"{self._heading} {tuning} {{", *self._entry, *self._lines, end, "}"])
 
     def emit(self, text: str) -> None:
         if not self._open:

@@ -16,23 +16,25 @@ with uninterrupted():
     from numba.core import codegen
     from numba.core.compiler_lock import global_compiler_lock
 
-_LONG_FUNCTION = 1500  # lines. It is then mostly guards and calls, which combining takes long over and hardly helps
-
 
 class _Library(codegen.AOTCodeLibrary):  # type: ignore[misc]
     """Our modules arrive inlined and vectorized, so a few clean-up passes replace numba's three full pipelines."""
 
     vectorize = False
     left_uncombined: Container[str] = ()
+    seldom_run: Container[str] = ()
 
     def _optimize_functions(self, module: Any) -> None:
         module.triple, module.data_layout = self._codegen.target.triple, self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         module = self._final_module
-        if self.vectorize:
-            self._run(module)
-            return
+        self._run(module) if self.vectorize else self._clean_up(module)
+        for function in module.functions:
+            if function.name in self.seldom_run:  # only now, so that its variables are in registers all the same
+                function.add_function_attribute("optnone")
+
+    def _clean_up(self, module: Any) -> None:
         self._run(module, "always_inliner", "sroa")
         for function in module.functions:
             if not function.is_declaration and function.name not in self.left_uncombined:
@@ -80,7 +82,8 @@ _codegen = functools.cache(_Codegen)
 def _finalized(module: Module, target: Target) -> _Library:
     library: _Library = _codegen(target).create_library("pyasc")
     library.vectorize = module.has_scalar_loops
-    library.left_uncombined = {function.name for function in module.functions if function.size > _LONG_FUNCTION}
+    library.left_uncombined = {function.name for function in module.functions if function.is_long}
+    library.seldom_run = {function.name for function in module.functions if function.is_seldom_run}
     parsed = llvm.parse_assembly(str(module))
     parsed.verify()
     library.add_llvm_module(parsed)

@@ -9,7 +9,7 @@ from ...ir.nests import Nest, Once, Outlined
 from ...ir.statements import Assign, Body, Statement, Wait, altered, defined_in, parts, rewrite, substituted, walk
 
 _LONG, _PIECE = 1000, 100  # statements: in a body that is cut, and in each of its pieces
-_LONG_FALLBACK, _MAX_NESTING = 16, 16
+_LONG_FALLBACKS, _MAX_NESTING = 16, 16  # the former in statements, over all nests
 
 
 @dataclasses.dataclass
@@ -24,19 +24,20 @@ class _Sizes:
 
 
 def outline(body: Body) -> Body:
-    sizes, body = _Sizes(), _without_long_fallbacks(body)
+    sizes = _Sizes()
+    if sum(sizes.of(nest.staged) for nest in walk(body) if isinstance(nest, Nest)) > _LONG_FALLBACKS:
+        body = _without_fallbacks(body)
     return _cut(body, sizes, 1) if sizes.of(body) > _LONG else body
 
 
-def _without_long_fallbacks(body: Body) -> Body:
+def _without_fallbacks(body: Body) -> Body:
     """They seldom run, so they are not worth LLVM's time."""
-
-    def visit(statement: Statement) -> Statement:
-        if isinstance(statement, Nest) and len(list(walk(statement.staged))) > _LONG_FALLBACK:
-            return altered(statement, staged=[Outlined(statement.staged)])
-        return statement if isinstance(statement, Nest) else rewrite(statement, _without_long_fallbacks)
-
-    return list(map(visit, body))
+    return [
+        altered(statement, staged=[Outlined(statement.staged)])
+        if isinstance(statement, Nest)
+        else rewrite(statement, _without_fallbacks)
+        for statement in body
+    ]
 
 
 def _can_move(statement: Statement) -> bool:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
+from ..._collector import rare_collections
 from ...chip.table import MAX_BLOCKS
 from ...errors import CompileError
 from ...ir.dtypes import float64, int64
@@ -49,18 +49,6 @@ def room_to_recurse() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-@contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
-    """A trace keeps most of what it allocates, so looking for garbage meanwhile only slows a long one down."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def trace(
     function: Callable[..., Any],
     signature: Signature,
@@ -73,7 +61,7 @@ def trace(
         features |= declared_features(options) | ({EXACT_ADDRESSES} if options.exact_addresses else set())
         return _attempts(new_tracer or Tracer, function, signature, options, features)
 
-    with room_to_recurse(), retaining(), _no_collection():
+    with room_to_recurse(), retaining(), rare_collections():
         with contextlib.suppress(_Undecided):
             return trace_as(options, set())
         features: set[str] = set()

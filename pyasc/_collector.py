@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector from walking a launch's growing records again and again."""
+"""Keeps Python's cycle collector from walking a trace, or a simulated launch's records, again and again."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 @contextlib.contextmanager
 def rare_collections() -> Iterator[None]:
     young, *older = gc.get_threshold()
-    if not 0 < young < _OBJECTS_BETWEEN_COLLECTIONS:  # another launch has seen to it, or the user has
+    if not 0 < young < _OBJECTS_BETWEEN_COLLECTIONS:  # a caller has seen to it, or the user has
         yield
         return
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *older)
