@@ -271,6 +271,46 @@ def test_a_gather_fuses_and_keeps_its_checks(lanes):
 
 
 @pyasc.kernel
+def folded_squares(x, y, tiles, count, span):
+    """Adds the halves of `span` squares together. Those past `count` are what the tile before has left there."""
+    pipe = pyasc.TPipe()
+    row, work = (scratch(pipe, x.dtype, 256) for _ in range(2))
+    pyasc.Duplicate(work, 0.0, 256)
+    for tile in range(tiles):
+        load(row, x + 256 * tile, 256)
+        pyasc.Mul(work, row, row, count)
+        width = span
+        while width > 8:
+            width //= 2
+            pyasc.Add(work, work, work[width], width)
+        store(y + 264 * tile, work, 8)
+        pyasc.PipeBarrier(pyasc.PIPE_ALL)
+        pyasc.Abs(work, row, 256)
+        pyasc.Adds(row, work, 1.0, 256)
+        pyasc.PipeBarrier(pyasc.PIPE_ALL)
+        store(y + 264 * tile + 8, row, 256)
+        pyasc.PipeBarrier(pyasc.PIPE_ALL)
+
+
+@pytest.mark.parametrize(("count", "span"), [(256, 256), (128, 64), (64, 256)])
+def test_a_loop_that_halves_a_row_reads_no_more_than_its_first_width(count, span):
+    x = np.rint(random((3, 256), np.float32, 1, 8))
+    work = np.where(np.arange(256) < count, x * x, np.vstack([np.zeros(256, np.float32), abs(x[:-1])]))
+    expected = np.hstack([work[:, :span].reshape(3, -1, 8).sum(1), abs(x) + 1])
+    agrees(lambda out: folded_squares[1](x, out, 3, count, span), expected)
+
+
+def test_what_a_halving_loop_cannot_reach_is_not_stored():
+    @pyasc.kernel
+    def whole_rows(x, y, tiles, span):
+        folded_squares(x, y, tiles, span, span)
+
+    x = np.zeros(1024, np.float32)
+    last = Optimized(whole_rows, x, x, 3, 128).stages[-1]
+    assert [dst.span.space.name for dst in last.dsts] == ["GM"]
+
+
+@pyasc.kernel
 def quantize(x, y, n):
     pipe = pyasc.TPipe()
     wide, out = scratch(pipe, x.dtype, 256), scratch(pipe, y.dtype, 256)

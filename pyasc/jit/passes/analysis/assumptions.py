@@ -17,7 +17,7 @@ from ....ir.program import Program
 from ....ir.statements import Loop
 from .guesses import Guesses
 from .polynomials import by_monomial
-from .regions import at_most
+from .regions import at_most, halving_ranges
 
 _MAX_DEPTH = 6
 _FEW_VALUES = 16  # a range this narrow, as of `i % 2`, is a close enough bound
@@ -39,6 +39,7 @@ class Assumptions:
 
     def __init__(self, program: Program, guesses: Guesses) -> None:
         self.path: list[Scalar] = []
+        self.ranges = halving_ranges(program.statements())
         self._guesses = guesses
         self._fixed = program.fixed | {program.block_index}
         self._trips = {loop.index: loop.trips for loop in program.statements() if isinstance(loop, Loop)}

@@ -141,8 +141,8 @@ class Liveness:
         def in_any_iteration(live: Live) -> Live:
             return _join(
                 (
-                    region.in_any_iteration(loop, changing),
-                    frozenset(hole for hole in holes if hole.in_any_iteration(loop, changing) is hole),
+                    region.in_any_iteration(loop, changing, self.assumptions.ranges),
+                    frozenset(hole for hole in holes if hole.in_any_iteration(loop, changing, {}) is hole),
                 )
                 for region, holes in live.items()
             )

@@ -6,16 +6,18 @@ Every claim is about accesses that passed their checks, so the quantities involv
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from ....ir import linear, ops
+from ....ir.dtypes import int64
 from ....ir.expr import Expr, Scalar, postorder, same
 from ....ir.memory import Access, Space, Span
-from ....ir.statements import Load, Loop, Operand, Primitive, Shape, Statement, Store
+from ....ir.statements import Assign, Load, Loop, Operand, Primitive, Shape, Statement, Store
 from .polynomials import depends_on, expand, step_of
 
 Interval = tuple[Scalar, Scalar]  # in bits
+_HUGE = 2**40  # as a length or an offset it would fault, and no multiple of it wraps
 
 
 class Region(NamedTuple):
@@ -27,22 +29,57 @@ class Region(NamedTuple):
     zones: tuple[Interval, ...]
     exact: bool = False
 
-    def in_any_iteration(self, loop: Loop, changing: Collection[Expr]) -> Region:
-        """`changing` holds the variables that the loop sets."""
+    def in_any_iteration(self, loop: Loop, changing: Collection[Expr], ranges: Mapping[Expr, Interval]) -> Region:
+        """`changing` holds the variables that the loop sets, and `ranges` the least and greatest values of some."""
         moving = [interval for interval in self.known if any(depends_on(end, changing) for end in interval)]
         if not moving:
             return self
-        hulls = [_hull(interval, loop) if interval is moving[0] else interval for interval in self.known]
+        hulls = [_hull(_over(each, changing, ranges), loop) if each is moving[0] else each for each in self.known]
         known = [hull for hull in hulls if hull and not any(depends_on(end, changing) for end in hull)]
         return Region(self.space, tuple(known), self.zones)
+
+
+def halving_ranges(statements: Iterable[Statement]) -> dict[Expr, Interval]:
+    """Those of the variables that a loop only halves, as it does to add a row's halves together."""
+    values: dict[Expr, list[Scalar]] = {}
+    for statement in statements:
+        for variable, value in statement.pairs if isinstance(statement, Assign) else ():
+            values.setdefault(variable, []).append(value)
+    return {
+        variable: (ops.clamp(first, -_HUGE, 0), ops.clamp(first, 0, _HUGE))
+        for variable, (first, *later) in values.items()
+        if variable.dtype is int64 and later and all(_unshifted(value) is variable for value in later)
+    }
+
+
+def _unshifted(value: Scalar) -> Scalar:
+    is_shift = isinstance(value, Expr) and value.op == "shr" and 0 <= value.args[1].low <= value.args[1].high <= 8
+    return value.args[0] if is_shift and value.args[1].op == "const" else value
+
+
+def _over(interval: Interval, changing: Collection[Expr], ranges: Mapping[Expr, Interval]) -> Interval:
+    """The hull over all the values of the changing variables that have a range."""
+
+    def extreme(end: Scalar, is_upper: bool) -> Scalar:
+        terms, constant = linear.terms_of(end)
+        parts: list[tuple[int, Scalar]] = [(1, constant)]
+        for atom, factor in terms.items():
+            is_known = (variable := _unshifted(atom)) in ranges and variable in changing
+            farthest = {variable: ranges[variable][(factor > 0) == is_upper]} if is_known else {}
+            parts.append((factor, ops.substitute(atom, farthest) if is_known else atom))
+        return linear.combine(parts)
+
+    return extreme(interval[0], False), extreme(interval[1], True)
 
 
 def _hull(interval: Interval, loop: Loop) -> Interval | None:
     """Of a range that moves with the loop's index."""
     (start, end), index = interval, loop.index
     step = step_of(start, index)
-    if loop.trips is None or step is None or not same(step, step_of(end, index)):
+    if step is None or not same(step, step_of(end, index)):
         return None
+    if loop.trips is None:
+        return interval if same(step, 0) else None
     back, steps = 0 if at_most(0, step) else ops.minimum(step, 0), plain_length(loop.trips)[0] - 1
     first = ops.substitute(start, {index: 0})
     return expand(first + steps * back), expand(first + end - start + steps * (step - back))
