@@ -84,7 +84,9 @@ def _difference(expected: Outcome, found: Outcome, faults_only: bool) -> str:
         b, bits = found.arrays[name], f"u{a.itemsize}"
         differs = (a.view(bits) != b.view(bits)) & ((a == a) | (b == b))  # a NaN's payload may differ
         # A fault comes before the finding that unwritten bytes, which are all ones in the simulator, were stored.
-        places = np.flatnonzero(differs & (~a.view(bits) != 0) if expected.error else differs)
+        # Such a float may be a reduction's result, and then the index after it means nothing either.
+        unwritten = (~a.view(bits) == 0) & bool(expected.error)
+        places = np.flatnonzero(differs & ~unwritten & ~np.roll(unwritten & (a != a), 1))
         if places.size:
             return f"{name} differs in {places.size} places: {places[:5]} hold {b[places[:5]]}, not {a[places[:5]]}"
     return ""
