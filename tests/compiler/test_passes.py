@@ -160,6 +160,18 @@ def test_weights_are_prepared_once_unless_the_kernel_changes_them(spoils):
     assert count(Optimized(weighted, X, X, spoils), Once) != spoils
 
 
+def test_a_plain_copy_of_weights_is_made_once():
+    x, w = random((23, 77), np.float32, 1), random(77, np.float32, 2)
+
+    @by_rows
+    def weigh(out, x, w, buffers, rows, cols, pitch, mode):
+        for row in range(rows):
+            pyasc.Mul(out[row * pitch], x[row * pitch], w, cols)
+
+    agrees(lambda y: weigh[12](x, w, y, 23, 77, 2), x * w)
+    assert count(Optimized(weigh, x, w, x, 23, 77, 2), Once) == 1
+
+
 def test_weights_that_the_output_overlaps_are_prepared_again():
     y, threads = np.zeros((40, 64), np.float32), pyasc.get_num_threads()
     pyasc.set_num_threads(1)

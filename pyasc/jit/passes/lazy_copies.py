@@ -12,7 +12,7 @@ from ...ir import ops
 from ...ir.dtypes import int64
 from ...ir.expr import Scalar, Var
 from ...ir.memory import GM, UB, Access
-from ...ir.nests import LazyCopy, Locate, Nest, Settle, Stage, Unchecked
+from ...ir.nests import LazyCopy, Locate, Nest, Once, Settle, Stage, Unchecked
 from ...ir.program import Program
 from ...ir.statements import Body, Copy, Discard, If, Load, Map, Operand, Reduce, Statement, Store, altered, rewrite
 from ..abi import MemoryMap
@@ -37,12 +37,12 @@ def is_never_written(source: Access, program: Program) -> Scalar:
 
 
 def _running(body: Body) -> Body:
-    """The statements, without those that only run when a guard fails."""
+    """The statements, without those that only run when a guard fails, or once for many blocks."""
     found: Body = []
     for statement in body:
         found.append(statement)
         for inner in (statement.probe, statement.body) if isinstance(statement, Nest) else statement.bodies:
-            found += _running(inner)
+            found += [] if isinstance(statement, Once) else _running(inner)
     return found
 
 

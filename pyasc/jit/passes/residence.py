@@ -1,4 +1,4 @@
-"""Does once what would come out the same again: widening the weights that every block copies in, and checking a
+"""Does once what would come out the same again: copying in and widening the weights of every block, and checking a
 table of offsets."""
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from ...ir.expr import Expr, Var, variables_in
 from ...ir.memory import GM, UB, Span
 from ...ir.nests import SPILLS, Nest, Once, Unchecked
 from ...ir.program import Program
-from ...ir.statements import Assign, Body, If, Loop, Statement, Wait, altered, defined_in, parts, rewrite, walk
+from ...ir.statements import Assign, Body, Copy, If, Loop, Statement, Wait, altered, defined_in, parts, rewrite, walk
 from .analysis.polynomials import depends_on
 from .analysis.regions import are_disjoint, touched_by, zone_of
 from .lazy_copies import is_never_written
@@ -24,18 +24,23 @@ def keep_resident(body: Body, program: Program) -> Body:
     writers = {statement: spans for statement in walk(body) if (spans := _written(statement))}
 
     def visit(statement: Statement) -> Statement:
-        if not isinstance(statement, Nest):
+        if not isinstance(statement, Nest | Copy):
             return rewrite(statement, lambda inner: list(map(visit, inner)))
         if not _fills_alike(statement, program.fixed):
             return statement
-        own = set(walk([statement]))
-        others = {zone_of(span) for writer, spans in writers.items() if writer not in own for span in spans}
-        filled = {zone_of(span) for inner in walk(statement.body) for span in _written(inner)}
+        work, own = _work_of(statement), set(walk([statement]))
+        others = {
+            zone_of(span)
+            for writer, spans in writers.items()
+            if writer not in own and not (getattr(writer, "filler", False) and writer.site is statement.site)
+            for span in spans
+        }
+        filled = {zone_of(span) for inner in walk(work) for span in _written(inner)}
         if not all(are_disjoint(a, b) for a in filled for b in others):
             return statement
-        sources = [access for inner in walk(statement.body) for access, _, written in touched_by(inner) if not written]
+        sources = [access for inner in walk(work) for access, _, written in touched_by(inner) if not written]
         lasts = ops.all_of(*[is_never_written(access, program) for access in sources if access.span.space is GM])
-        return altered(statement, body=[Once(lasts, statement.body)])
+        return altered(statement, body=[Once(lasts, work)]) if isinstance(statement, Nest) else Once(lasts, work)
 
     return list(map(visit, body)) if len(writers) <= _MOST_WRITERS else body
 
@@ -44,15 +49,20 @@ def _written(statement: Statement) -> list[Span]:
     return [access.span for access, _, written in touched_by(statement) if written and access.span.space is UB]
 
 
-def _fills_alike(nest: Nest, fixed: set[Expr]) -> bool:
+def _work_of(statement: Nest | Copy) -> Body:
+    return statement.body if isinstance(statement, Nest) else [statement]
+
+
+def _fills_alike(statement: Nest | Copy, fixed: set[Expr]) -> bool:
     """Whether it goes from GM to UB, in the same way wherever and in whichever block it runs."""
-    statements = list(walk(nest.body))
-    operands = [operand for statement in statements for operand in touched_by(statement)]
+    statements, own = list(walk(_work_of(statement))), defined_in(_work_of(statement))
+    operands = [operand for inner in statements for operand in touched_by(inner)]
+    guard, staged = (statement.guard, statement.staged) if isinstance(statement, Nest) else (True, [])
     return (
         any(written for *_, written in operands)
         and all(access.span.space in (SPILLS, UB if written else GM) for access, _, written in operands)
-        and defined_in(nest.body).isdisjoint(defined_in(nest.staged))
-        and not variables_in([nest.guard, *[p for s in statements for p in parts(s)]], fixed | defined_in(nest.body))
+        and own.isdisjoint(defined_in(staged))
+        and not variables_in([guard, *[part for inner in statements for part in parts(inner)]], fixed | own)
     )
 
 
