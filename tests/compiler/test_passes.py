@@ -160,6 +160,10 @@ def test_weights_are_prepared_once_unless_the_kernel_changes_them(spoils):
     assert count(Optimized(weighted, X, X, spoils), Once) != spoils
 
 
+def test_a_few_hundred_checked_accesses_are_cut_into_functions():
+    assert count(Optimized(running_total, X, X, 100), Outlined) > 5
+
+
 def test_a_plain_copy_of_weights_is_made_once():
     x, w = random((23, 77), np.float32, 1), random(77, np.float32, 2)
 

@@ -9,6 +9,7 @@ from ...ir.nests import Nest, Once, Outlined
 from ...ir.statements import Assign, Body, Statement, Wait, altered, defined_in, parts, rewrite, substituted, walk
 
 _LONG, _PIECE = 1000, 100  # statements: in a body that is cut, and in each of its pieces
+_CHECKED_ACCESS = 6  # statements that a scalar load or store counts for, with its branches
 _LONG_FALLBACKS, _MAX_NESTING = 16, 16  # the former in statements, over all nests
 
 
@@ -19,7 +20,8 @@ class _Sizes:
     def of(self, body: Body) -> int:
         for statement in body:
             if statement not in self.known:
-                self.known[statement] = 1 + sum(map(self.of, statement.bodies))
+                own = _CHECKED_ACCESS if getattr(statement, "checked", False) else 1
+                self.known[statement] = own + sum(map(self.of, statement.bodies))
         return sum(self.known[statement] for statement in body)
 
 
