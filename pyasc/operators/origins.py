@@ -69,7 +69,13 @@ class Origins:
                 found.append(True)
                 if not _is_library(part):
                     self._links[id(holder), key] = functools.partial(get, holder, key), part
+        if any(found) and isinstance(value, dict | list):  # a table of kernels may gain one
+            self._links[id(value), len] = functools.partial(_has_length, value, len(value)), True
         return any(found)
+
+
+def _has_length(table: Any, length: int) -> bool:
+    return len(table) == length
 
 
 @functools.lru_cache(maxsize=1024)

@@ -85,6 +85,16 @@ def by_table():
     return tiling, functools.partial(table["float32"].__setitem__, 0)
 
 
+def by_new_key():
+    table = {"any": ONE}
+
+    def define(kernel):
+        table.pop("float32", None)
+        table.update({} if kernel is ONE else {"float32": kernel})
+
+    return lambda plan, x, y: plan.launch(table.get(x.dtype.name, table["any"]), 1, y), define
+
+
 def by_method():
     @dataclasses.dataclass(slots=True)
     class Tiler:
@@ -106,7 +116,9 @@ def by_inner_operator():
     return lambda plan, x, y: plan.call(inner, x, out=y), define
 
 
-@pytest.mark.parametrize("case", [by_global, by_helper, by_code, by_module, by_table, by_method, by_inner_operator])
+@pytest.mark.parametrize(
+    "case", [by_global, by_helper, by_code, by_module, by_table, by_new_key, by_method, by_inner_operator]
+)
 def test_a_redefined_kernel_is_followed(case):
     tiling, define = case()
     define(ONE)
