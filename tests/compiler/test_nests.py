@@ -271,6 +271,38 @@ def test_a_gather_fuses_and_keeps_its_checks(lanes):
 
 
 @pyasc.kernel
+def pooled(x, y, width, outputs, channels, stride):
+    """Adds the three pixels around every `stride`th one of a line of halves, in float32."""
+    pipe, pitch = pyasc.TPipe(), channels // 8
+    line, wide = (scratch(pipe, dtype, width * channels) for dtype in (x.dtype, y.dtype))
+    sums = scratch(pipe, y.dtype, outputs * channels)
+    load(sums, y, outputs * channels)
+    load(line, x, width * channels)
+    pyasc.Cast(wide, line, RoundMode.CAST_NONE, width * channels)
+    for tap in range(3):
+        first, stop = 1 if tap == 0 else 0, min(outputs, (width - tap) // stride + 1)
+        dst, src = sums[first * channels :], wide[(first * stride + tap - 1) * channels :]
+        pyasc.Add(dst, dst, src, channels, stop - first, BinaryRepeatParams(1, 1, 1, pitch, pitch, pitch * stride))
+    store(y, sums, outputs * channels)
+
+
+@pytest.mark.parametrize(("width", "stride"), [(19, 1), (19, 2), (20, 2), (20, 3), (2, 1), (1, 1)])
+def test_the_taps_of_a_window_share_a_loop_but_for_their_edges(width, stride):
+    x = np.rint(random((width, 40), np.float16, 1, 50))
+    padded = np.pad(x.astype(np.float32), [(1, 1), (0, 0)])
+    expected = (padded[:-2] + padded[1:-1] + padded[2:])[::stride].copy()
+    sizes = width, len(expected), 40, stride
+
+    def launch(y):
+        y[:] = 0
+        pooled[1](x, y, *sizes)
+
+    agrees(launch, expected)
+    assert "rows at the edges" in pooled.explain(x, expected, *sizes)
+    assert ("guard failed" in pooled.hotspots(1, x, expected.copy(), *sizes)) == (width < 3)
+
+
+@pyasc.kernel
 def folded_squares(x, y, tiles, count, span):
     """Adds the halves of `span` squares together. Those past `count` are what the tile before has left there."""
     pipe = pyasc.TPipe()

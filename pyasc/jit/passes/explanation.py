@@ -86,8 +86,9 @@ class Report:
     def _nest(self, nest: Nest, stored: set[int]) -> list[str]:
         inside = list(walk(nest.body))
         reads, writes = (self._arrays(inside, written) for written in (False, True))
-        axes = [f"{format_scalar(loop.trips)} rows" for loop in inside if isinstance(loop, Loop)]
-        stages = [stage for stage in inside if isinstance(stage, Stage)]
+        main, edges = list(walk(nest.body[:1])), len(nest.body) - 1
+        axes = [f"{format_scalar(loop.trips)} rows" for loop in main if isinstance(loop, Loop)]
+        stages = [stage for stage in main if isinstance(stage, Stage)]
         lanes = " or ".join(dict.fromkeys(format_scalar(stage.shape[0]) for stage in stages)) or "1"
         return [
             f"fused into one loop, which reads {reads} and writes {writes}:",
@@ -96,6 +97,8 @@ class Report:
                 for member in instructions(nest.staged)
             ],
             f"  axes: {' x '.join([*axes, f'{lanes} lanes'])}, in {_count(len(stages), 'stage')}",
+            *[f"  the rows at the edges, which only some of them reach, take {_count(edges, 'short loop')}"]
+            * bool(edges),
         ]
 
     def _arrays(self, statements: Sequence[Statement], written: bool) -> str:

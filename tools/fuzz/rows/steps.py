@@ -51,6 +51,19 @@ def taps(k: Draft) -> None:
         )
 
 
+def window(k: Draft) -> None:
+    """Taps on both sides of each row, so that the first and last rows lack some."""
+    a, dst, reach = k.newest, k.buffer("sums", filled=True), k.pick(1, 1, 2)
+    k.add(*[f"Duplicate({dst}, 1, rows * pitch)"] * k.chance(0.5))
+    target, source = Rows(dst, start="first * pitch"), Rows(k.pick(*[a] * 7, dst), start="(first + tap) * pitch")
+    call = k.each(k.binary(), target, target, source, rows="max(last - first, 0)", forms=("rows", "repeats"))
+    k.add(
+        f"for tap in range(-{reach}, {reach + k.pick(0, 1, 1)}):",
+        indented("first, last = max(-tap, 0), <<min(rows, rows - tap)|rows - max(tap, 1)|rows>>", call),
+    )
+    k.wrote(dst)
+
+
 def neighbours(k: Draft) -> None:
     """Each row reads the one before or after it, in place."""
     here, below = Rows(k.newest), Rows(k.newest, start="pitch")
@@ -182,6 +195,7 @@ STEPS = {
     bias: (4, NUMBERS),
     branch: (3, NUMBERS),
     taps: (3, NUMBERS),
+    window: (3, NUMBERS),
     neighbours: (2, NUMBERS),
     swap_halves: (1, NUMBERS),
     accumulate: (3, NUMBERS),

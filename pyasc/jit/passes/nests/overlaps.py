@@ -11,7 +11,7 @@ from ....ir.memory import GM, Access, Span
 from ....ir.statements import Map
 from ..analysis.guesses import UNKNOWN
 from ..analysis.polynomials import depends_on, expand
-from ..analysis.regions import are_disjoint, at_most, buffer_of
+from ..analysis.regions import are_disjoint, at_most, buffer_of, without
 from .footprints import Footprint, Geometry
 from .guards import Guard, Refusal
 from .steps import Step
@@ -186,6 +186,11 @@ class Overlaps:
         if dst.span.space is GM:
             self._expect(geometry.are_apart(read, written), read, refuse("it reads back what was stored in GM"))
             return None
+        if not writer.axes and read.axes and in_one_buffer(read.access, dst) and self._fills_its_buffer(written):
+            gap, size, room = geometry.gap(read, written)
+            if geometry.steps(read) is not None and read.access.dtype.bits >= 8 <= dst.dtype.bits:
+                self._guard.rely_on(gap >= 0, expand(gap + size - room) <= 0)  # however unrelated the sizes seem
+                return Source(writer, binding, expand(read.access.span.address - written.access.span.address))
         while True:
             gap, size, room = geometry.gap(read, written)
             has_lanes = read.count > 0, count > 0
@@ -293,6 +298,13 @@ class Overlaps:
                 raise refuse("it reads lanes from several places")
         self._guard.rely_on(gap >= 0, at_most(excess, 0) or excess <= 0)
         return Source(writer, binding, offset)
+
+    def _fills_its_buffer(self, row: Footprint) -> bool:
+        """A buffer's size is clamped, which the samples must not see."""
+        span = row.access.span
+        size, _ = without(lambda expr: expr.op == "min" and expr.args[1].op == "const", span.upper - span.lower)
+        is_at_start = same(span.address, expand(span.lower)) and not row.access.group
+        return is_at_start and self._guesses.when_aligned(row.row_bytes == size)
 
 
 def _is_in_buffer(address: Scalar, span: Span) -> bool:

@@ -10,8 +10,9 @@ from ....ir import ops
 from ....ir.expr import Expr, Scalar, postorder
 from ....ir.memory import GM
 from ....ir.nests import SPILLS, Unchecked
-from ....ir.statements import Assign, Body
+from ....ir.statements import Assign, Body, If
 from ..analysis.polynomials import depends_on, variables
+from .bands import in_bands
 from .columns import with_tails
 from .folds import unfolded
 from .footprints import Footprint, Geometry
@@ -38,6 +39,26 @@ def plan_nest(
     run: Raised, stored: Sequence[Step], results: Sequence[Step], geometry: Geometry, starts: Container[bytes]
 ) -> NestPlan:
     """The nest must leave behind what the `stored` steps write, and set the variables of the `results`."""
+    try:
+        return _plan_loops(run, stored, results, geometry, starts)
+    except Refusal:
+        if (bands := in_bands(run, [*stored, *results], geometry)) is None:
+            raise
+    whole = NestPlan([], [], [], [], [])
+    for band in bands:
+        plan, is_skipped = _plan_loops(band.run, band.stored, (), geometry, starts), ops.not_(band.has_rows)
+        if plan.probe:
+            raise Refusal("its checks depend on data", stored[0].statement)
+        whole.conditions.extend(ops.or_(is_skipped, condition) for condition in plan.conditions)
+        whole.body.extend(plan.body if is_skipped is False else [If(band.has_rows, plan.body, [])])
+        whole.dataflow.extend(ops.or_(is_skipped, condition) for condition in plan.dataflow)
+        whole.exposed.extend(plan.exposed)
+    return whole
+
+
+def _plan_loops(
+    run: Raised, stored: Sequence[Step], results: Sequence[Step], geometry: Geometry, starts: Container[bytes]
+) -> NestPlan:
     written, guard = run.steps, Guard(geometry.guesses)
     definitions: dict[Expr, Step] = {step.result: step for step in written if step.result is not None}
     geometry.data = set(definitions)
@@ -79,7 +100,7 @@ def plan_nest(
         conditions,
         [Unchecked([*schedule.body(), Assign(tuple(assigned))])],  # type: ignore[arg-type]
         [part for term, matters in guard.terms.items() if matters for part in for_all(term, geometry)],
-        [step.read[source] for step, source in forwarder.readers],
+        [(step.whole or step).read[source] for step, source in forwarder.readers],
     )
 
 

@@ -27,6 +27,7 @@ class Step:
     result: Var | None = None
     tables: tuple[Access, ...] = ()
     reads_before: Step | None = None  # the step at whose place it reads, if not at its own
+    whole: Step | None = None  # the step of which it is only some rows
 
     @property
     def fold(self) -> Axis | None:
