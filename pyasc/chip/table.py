@@ -89,7 +89,7 @@ class Space:
 
 GM = Space("GM", 0, TPosition.GM, alignment=1, faults=_IN_UB._replace(bounds="gm-out-of-bounds"))
 UB = Space("UB", UB_BYTES, TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
-L1 = Space("L1", 512 * KIB, TPosition.A1, TPosition.B1, TPosition.C1, faults=_IN_L1)
+L1 = Space("L1", 512 * KIB, TPosition.A1, TPosition.B1, TPosition.C1, TPosition.TSCM, faults=_IN_L1)
 L0A = Space("L0A", 64 * KIB, TPosition.A2, alignment=512, faults=_IN_L0)
 L0B = Space("L0B", 64 * KIB, TPosition.B2, alignment=512, faults=_IN_L0)
 L0C = Space("L0C", 128 * KIB, TPosition.CO1, alignment=1024, faults=_IN_L0)
@@ -123,6 +123,7 @@ ROUTES = {  # by source and destination
     (UB, GM): Route("MTE3", HardEvent.V_MTE3),
     (UB, UB): Route("V", HardEvent.MTE2_MTE3),
     (GM, L1): Route("MTE2", HardEvent.MTE2_MTE1),
+    (UB, L1): Route("MTE3", HardEvent.MTE3_MTE1),
     **{(GM, memory): Route("MTE2", HardEvent.MTE2_M) for memory in (L0A, L0B)},
     **{(L1, memory): Route("MTE1", HardEvent.MTE1_M) for memory in (L0A, L0B, BIAS)},
     (L1, FIXBUF): Route("FIX", HardEvent.MTE1_FIX),

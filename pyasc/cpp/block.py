@@ -42,6 +42,7 @@ class Block(Values):
         self.placed: dict[Any, list[Any]] = {}  # the buffers of each queue that a program's own pool places
         self.arrays: list[LocalTensor] = []  # the declared ones, which the simulator would reuse if they were dropped
         self.elements: set[int] = set()  # the addresses of the references that `tensor(i)` gave
+        self.lent: LocalTensor | None = None  # the tensor of the callback in progress
         self._objects: list[Any] = [None]
         self._globals: dict[tuple[str, int], GlobalTensor] = {}
         self._buffers = [whole(UB)]
@@ -50,7 +51,9 @@ class Block(Values):
     def run(self, process: AbstractContextManager[Channel], symbols: Symbols) -> None:
         try:
             with process as channel:
-                self._serve(channel, symbols)
+                self._channel, self._symbols = channel, symbols
+                self._serve("!end")
+                self._check_key()
         except Error as error:
             error.frames = error.frames or self.frames
             error.block = current().block_index if isinstance(error, KernelError) else error.block
@@ -61,11 +64,11 @@ class Block(Values):
             message = f"pyasc cannot make this call ({error!r}). If it is right, it is ours to add: please report it"
             raise CompileError(message, frames=self.frames) from error
 
-    def _serve(self, channel: Channel, symbols: Symbols) -> None:
-        builder = cast(Eager, current())
+    def _serve(self, last: str) -> None:
+        builder, channel, symbols = cast(Eager, current()), self._channel, self._symbols
         for form, places, *arguments in channel:
-            if form == "!end":
-                return self._check_key()
+            if form == last:
+                return
             self.frames = (*symbols.frames(places),)  # a new tuple, by which the checks tell calls apart
             builder.foreign_frames = self.frames
             result = self.setting.resolve(form)(self, self.decode(arguments))
@@ -74,6 +77,16 @@ class Block(Values):
             elif form[0] == "?":
                 channel.answer(result if isinstance(result, bytes) else numbers(self._encoded(result)))
         raise crash(self.frames)
+
+    def call_back(self, function: int, words: list[int], *arguments: Any) -> None:
+        """Has the block, which is waiting for an answer, run a function first. That fetches its tensor itself."""
+        self.lent = next(it for it in arguments if isinstance(it, LocalTensor))
+        plain = [self.address_of(it) if isinstance(it, Span) else it or 0 for it in arguments if it is not self.lent]
+        frames = self.frames
+        self._channel.answer(numbers([function, *words, *plain]), is_request=True)
+        with cast(Eager, current()).interrupted():
+            self._serve("!returned")
+        self.frames = frames
 
     def _check_key(self) -> None:
         if self.missed_key is not None and not self.has_key:

@@ -21,6 +21,7 @@ from ..ir.output import SPECIFIER
 from ..ir.statements import Site
 from ..language import kinds
 from ..language.builder import current, instruction
+from ..language.cube.callbacks import Callbacks
 from ..language.memory.static import static_tensor
 from ..language.tensors import GlobalAddress, LocalTensor, Pointer, Tensor
 from ..sim.numbers import Unwritten
@@ -279,21 +280,15 @@ def serves_requests(block: Block) -> bool:
     return kinds.on_cube() and current().options.is_mixed
 
 
-def _iterate_outer_product(*arguments: Any, **options: Any) -> None:
-    raise lacking("Iterate with ScheduleType::OUTER_PRODUCT")
-
-
 @special
-def Matmul(
-    block: Block, a: Any, b: Any, c: Any, bias: Any, config: Any, has_callbacks: bool, policy: str, is_outer: bool
-) -> Any:
-    if has_callbacks or policy.startswith("Trian"):
-        raise lacking("Matmul's callbacks" if has_callbacks else policy)
-    matmul = find("Matmul")(a, b, c, bias, config)
-    if getattr(matmul._config, "enable_relu", False):  # Python would take it for a hint
-        raise lacking("MatmulConfig's enableRelu")
-    if is_outer:
-        vars(matmul)["Iterate"] = _iterate_outer_product
+def Matmul(block: Block, a: Any, b: Any, c: Any, bias: Any, config: Any, policy: str, *callbacks: int) -> Any:
+    matmul = find("Matmul")(a, b, c, bias, config, policy)
+    vars(matmul)["_words"] = words = [0, 0]  # the last two arguments of every callback
+    if any(callbacks):
+        out, *factors = (
+            functools.partial(block.call_back, address, words) if address else None for address in callbacks
+        )
+        vars(matmul)["_callbacks"] = Callbacks(out, (factors[0], factors[1]))
     if isinstance(config, find("MatmulApiStaticTiling")):
         vars(config).update({name: 0 for name, value in vars(config).items() if value == -1})
         vars(matmul)["_static_tiling"] = config
@@ -310,16 +305,15 @@ def init_matmul(block: Block, matmul: Any, tiling: Any = None) -> None:
 
 
 @special
-def get_local_c(block: Block, matmul: Any, tensor: LocalTensor, do_pad: bool, **options: Any) -> None:
-    if do_pad:
-        raise lacking("GetTensorC with doPad")
-    matmul.GetTensorC(tensor, **options)
+def set_tiling_pointer(block: Block, matmul: Any, word: int) -> None:
+    matmul._words[0] = word
 
 
 @special
-def iterate_n_batch(
-    block: Block, matmul: Any, *counts: Any, en_partial_sum: bool, en_atomic: int, **options: Any
-) -> None:
-    if en_partial_sum or en_atomic:
-        raise lacking("IterateNBatch with partial sums or atomics")
-    matmul.IterateNBatch(*counts, **options)
+def set_data_pointer(block: Block, matmul: Any, word: int) -> None:
+    matmul._words[1] = word
+
+
+@special
+def lent_tensor(block: Block) -> LocalTensor | None:
+    return block.lent

@@ -71,7 +71,8 @@ def _keyword(variable: Variable, target: str) -> str | None:
     return next((choice for choice in choices if choice in known), None)
 
 
-def _body(call: Call, is_method: bool, returned: str) -> str:
+def _body(call: Call, scope: str, returned: str) -> str:
+    is_method = scope.startswith("class")
     target = call.target or "." * is_method + call.name
     positional, keywords, outputs = ["twin()"] * is_method, {}, []
     for variable in [*call.parameters, *[v._replace(name=f"@{v.name}") for v in call.template if v.type]]:
@@ -92,7 +93,8 @@ def _body(call: Call, is_method: bool, returned: str) -> str:
     elif call.result.startswith("G<"):
         body = f"return {returned}(pyasc::ask({arguments}));"
     elif call.result in ("", "true"):
-        body = f"pyasc::call({arguments});"
+        waits = scope.startswith("class Matmul")  # as it may have callbacks to run meanwhile
+        body = f"pyasc::{'ask' if waits else 'call'}({arguments});"
     else:
         body = f"return pyasc::ask({arguments}).template get<{returned}>();"
     return body + " return true;" * (call.result == "true")
@@ -112,7 +114,7 @@ def _call(call: Call, scope: str, structs: set[str]) -> str:
     template = _template([_parameter(variable, set()) for variable in call.template])
     parameters = ", ".join(_parameter(variable, structs) for variable in call.parameters if variable.type != ":=")
     head = f"{template}{'static' if kind == 'static' else 'inline'} {result} {call.name}({parameters})"
-    return f"{head}{' const' * (kind == 'class')} {{ {_body(call, kind == 'class', result)} }}"
+    return f"{head}{' const' * (kind == 'class')} {{ {_body(call, scope, result)} }}"
 
 
 def _configs(configs: list[Config]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from ..cpp_api.records import find
 from ..ir.signature import Options
 from .executable import Executable
 
-_MATMUL_ON_CUBE = "5pyasc6MatmulILb1E"
+_MATMUL_ON_CUBE, _MATMUL_ON_VECTOR = "5pyasc6MatmulILb1E", "5pyasc6MatmulILb0E"
 
 
 def _instructions(program: Executable) -> set[str]:
@@ -26,5 +26,8 @@ def settled(options: Options, program: Executable, declared: str) -> Options:
         if kind is None and (options.cube_only or _instructions(cube) & {"Mmad", "Fixpipe"}):
             names = _instructions(program)
             is_mixed = "CrossCoreWaitFlag" in names or any(getattr(find(name), "pipe", "") == "V" for name in names)
+            is_mixed |= any(
+                _MATMUL_ON_VECTOR in symbol for symbol in program.functions
+            )  # its callbacks may use Fixpipe
             kind = KernelType.MIX_AIC_1_2 if is_mixed else KernelType.AIC_ONLY
     return options if kind is None else options.with_type(kind)

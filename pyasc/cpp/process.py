@@ -59,9 +59,10 @@ class Channel:
             for line in self._lines:
                 yield _parse(line.decode())[0]
 
-    def answer(self, data: bytes) -> None:
+    def answer(self, data: bytes, is_request: bool = False) -> None:
+        """A request starts with the address of a function, which the block runs on it before it waits again."""
         with contextlib.suppress(OSError):  # the next read tells
-            self.socket.sendall(len(data).to_bytes(8, "little") + data)
+            self.socket.sendall((len(data) | is_request << 63).to_bytes(8, "little") + data)
 
     def close(self) -> None:
         self._lines.close()

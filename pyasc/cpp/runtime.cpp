@@ -284,11 +284,15 @@ void send()
 Bytes receive()
 {
     const auto step = [](char* data, size_t size) { return recv(channel, data, size, 0); };
-    uint64_t size;
-    transfer(reinterpret_cast<char*>(&size), sizeof size, step);
-    in.size = 0;
-    transfer(in.extend(size), size, step);
-    return {in.data, size};
+    for (uint64_t head;; call("returned")) {
+        transfer(reinterpret_cast<char*>(&head), sizeof head, step);
+        const size_t size = head << 1 >> 1;  // the top bit makes it a request to run a callback
+        in.size = 0;
+        transfer(in.extend(size), size, step);
+        const Answer answer{{in.data, size}};
+        if (size == head) return answer.bytes;
+        answer.get<void (*)(Answer)>()(answer);
+    }
 }
 
 void runBlocks(void (*body)(void*), void* closure)

@@ -223,9 +223,11 @@ def _matmul(calls: Calls, _: None, matmul: Any, /, **given: Any) -> Any:
         settings = [enum_text("TPosition", it.position), enum_text("CubeFormat", it.format), element(it.dtype)]
         settings += [str(it.is_trans).lower(), enum_text("LayoutMode", it.layout)][: 2 if it.layout else it.is_trans]
         parts.append(calls.alias(f"{role}Type", f"AscendC::MatmulType<{', '.join(settings)}>"))
-    if given.get("matmul_config") is not None:
+    if given.get("matmul_config") is not None or matmul._triangle:
         base = "CFG_MDL" if matmul._config.do_multi_data_load else "CFG_NORM"
         parts.append(calls.config("MatmulConfig", matmul._config, base))
+    if matmul._triangle:
+        parts += ["AscendC::MatmulCallBackFunc<>", f"AscendC::Impl::Detail::{matmul._triangle}"]
     kind = "MatmulImpl" if calls.options.cube_only else "Matmul"
     return _declare(calls, matmul, f"AscendC::{kind}<{', '.join(parts)}>", "mm")
 

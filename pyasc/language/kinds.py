@@ -10,10 +10,16 @@ from .builder import Register, cores_per_block, current, instruction_name
 # Features of a whole kernel, from which one with no `kernel_type` gets it.
 ASKS_KIND, USES_CUBE = "asks its kind of core", "uses the cube core"
 TRACED_ON_CUBE = Register("traced_on_cube", None)  # a mixed kernel is traced once for each kind of core
+MATMULS = Register("matmuls_registered", 0)
+IN_CALLBACK = Register("in_matmul_callback", False)  # which the cube core runs, whichever core has the Matmul
 _CUBE_ONLY_PAIRS = ({"MTE2", "MTE1"}, {"MTE1", "M"}, {"M", "FIX"})
 
 
 def on_cube() -> bool:
+    return IN_CALLBACK.get() or _is_cube_core()
+
+
+def _is_cube_core() -> bool:
     builder = current()
     if not builder.options.is_mixed:
         return builder.options.cube_only
@@ -24,7 +30,7 @@ def on_cube() -> bool:
 def reaches_cube() -> bool:
     """For a call that only a cube core carries out."""
     current().needs(USES_CUBE)
-    if current().options.is_open:
+    if current().options.is_open and not IN_CALLBACK.get():
         raise CompileError(f"{instruction_name()} needs a cube core: give the kernel a kernel_type, such as AIC_ONLY")
     return on_cube()
 
@@ -50,6 +56,7 @@ def place() -> tuple[Scalar, Scalar]:
     """This core's block, and its number among that block's cores of its kind."""
     builder = current()
     if not builder.options.is_mixed:
-        return builder.block_index // vector_cores(), builder.block_index % vector_cores()
+        block, sub = builder.block_index // vector_cores(), builder.block_index % vector_cores()
+        return block, 0 if IN_CALLBACK.get() else sub
     size = builder.options.team_size
     return builder.block_index // size, 0 if on_cube() or size == 2 else builder.block_index % size // 2

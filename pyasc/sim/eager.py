@@ -13,7 +13,7 @@ import sys
 import textwrap
 import traceback
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -119,7 +119,7 @@ class Eager(Builder):
         super().__init__(core.launch.options)
         self.block_count = core.launch.blocks
         self._emitted: list[Statement] | None = None  # by a call that is being recorded, while it can be replayed
-        self._core = core
+        self._core, self._own_registers = core, self.registers
         self._features = features
         self._blame = 0  # of the scalar operands of the instruction in progress
         self.foreign_frames: tuple[Frame, ...] | None = None  # the calls in progress, if the kernel is not Python
@@ -228,6 +228,15 @@ class Eager(Builder):
             return function(*args, **kwargs)
         finally:
             self.site, self.registers, self._emitted, self._blame = None, registers, None, 0
+
+    @contextlib.contextmanager
+    def interrupted(self) -> Iterator[None]:
+        """For kernel code that the instruction in progress calls, whose instructions are their own."""
+        saved = self.site, self.registers, self.foreign_frames
+        self.site, self.registers, self._emitted = None, self._own_registers, None
+        yield
+        self.site, self.registers, self.foreign_frames = saved
+        self._core.monitor.next_instruction()
 
     def _recorded(
         self, function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any], recorder: Recorder

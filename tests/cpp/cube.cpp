@@ -17,7 +17,6 @@ constexpr MatmulConfig Shaped()
 }
 constexpr MatmulApiStaticTiling STATIC = GetMatmulApiTiling<Half, Half, Float, Float>(Shaped());
 constexpr MatmulConfig OUTER = GetMMConfig<MatmulConfigMode::CONFIG_NORM>(MatmulFuncParams{.scheduleType = ScheduleType::OUTER_PRODUCT});
-constexpr MatmulConfig RELU{.enableRelu = true};
 constexpr MatmulConfig N_BATCH = GetNormalConfig(false, true);
 static_assert(ToMatmulConfig(STATIC).doMultiDataLoad && Half::isTrans && Float::pos == TPosition::GM && CFG_MDL.enableReuse);
 
@@ -93,9 +92,7 @@ __global__ __aicore__ void product(GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR work
     } else if (TILING_KEY_IS(7)) {
         outer.IterateAll(gm.c);
     } else if (TILING_KEY_IS(8)) {
-        outer.Iterate();
-    } else if (TILING_KEY_IS(9)) {
-        Matmul<Half, Half, Float, Float, RELU>().Init(&tiling);
+        while (outer.Iterate()) outer.GetTensorC(gm.c);
     }
     mm.End();
 #endif

@@ -113,7 +113,7 @@ def test_bad_arguments(kernel, tiling, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize("defines, keys", [({}, (1, 2)), ({"CLIENT": 1}, (3, 4, 5, 6, 7))])
+@pytest.mark.parametrize("defines, keys", [({}, (1, 2)), ({"CLIENT": 1}, (3, 4, 5, 6, 7, 8))])
 def test_products(defines, keys):
     product = pyasc.cpp.load(HERE / "cube.cpp", defines=defines, strict=True)
     a, b = np.random.default_rng(0).integers(-4, 5, (2, 32, 32)).astype(np.float16)
@@ -123,9 +123,6 @@ def test_products(defines, keys):
         with no_findings():
             product[1](a, b, c, None, tiling, tiling_key=key)
         np.testing.assert_array_equal(c, a @ b, str(key))
-    for key, refused in {8: "Iterate with ScheduleType::OUTER_PRODUCT", 9: "enableRelu"}.items() if defines else ():
-        with pytest.raises(pyasc.CompileError, match=refused):
-            product[1](a, b, c, None, tiling, tiling_key=key)
 
 
 def test_two_calls_of_one_instruction_have_their_own_lines(tmp_path):

@@ -90,7 +90,7 @@ SliceInfo slices[1] = {{0, 7, 0, 1, 8}};
 ONLY_COMPILED = (
     r"Trap|Wait(Event|PreBlock)|NotifyEvent|IB(Set|Wait)|LoadData|Mmad|Fix[pP]ipe|InitConst|CO12|HF32|SetMM|Fmatrix"
 )
-REFUSED = r"Scatter|DataCopy(Pad)? L<T> L<T> .*Nd2Nz"  # another chip's, and from UB to L1
+REFUSED = r"Scatter|DataCopy(Pad)? L<T> L<T> .*Nd2Nz"  # another chip's, and those for L1, which options.cpp runs
 
 
 class Writer:

@@ -186,9 +186,9 @@ def test_a_tiling_is_built_and_changed_in_the_kernel(engine):
         (lambda mm, c: pyasc.Matmul(*[gm(pyasc.half)] * 3).Iterate(), {}, "not registered"),
         (lambda mm, c: pyasc.Matmul(*[gm(pyasc.int16)] * 3), {}, "one dtype out of"),
         (
-            lambda mm, c: pyasc.Matmul(*[gm(pyasc.half)] * 3, None, pyasc.MatmulConfig(is_partial_output=True)),
+            lambda mm, c: pyasc.Matmul(*[gm(pyasc.half)] * 3, None, pyasc.MatmulConfig(is_enable_channel_split=True)),
             {},
-            "not supported",
+            "float32 in NZ",
         ),
         (lambda mm, c: ([registered(*[c.GetPhyAddr()] * 3, None) for _ in range(4)], mm.Iterate()), {}, "at most 4"),
     ],

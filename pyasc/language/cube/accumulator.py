@@ -21,12 +21,13 @@ _TILE_ROWS, _TILE_COLUMNS = 512, 256
 STORE, ADD = 0, 1
 _CAPACITY, _MAX_COLUMNS = _TILE_ROWS * _TILE_COLUMNS, 8192
 _MAX_DEPTH = 16384  # of one primitive, which Ctrl-C cannot interrupt
-_ATOMICS = {1: ("add", ops.add), 2: ("max", ops.maximum), 3: ("min", ops.minimum)}
+ATOMICS = {1: ("add", ops.add), 2: ("max", ops.maximum), 3: ("min", ops.minimum)}
 _SUMS = Space("cube accumulators", MAX_OBJECTS * _CAPACITY * 4)
 _ROUNDED = Space("cube output", _CAPACITY * 2)
 _ROW = Space("cube row", _MAX_COLUMNS * uint64.itemsize)  # a bias, or the words of a quantisation
 _FIELDS = [Space(f"cube {name}", _MAX_COLUMNS * 4) for name in ("scales", "offsets", "signs")]
-_REPEATED = Space("cube scalar", 32)
+_RECTIFIED = Space("cube ReLU", _CAPACITY * 4)
+_REPEATED = {"A": Space("cube scalar", 32), "B": Space("cube scalar of B", 32)}
 
 
 def best_tile(rows: Scalar) -> tuple[Scalar, Scalar]:
@@ -35,20 +36,25 @@ def best_tile(rows: Scalar) -> tuple[Scalar, Scalar]:
 
 
 class Factor(NamedTuple):
-    """A or B."""
+    """A or B, or the part of it from row and column `start` on. If it `is_uniform`, one row stands for all."""
 
     matrix: Matrix
     transposed: bool
+    start: tuple[Scalar, Scalar] = (0, 0)
+    is_uniform: bool = False
 
     def corner(self, row: Scalar, column: Scalar) -> Access:
+        if self.is_uniform:
+            return self.matrix.corner(0, 0)._replace(strides=(0,))
+        row, column = row - self.start[0], column - self.start[1]
         return self.matrix.corner(column, row) if self.transposed else self.matrix.corner(row, column)
 
 
-def repeated(value: Scalar, dtype: DType) -> Matrix:
-    """A matrix with one value everywhere: a single NZ row that every strip shares."""
-    row = Access(whole(_REPEATED), dtype, name="A")
-    emit(Map((_REPEATED.nbytes // dtype.itemsize,), row, ops.splat(value, dtype)))
-    return Matrix(row, 0, 8)
+def repeated(value: Scalar, dtype: DType, name: str) -> Factor:
+    """One value everywhere: a single NZ row that every strip shares. For A, that row is all there is."""
+    row = Access(whole(_REPEATED[name]), dtype, name=name)
+    emit(Map((_REPEATED[name].nbytes // dtype.itemsize,), row, ops.splat(value, dtype)))
+    return Factor(Matrix(row, 0, 8), False, is_uniform=name == "B")
 
 
 class Tile(NamedTuple):
@@ -60,6 +66,7 @@ class Tile(NamedTuple):
     column: Scalar
     height: Scalar
     width: Scalar
+    space: Space = _SUMS
 
     @property
     def shape(self) -> Shape:
@@ -68,7 +75,7 @@ class Tile(NamedTuple):
     @property
     def sums(self) -> Access:
         pitch = align_up(self.width, ROW_ALIGNMENT) * self.dtype.itemsize
-        return Access(whole(_SUMS).moved(self.slot * _CAPACITY * self.dtype.itemsize), self.dtype, (pitch,))
+        return Access(whole(self.space).moved(self.slot * _CAPACITY * self.dtype.itemsize), self.dtype, (pitch,))
 
     def check_fits(self) -> None:
         require(
@@ -91,21 +98,29 @@ class Tile(NamedTuple):
         emit(Copy((self.width,), row, Matrix(vector, 0).moved(self.column).origin))
         return row
 
-    def multiply(self, a: Factor, b: Factor, depth: Scalar) -> None:
+    def multiply(self, a: Factor, b: Factor, first: Scalar, depth: Scalar) -> None:
+        """Adds `depth` terms along K, from number `first` on."""
+
         def add(part: Scalar) -> None:
-            front = part * _MAX_DEPTH
+            done = part * _MAX_DEPTH
             emit(
                 Multiply(
-                    (*self.shape, ops.minimum(depth - front, _MAX_DEPTH)),
+                    (*self.shape, ops.minimum(depth - done, _MAX_DEPTH)),
                     self.sums,
-                    a.corner(self.row, front),
-                    b.corner(front, self.column),
+                    a.corner(self.row, first + done),
+                    b.corner(first + done, self.column),
                     a.transposed,
                     b.transposed,
                 )
             )
 
         for_each(ceildiv(depth, _MAX_DEPTH), add)
+
+    def rectified(self) -> Tile:
+        """A copy with no negative sums, as a partial sum may go on from the original."""
+        copy = self._replace(slot=0, space=_RECTIFIED)
+        emit(Map(self.shape, copy.sums, ops.lift(ops.maximum(ops.operand(0, self.dtype), 0)), (self.sums,)))
+        return copy
 
     def rounded(self, dtype: DType) -> Access:
         return self.sums if dtype is self.dtype else self._mapped(ops.cast(ops.operand(0, self.dtype), dtype))
@@ -144,6 +159,8 @@ class Tile(NamedTuple):
             values._replace(strides=(values.nbytes(c0), *values.strides)),
             atomic,
         )
+        if c0 == 1:
+            return
         _put(
             (self.height, self.width % c0),
             rows._replace(span=dst.span.moved(strips * dst.group_stride)),
@@ -170,7 +187,7 @@ def _copy(shape: Shape, dst: Access, src: Access) -> None:
 
 
 def _combine(shape: Shape, dst: Access, src: Access, atomic: int) -> None:
-    name, combine = _ATOMICS[atomic]
+    name, combine = ATOMICS[atomic]
     if dst.span.space is GM:
         emit(Copy(shape, dst, src, name))
     else:

@@ -18,10 +18,11 @@ from .accumulator import ADD, STORE
 from .enums import LayoutMode
 from .matrices import INTERLEAVED, Matrix, size_of
 from .operands import DTYPES, INT32_MAX, batch_counts, demand
-from .tiles import Product, Tiles, atomic_mode, check_wait, flag
+from .steps import Steps
+from .tiles import Product, atomic_mode, check_wait, flag
 
 
-class Batches(Tiles):
+class Batches(Steps):
     _next_batch: Scalar = 0
     _batches_are_dense: Scalar = False
 
@@ -143,15 +144,22 @@ class Batches(Tiles):
         matrix_stride_c: Scalar = 0,
         sync: bool = True,
         wait_iterate_batch: bool = False,
+        *,
+        en_partial_sum: Scalar = False,
+        en_atomic: Scalar = 0,
     ) -> None:
         """Computes `batch_loop` batches, one after another, into the workspace: dense with `en_sequential_write`, and
-        otherwise in C's layout."""
+        otherwise in C's layout. `en_partial_sum` and `en_atomic` apply to each, as in `IterateBatch`."""
         demand(self._config.is_n_batch, "this needs is_n_batch=True in the MatmulConfig", device_goes_on=True)
         check_wait(sync, wait_iterate_batch, "wait_iterate_batch")
         area, dense = self._area(0), flag(en_sequential_write, "en_sequential_write")
+        strides, modes = (
+            (matrix_stride_a, matrix_stride_b),
+            (flag(en_partial_sum, "en_partial_sum"), atomic_mode(en_atomic)),
+        )
         for_each(
             checks.field(batch_loop, "batch_loop", INT32_MAX),
-            lambda call: self._batch(area, (batch_a, batch_b), dense, (matrix_stride_a, matrix_stride_b), call),
+            lambda call: self._batch(area, (batch_a, batch_b), dense, strides, call, *modes),
         )
         self._next_batch, self._batches_are_dense = 0, dense
 

@@ -58,13 +58,14 @@ class _Keywords:
 
 
 class MatmulConfig(_Keywords):
-    """Takes any of Ascend C's options as a keyword. `iterate_order`, `is_bias_batch` and `is_n_batch` change results.
-    `basic_*` and `single_core_*` stand in for fields that the tiling leaves at 0."""
+    """Takes any of Ascend C's options as a keyword. `iterate_order`, `schedule_type`, `is_bias_batch`, `is_n_batch`,
+    `is_partial_output`, `is_enable_channel_split` and `enable_relu` change results. `basic_*` and `single_core_*`
+    stand in for fields that the tiling leaves at 0."""
 
     _ORDER = "do_norm do_basic_block do_multi_data_load basic_m basic_n basic_k"
     iterate_order = IterateOrder.UNDEF
     is_bias_batch = True
-    do_multi_data_load = is_n_batch = is_partial_output = is_enable_channel_split = False
+    do_multi_data_load = is_n_batch = is_partial_output = is_enable_channel_split = enable_relu = False
     schedule_type = ScheduleType.INNER_PRODUCT
     batch_mode = BatchMode.BATCH_LESS_THAN_L1
     basic_m = basic_n = basic_k = single_core_m = single_core_n = single_core_k = 0
@@ -94,7 +95,7 @@ class MatmulFuncParams(_Keywords):
     _ORDER = (
         "intrinsics_limit en_vec_nd2_nz enable_double_cache enable_l1_cache do_mte2_preload iterate_order "
         "schedule_type enable_reuse enable_ub_reuse is_partial_output is_a2_b2_shared is_enable_channel_split "
-        "enable_kdim_reorder_load"
+        "enable_kdim_reorder_load enable_l1_bank_conflict_optimise enable_relu"
     )
 
 

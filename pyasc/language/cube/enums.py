@@ -6,10 +6,10 @@ from enum import IntEnum
 
 
 class CubeFormat(IntEnum):
-    """How a matrix is stored: by rows (ND), in 32-byte columns (NZ), by rows that C pads to 32 bytes (ND_ALIGN), or as
-    the single row of A (VECTOR)."""
+    """How a matrix is stored: by rows (ND), in 32-byte columns (NZ), by rows that C pads to 32 bytes (ND_ALIGN), as
+    the single row of A (VECTOR), or by columns (COLUMN_MAJOR)."""
 
-    ND, NZ, ND_ALIGN, VECTOR = 0, 1, 5, 7
+    ND, NZ, ND_ALIGN, VECTOR, COLUMN_MAJOR = 0, 1, 5, 7, 8
 
 
 class LayoutMode(IntEnum):

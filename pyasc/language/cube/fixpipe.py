@@ -45,6 +45,11 @@ _CONVERSIONS: dict[str, list[tuple[DType, DType]]] = {
 }
 
 
+def scalar_mode(sums: DType, result: DType) -> QuantMode_t:
+    """The mode for these types that has at most one word."""
+    return next(QuantMode_t[mode] for mode, pairs in _CONVERSIONS.items() if (sums, result) in pairs)
+
+
 class CO2Layout(IntEnum):
     """The layout of `Fixpipe`'s result. A2 has no COLUMN_MAJOR."""
 

@@ -6,22 +6,27 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from ...chip.table import BLOCK_BYTES, L0C, Space
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.expr import Scalar
+from ...ir.memory import per_block, whole
+from ...ir.statements import Copy, Map
 from .. import checks
-from ..builder import instruction
+from ..builder import emit, instruction
 from ..dialects import cpp_order
 from ..scalars import for_each
-from ..tensors import GlobalTensor, LocalTensor, Tensor
+from ..tensors import GlobalTensor, LocalTensor, Tensor, in_ub
 from .accumulator import STORE
 from .batches import Batches
 from .enums import CubeFormat
-from .fractals import when
+from .fractals import U16, at, when
 from .matrices import locate, stored
 from .operands import DTYPES, demand
 from .tiles import atomic_mode, check_wait, flag
 from .tiling import TCubeTiling
+
+_DENSE = Space("cube tile before padding", L0C.nbytes, temporary=True)
 
 
 def _refused(name: str, reason: str) -> Callable[..., NoReturn]:
@@ -45,7 +50,8 @@ def _second_tensor_may_come_second(method: Callable[..., Any]) -> Callable[..., 
 class Matmul(Batches):
     """Computes `C = A @ B + bias` for this core's part of the matrices, once it is registered with
     `REGIST_MATMUL_OBJ`. `a`, `b`, `c` and `bias` are `MatmulType`s. It never looks at the block index: offset the
-    tensors yourself. Every call has finished when it returns, whatever `sync` says."""
+    tensors yourself. Every call has finished when it returns, whatever `sync` says. A `matmul_policy` of
+    "TrianUpperMatmulPolicy" or "TrianLowerMatmulPolicy" leaves out the base tiles on the other side of the diagonal."""
 
     _is_async: Scalar = False
     _fetched: Scalar = 0  # tiles, since an asynchronous Iterate began
@@ -54,10 +60,11 @@ class Matmul(Batches):
     def Iterate(
         self, en_partial_sum: Scalar = False, sync: bool = True, local_c_matrix: LocalTensor | None = None
     ) -> Scalar:
-        """Computes the next `base_m` x `base_n` tile over all of K, and says whether there was one. `en_partial_sum`
-        adds it to the tile before. `local_c_matrix` receives the sums as they are, in NZ."""
+        """Computes the next `base_m` x `base_n` tile over all of K, or with `is_partial_output` its next `base_k`
+        terms, and says whether there was one. `en_partial_sum` adds it to the tile before. `local_c_matrix`
+        receives the sums as they are, in NZ."""
         self._check_ready()
-        count, tiles, partial = self._next, self._tiles(), flag(en_partial_sum, "en_partial_sum")
+        count, tiles, partial = self._next, self._step_count(), flag(en_partial_sum, "en_partial_sum")
         demand(
             ops.or_(ops.not_(partial), tiles <= 1),
             "en_partial_sum needs the single shape to be one base tile, but it is {} tiles",
@@ -85,16 +92,26 @@ class Matmul(Batches):
         en_sequential_write: Scalar = False,
         sync: bool = True,
         optional_tensor: LocalTensor | None = None,
+        *,
+        do_pad: bool = False,
+        height: Scalar = 0,
+        width: Scalar = 0,
+        src_gap: Scalar = 0,
+        dst_gap: Scalar = 0,
     ) -> GlobalTensor | None:
         """Stores the current tile at its place in C, or with `en_sequential_write` as a dense matrix at the tensor's
         start. `en_atomic` is 0 to store, 1 to add, 2 for the maximum and 3 for the minimum. Without a tensor, it
         returns the dense tile in the workspace. A local tensor, given second or as `optional_tensor`, gets a copy.
-        After `Iterate(sync=False)`, each call takes the next tile."""
+        After `Iterate(sync=False)`, each call takes the next tile. With `do_pad`, a local tensor gets `height` bursts
+        of `width` elements of the dense tile as from `DataCopyPad`, each filled up to 32 bytes with zeros."""
         if ops.is_scalar(tensor):  # the form without a tensor, given by position
             tensor, en_atomic = None, tensor
         atomic = atomic_mode(en_atomic)
         demand(self._count >= 0, "no tile has been computed: call Iterate first")
         when(self._is_async, self._fetch)
+        if checks.constant(do_pad, "do_pad"):
+            self._store_padded(tensor, atomic, height, width, src_gap, dst_gap)
+            return None
         if tensor is None:
             tile = self._area(self._count * self._base[0] * self._base[1])
             self._store_dense(tile, atomic)
@@ -112,8 +129,21 @@ class Matmul(Batches):
             store(optional_tensor, STORE)
         return None
 
+    def _store_padded(self, tensor: Any, atomic: Scalar, *extents: Any) -> None:
+        dst = in_ub(self._held(tensor, (self._c_type.dtype,), "C"), "C")
+        height, width, src_gap, dst_gap = (
+            checks.field(extent, name, U16)
+            for extent, name in zip(extents, ("height", "width", "src_gap", "dst_gap"), strict=True)
+        )
+        demand(atomic == STORE, "do_pad has no atomics: leave en_atomic at 0")
+        dense, filler = dst._replace(span=whole(_DENSE)), -width % per_block(dst.dtype)
+        self._store_dense(tensor, STORE, dense)
+        pitch = dst.nbytes(width + filler) + BLOCK_BYTES * dst_gap
+        emit(Copy((height, width), at(dst, 0, pitch), at(dense, 0, dst.nbytes(width) + src_gap)))
+        emit(Map((height, filler), at(dst, dst.nbytes(width), pitch), ops.splat(0, dst.dtype)))
+
     def _fetch(self) -> None:
-        wanted, tiles = self._fetched, self._tiles()
+        wanted, tiles = self._fetched, self._step_count()
         demand(wanted < tiles, "all {} tiles have been fetched: call Iterate again", tiles)
         when(wanted != self._count, lambda: self._compute_numbered(wanted))
         self._fetched = wanted + 1
@@ -145,9 +175,10 @@ class Matmul(Batches):
 
         def run() -> None:
             self._check_ready()
+            self._check_whole_sums()
             when(
                 flag(en_sequential_write, "en_sequential_write"),
-                lambda: for_each(self._tiles(), dense),
+                lambda: for_each(self._step_count(), dense),
                 lambda: self._compute_all(self._whole_output(tensor), atomic),
             )
             self._next = 0
@@ -166,8 +197,8 @@ class Matmul(Batches):
     def WaitGetTensorC(self) -> None:
         """Waits for `AsyncGetTensorC`, which here has already finished."""
 
-    SetUserDefInfo = _refused("SetUserDefInfo", "there are no data-movement callbacks to pass it to")
-    SetSelfDefineData = _refused("SetSelfDefineData", "there are no data-movement callbacks to pass it to")
+    SetUserDefInfo = _refused("SetUserDefInfo", "only C++ has the callbacks to pass it to")
+    SetSelfDefineData = _refused("SetSelfDefineData", "only C++ has the callbacks to pass it to")
     SetSparseIndex = _refused("SetSparseIndex", "multiply the dense matrix instead")
     GetOffsetC = _refused("GetOffsetC", "count the steps of Iterate instead")
 

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ...chip.table import L1, UB
 from ...ir import ops
 from ...ir.expr import Scalar
 from ...ir.memory import Access, per_block
 from ..builder import instruction_name, require
 from ..scalars import align_up
-from ..tensors import LocalTensor, advance, in_gm, in_ub
+from ..tensors import LocalTensor, advance, in_gm, in_local
 from .enums import CubeFormat, LayoutMode
 
 FRACTAL = 16
 
 
 def locate(tensor: Any, name: str) -> Access:
-    return (in_ub if isinstance(tensor, LocalTensor) else in_gm)(tensor, name)
+    return in_local(tensor, name, (UB, L1)) if isinstance(tensor, LocalTensor) else in_gm(tensor, name)
 
 
 class Matrix(NamedTuple):
     """A matrix as it is stored. Its rows are `pitch` elements apart. In NZ it is cut into strips of `c0` columns, and
-    `pitch` is the number of rows in each."""
+    `pitch` is the number of rows in each. A column-major C has strips of one column."""
 
     origin: Access
     pitch: Scalar
@@ -71,12 +72,20 @@ def stored(origin: Access, format: CubeFormat, rows: Scalar, columns: Scalar, is
     block = per_block(origin.dtype)
     if format is CubeFormat.NZ:
         return Matrix(origin, align_up(rows, FRACTAL), max(block, FRACTAL) if is_output else block)
+    if format is CubeFormat.COLUMN_MAJOR and is_output:
+        return Matrix(origin, rows, 1)
     return Matrix(origin, align_up(columns, block) if format is CubeFormat.ND_ALIGN and is_output else columns)
+
+
+def in_l1(origin: Access, rows: Scalar, runs_down_k: bool) -> Matrix:
+    """A factor in NZ. The cube turns one whose rows are K in squares, which for 8 bits are higher than a fractal."""
+    block = per_block(origin.dtype)
+    return Matrix(origin, align_up(rows, max(block, FRACTAL) if runs_down_k else FRACTAL), block)
 
 
 def size_of(matrix: Matrix, rows: Scalar, columns: Scalar) -> Scalar:
     """The elements in a dense matrix of the same kind."""
-    return align_up(rows, FRACTAL) * align_up(columns, matrix.c0) if matrix.c0 else rows * columns
+    return align_up(rows, FRACTAL) * align_up(columns, matrix.c0) if matrix.c0 > 1 else rows * columns
 
 
 class BatchExtents(NamedTuple):

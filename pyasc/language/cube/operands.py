@@ -4,32 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...chip.table import L1, UB
 from ...errors import CompileError
 from ...ir import events, ops
 from ...ir.dtypes import DType, bfloat16, float32, half, int4, int8, int32, int64, uint8, uint64
 from ...ir.expr import Scalar
 from ...ir.hints import CubeSteps
 from .. import checks
-from ..builder import (
-    CUBE_ONLY,
-    MIX,
-    UNSET,
-    Mutable,
-    PathEnded,
-    Register,
-    current,
-    instruction,
-    instruction_name,
-    note,
-    require,
-)
+from ..builder import CUBE_ONLY, MIX, UNSET, Mutable, PathEnded, current, instruction, instruction_name, note, require
 from ..enums import UB_POSITIONS, TPosition
-from ..kinds import on_cube
-from ..tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
+from ..kinds import MATMULS, on_cube
+from ..tensors import GlobalAddress, GlobalTensor, Tensor, memory_of
 from .accumulator import MAX_OBJECTS
+from .callbacks import Callbacks
 from .configs import MatmulApiStaticTiling, MatmulConfig, MatmulType
-from .enums import IterateOrder, ScheduleType
-from .matrices import BatchExtents, locate
+from .enums import CubeFormat, IterateOrder
+from .matrices import INTERLEAVED, BatchExtents, locate
 from .tiling import TCubeTiling
 from .tiling_limits import check_tiling
 
@@ -43,8 +33,8 @@ _OUTPUTS = {
     int8: (int32, half, int8, uint8),
     int4: (int32, half),
 }
-_LOCAL = (*UB_POSITIONS, TPosition.TSCM, TPosition.CO1)
-_REGISTERED = Register("matmuls_registered", 0)
+_LOCAL = (*UB_POSITIONS, *L1.positions, TPosition.CO1)
+UPPER, LOWER = "TrianUpperMatmulPolicy", "TrianLowerMatmulPolicy"
 
 
 def demand(condition: Scalar, message: str, *values: Scalar, device_goes_on: bool = False) -> None:
@@ -59,7 +49,11 @@ def batch_counts(batch_a: Any, batch_b: Any) -> tuple[Scalar, Scalar]:
 def _check_types(a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType) -> None:
     for name, kind in (("a", a), ("b", b), ("c", c), ("bias", bias)):
         if checks.expect(kind, MatmulType, name).position not in (TPosition.GM, *_LOCAL):
-            raise CompileError(f"Matmul: {name} cannot be in {kind.position.name}: use GM, or VECOUT or VECIN for UB")
+            raise CompileError(
+                f"Matmul: {name} cannot be in {kind.position.name}: use GM, VECOUT or VECIN for UB, or TSCM for L1"
+            )
+        if kind.format is CubeFormat.COLUMN_MAJOR and kind.layout in INTERLEAVED:
+            raise CompileError(f"Matmul: {name} is {kind.layout.name}, which has no COLUMN_MAJOR: use ND")
     if a.dtype not in DTYPES or b.dtype is not a.dtype:
         raise CompileError(
             f"Matmul: a and b must have one dtype out of {', '.join(map(str, DTYPES))}, not {a.dtype} and {b.dtype}"
@@ -72,16 +66,13 @@ def _check_types(a: MatmulType, b: MatmulType, c: MatmulType, bias: MatmulType) 
         raise CompileError(f"Matmul: a and b must have one LayoutMode, not {a.layout.name} and {b.layout.name}")
 
 
-def _config(given: Any) -> MatmulConfig:
+def _config(given: Any, c: MatmulType) -> MatmulConfig:
     given = given.cfg if isinstance(given, MatmulApiStaticTiling) else given
     config = MatmulConfig() if given is None else checks.expect(given, MatmulConfig, "matmul_config")
-    for option, is_on in (
-        ("is_partial_output", config.is_partial_output),
-        ("is_enable_channel_split", config.is_enable_channel_split),
-        ("OUTER_PRODUCT", config.schedule_type == ScheduleType.OUTER_PRODUCT),
-    ):
-        if is_on:
-            raise CompileError(f"Matmul: {option} is not supported: leave it out of the MatmulConfig")
+    if config.is_enable_channel_split and (c.format, c.dtype) != (CubeFormat.NZ, float32):
+        raise CompileError(
+            f"Matmul: is_enable_channel_split needs c as float32 in NZ, not {c.dtype} in {c.format.name}"
+        )
     return config
 
 
@@ -91,6 +82,8 @@ class Operands(Mutable):
     _a = _b = _bias = _quant = _workspace = UNSET
     _has_a = _has_b = _has_bias = _has_quant = _has_workspace = _has_tiling = False
     _a_transposed = _b_transposed = False
+    _triangle = ""
+    _callbacks = Callbacks()  # only C++ has any
     _serial: Scalar = -1  # among the kernel's registrations
     _org: tuple[Scalar, ...] = (0, 0, 0, 0, 0)  # M, N, Ka, Kb and Kc
     _single: tuple[Scalar, ...] = (0, 0, 0)
@@ -113,8 +106,10 @@ class Operands(Mutable):
         matmul_policy: Any = 0,
     ) -> None:
         _check_types(a, b, c, bias or c)
-        self._a_type, self._b_type, self._c_type, self._config = a, b, c, _config(matmul_config)
+        self._a_type, self._b_type, self._c_type, self._config = a, b, c, _config(matmul_config, c)
         self._bias_type = bias or c
+        if isinstance(matmul_policy, str) and matmul_policy in (UPPER, LOWER):
+            self._triangle = matmul_policy
 
     @property
     def _sum_dtype(self) -> DType:
@@ -131,15 +126,15 @@ class Operands(Mutable):
                 raise PathEnded
             builder.needs(MIX)
         note(events.Convention.TWIN_CORES)
-        self._serial = _REGISTERED.get()
-        _REGISTERED.set(self._serial + 1)
+        self._serial = MATMULS.get()
+        MATMULS.set(self._serial + 1)
 
     def _check_ready(self) -> None:
         demand(self._serial >= 0, "this Matmul is not registered: call REGIST_MATMUL_OBJ(pipe, workspace, mm, tiling)")
-        demand(_REGISTERED.get() - self._serial <= MAX_OBJECTS, f"a kernel has at most {MAX_OBJECTS} Matmul objects")
+        demand(MATMULS.get() - self._serial <= MAX_OBJECTS, f"a kernel has at most {MAX_OBJECTS} Matmul objects")
         demand(self._has_tiling, "this Matmul has no tiling: pass one to REGIST_MATMUL_OBJ, or call Init(tiling)")
-        for name, is_set in (("A", self._has_a), ("B", self._has_b)):
-            demand(is_set, f"there is no matrix {name} yet: call SetTensor{name} first")
+        for name, is_set, copy in zip("AB", (self._has_a, self._has_b), self._callbacks.copy_in, strict=True):
+            demand(copy is not None or is_set, f"there is no matrix {name} yet: call SetTensor{name} first")
         require(
             ops.all_of(*[length >= 0 for length in self._single]),
             "field-overflow",
@@ -154,9 +149,15 @@ class Operands(Mutable):
             raise CompileError(
                 f"{instruction_name()}: {name} is {tensor.dtype}, but this Matmul takes {' or '.join(map(str, dtypes))}"
             )
-        if isinstance(tensor, LocalTensor) and current().has(CUBE_ONLY):
+        if memory_of(tensor, name) is UB and current().has(CUBE_ONLY):
             raise CompileError(f"{instruction_name()}: {name} is in UB, which a cube-only kernel does not have")
         return tensor._with()  # type: ignore[no-any-return]
+
+    def _factor_given(self, given: Any, name: str) -> Tensor | Scalar:
+        if not ops.is_scalar(given):
+            return self._held(given, (self._a_type.dtype,), name)
+        checks.supported(self._a_type.dtype, (half, float32))
+        return checks.scalar(given, "scalar")
 
     def _transposition(self, transpose: Any, kind: MatmulType) -> Scalar:
         transpose = ops.truth(checks.scalar(transpose, "transpose"))
@@ -193,17 +194,14 @@ class Operands(Mutable):
 
     @instruction(dtypes=DTYPES)
     def SetTensorA(self, tensor: Tensor | Scalar = None, transpose: Scalar = False, *, scalar: Scalar = None) -> None:
-        """Sets A, and restarts the iteration. A number stands for a matrix full of it."""
-        dtype, given = self._a_type.dtype, tensor if scalar is None else scalar
-        if ops.is_scalar(given):
-            checks.supported(dtype, (half, float32))
-        self._a = checks.scalar(given, "scalar") if ops.is_scalar(given) else self._held(given, (dtype,), "A")
+        """Sets A, and restarts the iteration. A number stands for a single row full of it."""
+        self._a = self._factor_given(tensor if scalar is None else scalar, "A")
         self._has_a, self._a_transposed = True, self._transposition(transpose, self._a_type)
 
     @instruction(dtypes=DTYPES)
-    def SetTensorB(self, tensor: Tensor, transpose: Scalar = False) -> None:
-        """Sets B, and restarts the iteration."""
-        self._b = self._held(tensor, (self._b_type.dtype,), "B")
+    def SetTensorB(self, tensor: Tensor | Scalar = None, transpose: Scalar = False, *, scalar: Scalar = None) -> None:
+        """Sets B, and restarts the iteration. A number stands for a matrix full of it."""
+        self._b = self._factor_given(tensor if scalar is None else scalar, "B")
         self._has_b, self._b_transposed = True, self._transposition(transpose, self._b_type)
 
     @instruction(dtypes=(float32, half, int32))

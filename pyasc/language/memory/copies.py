@@ -17,7 +17,8 @@ from ...ir.statements import Map
 from .. import checks
 from ..builder import Struct, current, emit, instruction, instruction_name, require, synonyms
 from ..cube.fixpipe import DataCopyCO12DstParams, copy_sums
-from ..kinds import reaches_cube
+from ..enums import TPosition
+from ..kinds import MATMULS, reaches_cube
 from ..tensors import memory_of
 from .layouts import Nd2NzParams, Nz2NdParamsFull, copy_slices, nd_to_nz, nz_to_nd
 from .transfer import UB_ROUTES, route, sides as transfer_sides, transfer
@@ -74,6 +75,13 @@ def _braced(values: Sequence[Any]) -> Any:
     return checks.expect(values, kinds.get(len(values), DataCopyParams), "the third argument")
 
 
+def _is_for_matmul(dst: Any) -> bool:
+    """A vector core has its cube core load L1 for it: a TSCM tensor, or any once it has registered a Matmul."""
+    if dst._span.space is not L1 or current().options.cube_only:
+        return False
+    return ops.or_(dst.GetPosition() == int(TPosition.TSCM), MATMULS.get() > 0) is not False
+
+
 @instruction("MTE2, MTE3, V, MTE1 or FIX", dtypes="all")
 def DataCopy(
     dst: Any,
@@ -87,15 +95,16 @@ def DataCopy(
     slice_list1: Any = None,
     slice_list2: Any = None,
 ) -> None:
-    """Copies between GM and UB or L1, within UB, from L1 to the bias table or the Fixpipe buffer, or out of L0C. The
-    third argument chooses the form: `count` elements, which must fill whole 32-byte blocks; the bursts of a
+    """Copies between GM and UB or L1, from UB to UB or L1, from L1 to the bias table or the Fixpipe buffer, or out of
+    L0C. The third argument chooses the form: `count` elements, which must fill whole 32-byte blocks; the bursts of a
     `DataCopyParams`; a change of layout with `Nd2NzParams` or `Nz2NdParamsFull`; `slice_list1, slice_list2, dim_value`,
     lists of `SliceInfo` for dst and for src; or from L0C, a `DataCopyCO12DstParams`."""
     forms = [given for given in (count, repeat_params, intri_params, slice_list1) if given is not None]
     if len(forms) != 1:
         raise CompileError("DataCopy takes one of: a count, a parameter struct, or two lists of SliceInfo")
     extent, target, source = forms[0], memory_of(dst, "dst"), memory_of(src, "src")
-    if UB not in (target, source) and target is not source and not reaches_cube():
+    is_cubes = UB not in (target, source) and target is not source and not (source is GM and _is_for_matmul(dst))
+    if is_cubes and not reaches_cube():
         return
     if source is L0C:
         copy_sums(dst, src, checks.expect(extent, DataCopyCO12DstParams, "from L0C, the third argument"))
@@ -109,7 +118,7 @@ def DataCopy(
         raise CompileError(f"DataCopy cannot reach {target}: use LoadData")
     if target is L1 and dst.dtype is src.dtype is int4 and isinstance(extent, Nd2NzParams):
         dst, src = dst.ReinterpretCast(int8), src.ReinterpretCast(int8)
-    sides = route(dst, src, (*UB_ROUTES, (GM, L1), (L1, GM)))
+    sides = route(dst, src, (*UB_ROUTES, (GM, L1), (UB, L1), (L1, GM)))
     if isinstance(extent, list | tuple):
         copy_slices(
             *sides,

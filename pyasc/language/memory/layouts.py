@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from ...chip.table import BLOCK_BYTES, L1
+from ...chip.table import BLOCK_BYTES, L1, Space
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import integer
@@ -21,6 +21,7 @@ from ..tensors import MAX_DIMS, ShapeInfo, advance
 from .transfer import transfer
 
 FRACTAL = 16
+STAGING = Space("the workspace between UB and L1", L1.nbytes, temporary=True)
 _MAX_INDEX = 2**32 - 1
 
 
@@ -88,7 +89,8 @@ def _walk(access: Access, nbytes: Scalar, *strides: Scalar) -> Access:
 
 
 def nd_to_nz(dst: Access, src: Access, params: Nd2NzParams) -> None:
-    size = _element_size("Nd2NzParams", dst, src, _LOAD | {"GM to L1": (GM, L1)}, (1, 2, 4))
+    routes = _LOAD | {"GM to L1": (GM, L1), "UB to L1": (STAGING if src.span.space is STAGING else UB, L1)}
+    size = _element_size("Nd2NzParams", dst, src, routes, (1, 2, 4))
     matrices, rows, columns, src_matrix, src_row, dst_strip, dst_row, dst_matrix = _fields(params)
     width = BLOCK_BYTES // size
     require(

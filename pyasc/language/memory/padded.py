@@ -5,18 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ...chip.table import BLOCK_BYTES
+from ...chip.table import BLOCK_BYTES, L1
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, float64, int64, integer
 from ...ir.expr import Expr, Scalar, same
-from ...ir.memory import GM, Access
+from ...ir.memory import GM, UB, Access, whole
 from ...ir.statements import Map
 from .. import checks
 from ..builder import Register, Struct, emit, instruction, require
 from ..enums import TPosition
 from .copies import MAX_BURSTS, DataCopyParams
-from .transfer import route, transfer
+from .layouts import STAGING, Nd2NzParams, nd_to_nz
+from .transfer import UB_ROUTES, route, transfer
 
 # The pad register holds bits, or a number that waits for a copy to give it a type.
 _PAD_BITS, _PAD_NUMBER = Register("pad_bits", 0), Register("pad_number", 0.0)
@@ -62,17 +63,18 @@ def DataCopyPad(
     dst: Any,
     src: Any,
     data_copy_params: DataCopyExtParams | DataCopyParams,
-    pad_params: DataCopyPadExtParams | None = None,
+    pad_params: DataCopyPadExtParams | Nd2NzParams | None = None,
 ) -> None:
     """Copies bursts of exactly `block_len` bytes between GM and UB, where each burst starts a new 32-byte block. A
-    load fills up its last block: with the padding, or with none asked for, with the burst's first element."""
-    dst, src = route(dst, src)
-    if GM not in (dst.span.space, src.span.space):
+    load fills up its last block: with the padding, or with none asked for, with the burst's first element. From UB to
+    L1, the bursts are laid out as if in GM, and an `Nd2NzParams` in place of `pad_params` takes them from there."""
+    dst, src = route(dst, src, (*UB_ROUTES, (UB, L1)))
+    if dst.span.space is src.span.space:
         raise CompileError("DataCopyPad goes between GM and UB: within UB, use DataCopy or Copy")
     if checks.is_braces(data_copy_params):  # as in C++, four values are the narrow struct
         kind: Any = DataCopyParams if len(data_copy_params) == 4 else DataCopyExtParams
         data_copy_params = checks.expect(data_copy_params, kind, "data_copy_params")
-        if checks.is_braces(pad_params) and kind is DataCopyParams:
+        if checks.is_braces(pad_params) and kind is DataCopyParams and dst.span.space is not L1:
             pad_params = checks.expect(pad_params, DataCopyPadParams, "pad_params")
     narrow = isinstance(data_copy_params, DataCopyParams)
     params = data_copy_params if narrow else checks.expect(data_copy_params, DataCopyExtParams, "data_copy_params")
@@ -90,9 +92,12 @@ def DataCopyPad(
         nbytes,
     )
     count = ops.exact_div(nbytes, size)
-    if dst.span.space is GM:
+    if src.span.space is UB:
         pitch = size * (count + _filler(count, size)) + BLOCK_BYTES * src_gap
-        transfer((bursts, count), dst._replace(strides=(nbytes + dst_gap,)), src._replace(strides=(pitch,)))
+        rows = dst if dst.span.space is GM else dst._replace(span=whole(STAGING))
+        transfer((bursts, count), rows._replace(strides=(nbytes + dst_gap,)), src._replace(strides=(pitch,)))
+        if rows is not dst:
+            nd_to_nz(dst, rows, checks.expect(pad_params, Nd2NzParams, "for L1, the fourth argument"))
     else:
         padding = DataCopyPadExtParams() if pad_params is None else pad_params
         _load(

@@ -26,7 +26,7 @@ def _route(src: Any, dst: Any) -> tuple[HardEvent, TPosition]:
         raise CompileError(
             f"a queue from {src.name} to {dst.name} is not supported: no pipe goes from {source} to {target}"
         )
-    return ROUTES[source, target].queue_event, src if source in (UB, L0C) or target is GM else dst
+    return ROUTES[source, target].queue_event, src if source is L0C or target is GM or source is target else dst
 
 
 def _code(dtype: DType) -> int:
@@ -205,8 +205,8 @@ class TQueBind(Buffers):
 
 
 class TQue(TQueBind):
-    """A queue from GM into the vector unit (VECIN) or L1 (A1, B1, C1), from L1 into the cube (A2, B2, C2, C2PIPE2GM),
-    or out to GM (VECOUT, CO1)."""
+    """A queue from GM into the vector unit (VECIN) or L1 (A1, B1, C1, TSCM), from L1 into the cube (A2, B2, C2,
+    C2PIPE2GM), or out to GM (VECOUT, CO1)."""
 
     def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
         pos = local_position(pos)

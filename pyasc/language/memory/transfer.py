@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from ...chip.table import ROUTES, Space
+from ...chip.table import L1, ROUTES, HardEvent, Space
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, float16
+from ...ir.events import Flag, FlagAction
 from ...ir.expr import same
 from ...ir.memory import GM, UB, Access
 from ...ir.statements import Copy, Shape
 from .. import checks, state
-from ..builder import current, emit, instruction_name, require, use_pipe
+from ..builder import current, emit, instruction_name, note, require, use_pipe
+from ..cores.flags import lowest_free_id
 from ..tensors import in_gm, in_local, memory_of
 from ..vector import saturation
 
@@ -28,10 +30,14 @@ def sides(dst: Any, src: Any, routes: Collection[tuple[Space, Space]], alignment
         advice = "copy into a LocalTensor, and then out" if source is target is GM else f"this call goes from {ways}"
         raise CompileError(f"{instruction_name()} cannot go from {source} to {target}: {advice}")
     use_pipe(ROUTES[source, target].pipe)
-    return (
+    found = (
         in_gm(dst, "dst") if target is GM else in_local(dst, "dst", (target,)),
         in_gm(src, "src") if source is GM else in_local(src, "src", (source,), alignment),
     )
+    if (source, target) == (UB, L1):  # a routine of the library's, which first waits for the vector pipe
+        for action in (FlagAction.SET, FlagAction.WAIT):
+            note(Flag(action, HardEvent.V_MTE3, lowest_free_id(HardEvent.V_MTE3)))
+    return found
 
 
 def route(dst: Any, src: Any, routes: Collection[tuple[Space, Space]] = UB_ROUTES) -> tuple[Access, Access]:

@@ -31,11 +31,10 @@ struct SparseMatmulType : MatmulType<position, format, T, transposed, layout, sh
     static constexpr TPosition indexPosition = index;
 };
 
-template <void (*copyOut)(void*, const LocalTensor<int8_t>&, const void*, uint64_t, uint64_t) = nullptr,
-          void (*copyA)(const LocalTensor<int8_t>&, const void*, int, int, int, int, uint64_t, uint64_t) = nullptr,
-          void (*copyB)(const LocalTensor<int8_t>&, const void*, int, int, int, int, uint64_t, uint64_t) = nullptr>
-struct MatmulCallBackFunc {
-    static bool any() { return copyOut || copyA || copyB; }
+template <auto out = nullptr, auto a = nullptr, auto b = nullptr> struct MatmulCallBackFunc {
+    static constexpr auto DataCopyOutPtr = out;
+    static constexpr auto CopyA1Ptr = a;
+    static constexpr auto CopyB1Ptr = b;
 };
 
 namespace Impl::Detail {
@@ -65,6 +64,32 @@ template <class A, class B, class C, class Bias> constexpr MatmulApiStaticTiling
 namespace pyasc {
 template <class M> Handle makeType() { return make("MatmulType", M::pos, M::format, Type<typename M::T>{}, M::isTrans, M::layout); }
 
+// Python's requests to run a callback. Each is read whole before the next call, whose answer overwrites it.
+template <auto callback> void copyIn(Answer request)
+{
+    uint64_t self, tiling, data;
+    void* gm;
+    int row, column, height, width;
+    request.into(self, tiling, data, gm, row, column, height, width);
+    callback(AscendC::LocalTensor<int8_t>(make("lent_tensor")), gm, row, column, height, width, tiling, data);
+}
+
+template <auto callback> void copyOut(Answer request)
+{
+    uint64_t self, tiling, data;
+    void* gm;
+    AscendC::DataCopyOutParams p;
+    request.into(self, tiling, data, gm, p.quantMode, p.cBurstNum, p.burstLen, p.dstStride, p.oriNSize, p.quantScalar, p.curM, p.curN);
+    callback(gm, AscendC::LocalTensor<int8_t>(make("lent_tensor")), &p, tiling, data);
+}
+
+template <auto callback, bool isOut = false> uint64_t requestFor()
+{
+    if constexpr (std::is_same_v<std::integral_constant<decltype(callback), callback>, std::integral_constant<decltype(callback), nullptr>>) return 0;
+    else if constexpr (isOut) return uint64_t(&copyOut<callback>);
+    else return uint64_t(&copyIn<callback>);
+}
+
 // kinds.py looks for `onCube` in the names of its functions.
 template <bool onCube, class A, class B, class C, class Bias, const auto& cfg, class Callbacks, class Policy> class Matmul {
     using TA = typename A::T;
@@ -83,11 +108,11 @@ public:
     Handle twin() const
     {
         if (twin_.handle.number) return twin_.handle;
-        // A schedule is about speed, but for the size of the steps that `Iterate` takes in an outer product.
         auto config = cfg;
         ScheduleType& schedule = const_cast<MatmulConfig&>(AscendC::ToMatmulConfig(config)).scheduleType;
-        const bool isOuter = std::exchange(schedule, ScheduleType::INNER_PRODUCT) == ScheduleType::OUTER_PRODUCT;
-        return twin_.get("Matmul", makeType<A>(), makeType<B>(), makeType<C>(), makeType<Bias>(), config, Callbacks::any(), Policy::name, isOuter);
+        if (schedule == ScheduleType::N_BUFFER_33) schedule = ScheduleType::INNER_PRODUCT;  // it is only about speed
+        return twin_.get("Matmul", makeType<A>(), makeType<B>(), makeType<C>(), makeType<Bias>(), config, Policy::name,
+                         requestFor<Callbacks::DataCopyOutPtr, true>(), requestFor<Callbacks::CopyA1Ptr>(), requestFor<Callbacks::CopyB1Ptr>());
     }
     void Init(const TCubeTiling* tiling, AscendC::TPipe* = nullptr)
     {
