@@ -27,6 +27,7 @@ from ..jit.tracer.heap import Location, Mark
 from ..jit.tracer.merging import Choice, Leaf
 from ..jit.tracer.scopes import Scope
 from ..jit.tracer.statements import Tracer
+from ..language.kinds import on_cube
 from ..language.scalars import array
 from ..language.tensors import Located, Pointer, Tensor
 from . import overloads
@@ -261,6 +262,9 @@ class Recorder(Tracer):
         is_member = owner is not None and overloads.overloads(name, *scopes_of(owner, self.options))
         if not (is_instruction or (is_ours and (is_member or name in FORMS or function is array))):
             return self._retyped(super()._call_natively(function, args, kwargs))
+        if name == "REGIST_MATMUL_OBJ" and on_cube() and not self.options.cube_only:
+            self._record(records.find(name), name, owner, args, kwargs, None)
+            raise PathEnded  # in the macro, once the core has served its vector cores
         with self._muted():
             result = super()._call_natively(function, args, kwargs)
         if function is array:

@@ -309,7 +309,7 @@ def test_faults(engine, mistake, expected):
     ("mistake", "message"),
     [
         (lambda y: local(A1).GetValue(0), "cannot reach L1"),
-        (lambda y: pyasc.DataCopy(local(A1), local(TPosition.VECOUT), 16), "from UB to L1"),
+        (lambda y: pyasc.DataCopy(local(TPosition.VECOUT), local(A1), 16), "from L1 to UB"),
         (lambda y: pyasc.DataCopy(local(A2), local(A1), 256), "use LoadData"),
         (lambda y: pyasc.DataCopyPad(local(A1), tensor(y), pyasc.DataCopyExtParams(1, 2)), "from GM to L1"),
         (lambda y: pyasc.Mmad(local(CO1), local(A1), local(B2), (16, 16, 16)), "fm is in L1: use TPosition A2"),

@@ -154,6 +154,28 @@ def test_an_operator_on_the_cube(tmp_path):
     assert tally == {"same": 1}
 
 
+def test_a_mixed_kernel_with_a_matmul_and_its_options(tmp_path):
+    @pyasc.kernel
+    def upper(a, c, t):
+        a_gm, c_gm, que = pyasc.GlobalTensor(), pyasc.GlobalTensor(), pyasc.TQue(TPosition.TSCM, 1)
+        a_gm.SetGlobalBuffer(a)
+        c_gm.SetGlobalBuffer(c)
+        left = pyasc.MatmulType(TPosition.TSCM, pyasc.CubeFormat.NZ, a.dtype)
+        right, result = (pyasc.MatmulType(TPosition.GM, pyasc.CubeFormat.ND, x.dtype) for x in (a, c))
+        mm = pyasc.Matmul(left, right, result, None, pyasc.MatmulConfig(enable_relu=True), "TrianUpperMatmulPolicy")
+        pyasc.REGIST_MATMUL_OBJ(pipe := pyasc.TPipe(), None, mm, t)
+        pipe.InitBuffer(que, 1, 2048)
+        pyasc.DataCopy(local := que.AllocTensor(a.dtype), a_gm, 1024)
+        mm.SetTensorA(local)
+        mm.SetTensorB(a_gm)
+        mm.IterateAll(c_gm)
+
+    a, c = np.arange(1024, dtype=np.float16) % 7 - 3, np.full((32, 32), -1, np.float32)
+    with round_trips(tmp_path) as tally, pyasc.simulate():
+        upper[1](a, c, pyasc.TCubeTiling(1, *[32] * 7, 16, 16, 16))
+    assert tally == {"same": 1} and c[:16].min() == 0 and (c[16:, :16] == -1).all()
+
+
 def test_random_kernels():
     assert list(exported.failures(range(3), tally := Counter())) == [] and tally["same"]
 

@@ -150,9 +150,11 @@ class Steps(Tiles):
     def _number_among_all(self, wanted: Scalar) -> Scalar:
         """Goes on from the tile before, which is nearly always the one last found."""
         seen, number = self._found
-        if wanted == 0 or wanted < seen:
+        rows, columns = self._grid(self._base)
+        last = rows * columns - 1  # a bound, as the shape may have changed meanwhile
+        if wanted == 0 or wanted < seen or number > last:
             seen, number = -1, -1
-        while seen < wanted:
+        while seen < wanted and number < last:
             number += 1
             p, q = self._numbered(number)
             if self._is_wanted(p, q):

@@ -124,11 +124,11 @@ class Tiles(Operands):
                 elif front == first or front % reach == 0:
                     start = front // reach * reach
                     along_k = start, min(reach, self._single[2] - start), base_k, reach
-                    across = *self._place[which::2], self._base[which], self._base[which]
-                    axes = (along_k, across) if which else (across, along_k)
+                    across = self._place[which], self._place[which + 2], self._base[which], self._base[which]
+                    rows, columns = (along_k, across) if which else (across, along_k)
                     # The tiles lie at the top of L1, out of the way of the program's own buffers.
                     top = factors[0].matrix.origin.span.lower if which and self._callbacks.copy_in[0] else L1.nbytes
-                    factors[which] = copy_in(copy, which, tensor, dtype, transposed, *axes, top)
+                    factors[which] = copy_in(copy, which, tensor, dtype, transposed, rows, columns, top)
             tile.multiply(factors[0], factors[1], front, min(base_k, end - front))
 
     def _factor(self, which: int, tensor: Any, transposed: bool, product: Product | None) -> Factor:
