@@ -22,7 +22,7 @@ _LEAST_COST = 16  # a lighter loop runs far enough ahead by itself, and prefetch
 
 
 class _Pass(NamedTuple):
-    """A primitive in one iteration of a loop, with the axes of its nest that lie within that."""
+    """A primitive in one iteration of a loop, with the counted loops around it that lie within that."""
 
     primitive: Primitive
     axes: tuple[Loop, ...]
@@ -43,14 +43,13 @@ class _Pass(NamedTuple):
         return [a for a, _, is_written in self.primitive.operands() if a.span.space is GM and is_written is written]
 
 
-def _passes(body: Body, axes: tuple[Loop, ...] | None) -> Iterator[_Pass]:
-    """`axes` is None outside a nest."""
+def _passes(body: Body, axes: tuple[Loop, ...]) -> Iterator[_Pass]:
     for statement in body:
         if isinstance(statement, Primitive):
-            yield _Pass(statement, axes or ())
+            yield _Pass(statement, axes)
         elif isinstance(statement, Nest | Unchecked):
-            yield from _passes(statement.body, ())
-        elif isinstance(statement, Loop) and axes is not None:
+            yield from _passes(statement.body, axes)
+        elif isinstance(statement, Loop) and statement.trips is not None:
             yield from _passes(statement.body, (*axes, statement))
 
 
@@ -59,13 +58,13 @@ class _Planner:
         self._guesses = guesses
         self._changes: dict[Statement, Statement] = {}
 
-    def plan(self, body: Body, in_nest: bool) -> None:
+    def plan(self, body: Body) -> None:
         """Inner loops choose first."""
         for statement in body:
             for inner in [statement.body] if isinstance(statement, Nest) else statement.bodies:
-                self.plan(inner, in_nest or isinstance(statement, Unchecked))
+                self.plan(inner)
             if isinstance(statement, Loop):
-                passes = list(_passes(statement.body, () if in_nest else None))
+                passes = list(_passes(statement.body, ()))
                 self._across_passes(statement, passes)
                 self._across_tiles(statement, passes)
 
@@ -122,7 +121,7 @@ class _Planner:
 
 def plan_prefetches(body: Body, guesses: Guesses) -> Body:
     planner = _Planner(guesses)
-    planner.plan(body, False)
+    planner.plan(body)
     return rewrite_axes(planner.applied(body), _indexed_rows)
 
 
