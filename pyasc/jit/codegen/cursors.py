@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from ...ir.expr import same
 from ...ir.memory import GM, Access
-from ..llvm.builder import F32, I1, I8, I32, I64, PTR, VOID, Function, Value, Variable, mangle, split, vector
-from ..llvm.target import Target
+from ..llvm.builder import F32, I1, I8, I32, I64, VOID, Function, Value, mangle, split, vector
+from ..llvm.target import CACHE_LINE
 from .context import Context
+from .gathers import gather, scatter
 from .instructions import type_of
-
-CACHE_LINE = 64
-_AVX2_PERMUTE = "llvm.x86.avx2.permd"  # which picks from one vector
 
 
 class Lanes(NamedTuple):
@@ -28,57 +26,6 @@ class Lanes(NamedTuple):
 
 def lane_numbers(fn: Function, first: Value, width: int, element: str) -> Value:
     return fn.splat(fn.cast("trunc", first, element), width) + fn.constants(element, range(width))
-
-
-def gather(fn: Function, base: Value, offsets: Value, type_: str) -> Value:
-    pointers = _pointers(fn, base, offsets)
-    return fn.call(
-        type_,
-        f"llvm.masked.gather.{mangle(type_)}.{mangle(pointers.type)}",
-        pointers,
-        fn.value(1, I32),
-        fn.value(1, vector(I1, split(type_)[1])),
-        Value(fn, type_, "poison"),
-    )
-
-
-def _permute(target: Target, bits: int) -> tuple[str, int] | None:
-    """The instruction that picks elements of this size from a window of two vectors, and a vector's lanes."""
-    if target.vector_bytes == 64 and bits in (16, 32):
-        return f"llvm.x86.avx512.vpermi2var.{'hi' if bits == 16 else 'd'}.512", 512 // bits
-    return (_AVX2_PERMUTE, 8) if target.has("avx2") and bits == 32 else None
-
-
-def look_up(context: Context, table: Value, offsets: Value, type_: str) -> Value:
-    """The elements of local memory at int32 byte offsets. Neighbours often lie close, as in a resize or a swap of
-    pairs, and then they are picked from two vectors."""
-    fn, (element, width) = context.fn, split(type_)
-    size = {"i16": 2, I32: 4, F32: 4}.get(element, 0)
-    instruction, lanes = _permute(context.unit.target, 8 * size) or ("", 0)
-    if not lanes or width < 8:
-        return gather(fn, table, offsets, type_)
-    if width > lanes:
-        halves = [fn.shuffle(offsets, None, range(first, first + width // 2)) for first in (0, width // 2)]
-        low, high = (look_up(context, table, half, vector(element, width // 2)) for half in halves)
-        return fn.shuffle(low, high, range(width))
-    start, whole = fn.extract(offsets, 0) & -32, vector(f"i{8 * size}", lanes)
-    nearby, found = offsets - fn.splat(start, width), Variable(fn, type_)
-    with fn.if_else(fn.cast("bitcast", (nearby & -2 * lanes * size).ne(0), f"i{width}").eq(0)) as otherwise:
-        low, high = (fn.load(whole, table + fn.cast("zext", start, I64) + at) for at in (0, lanes * size))
-        picks = fn.cast("trunc", nearby >> size // 2, vector(f"i{8 * size}", width))
-        picks = fn.shuffle(picks, None, [lane % width for lane in range(lanes)])
-        if instruction == _AVX2_PERMUTE:
-            picked = fn.select(nearby < 32, *[fn.call(whole, instruction, half, picks) for half in (low, high)])
-        else:
-            picked = fn.call(whole, instruction, low, picks, high)
-        found.set(fn.cast("bitcast", fn.shuffle(picked, None, range(width)), type_))
-        otherwise()
-        found.set(gather(fn, table, offsets, type_))
-    return found.get()
-
-
-def _pointers(fn: Function, base: Value, offsets: Value) -> Value:
-    return fn.op(vector(PTR, split(offsets.type)[1]), f"getelementptr i8, {base}, {offsets}")
 
 
 class Cursor:
@@ -151,15 +98,7 @@ class Cursor:
         """`mask` selects among the lanes that exist. A `streaming` store is aligned, and bypasses the cache."""
         fn, bits, width = self.fn, self.access.dtype.bits, lanes.width
         if self._is_scattered(lanes):
-            pointers = _pointers(fn, self.pointer, self._lane_offsets(lanes))
-            fn.call(
-                VOID,
-                f"llvm.masked.scatter.{mangle(value.type)}.{mangle(pointers.type)}",
-                value,
-                pointers,
-                fn.value(1, I32),
-                fn.value(1, vector(I1, width)) if mask is None else mask,
-            )
+            scatter(fn, self.pointer, self._lane_offsets(lanes), value, mask)
             return
         address = self.pointer + self.offset(lanes.first)
         if self.in_gm and lanes.remaining is not None:
@@ -175,7 +114,7 @@ class Cursor:
         elif streaming and bits == 16 and width > 1:
             # LLVM would store converted lanes as the halves that they are, for which it has no streaming store.
             value = fn.intrinsic("arithmetic.fence", fn.cast("bitcast", value, vector(F32, width // 2)))
-        fn.store(value, address, min(64, width * bits // 8) if streaming else 1, streaming=streaming)
+        fn.store(value, address, min(CACHE_LINE, width * bits // 8) if streaming else 1, streaming=streaming)
 
     def _store_partly(self, lanes: Lanes, value: Value, address: Value) -> None:
         fn = self.fn

@@ -11,9 +11,10 @@ from ...ir.expr import Expr, Scalar, postorder
 from ...ir.memory import GM, MAX_LANES, Access
 from ...ir.nests import Prefetch
 from ..llvm.builder import I1, I32, I64, Operand, Value
+from ..llvm.target import CACHE_LINE
 from .accumulators import accumulator
 from .context import Context
-from .cursors import CACHE_LINE, Cursor, Lanes
+from .cursors import Cursor, Lanes
 from .lanes import Computed, LaneValues, Lookup, is_uniform
 from .legalize import legalize
 
@@ -206,7 +207,7 @@ class LaneLoop:
                         cursor.prefetch(first * hint.pace, self._step * hint.pace, hint.is_soon)
 
     def _partial(self, start: Value, stop: Value, is_single: bool = False) -> None:
-        """A loop is slow to compile, so there is none for what `is_single` vector."""
+        """With `is_single`, one vector is known to suffice. That saves a loop, which is slow to compile."""
         fn = self.fn
         with fn.if_(start < stop):
             for total in self.accumulators:

@@ -14,7 +14,8 @@ from ...ir.statements import Map, Reduce, Shape
 from ..llvm.builder import I1, I32, I64, Value, split
 from . import short_rows
 from .context import Context
-from .cursors import Cursor, look_up
+from .cursors import Cursor
+from .gathers import look_up
 from .hoisting import invariants
 from .instructions import type_of
 from .loops import LaneLoop

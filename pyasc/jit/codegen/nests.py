@@ -15,7 +15,8 @@ from ...ir.statements import Assign, Body, Load, Loop, Statement, Store, altered
 from ..abi import Core
 from ..llvm.builder import I32, I64, PTR, Value
 from .context import Context
-from .cursors import Cursor, look_up
+from .cursors import Cursor
+from .gathers import look_up
 from .instructions import type_of
 from .loops import LaneLoop
 

@@ -8,9 +8,10 @@ from ...ir import ops
 from ...ir.memory import GM, MAX_STRIDE, Span
 from ...ir.statements import Operand
 from ..llvm.builder import I64, PTR, Value, Variable
+from ..llvm.target import CACHE_LINE
 from .context import Context
 from .dots import WORD
-from .words import CACHE_LINE, Words
+from .words import Words
 
 
 class Source:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from ...ir.dtypes import bfloat16
 from ..llvm.builder import I64, PTR, Function, Value
-from ..llvm.target import Target
+from ..llvm.target import CACHE_LINE, Target
 from . import subnormals
 from .context import Context
 from .dots import WORD, Dot, Sums
-from .words import CACHE_LINE
 
 STEPS = 256  # the most
 A_PITCH = WORD * STEPS + CACHE_LINE  # no power of two, so that rows fall in different cache sets

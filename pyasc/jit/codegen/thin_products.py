@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..llvm.builder import I32, I64, PTR, Function, Operand, Value, vector
+from ..llvm.target import CACHE_LINE
 from .context import Context
 from .dots import WORD, Sums
-from .words import CACHE_LINE, Words
+from .words import Words
 
 ROWS, DEPTH = 8, 8192  # the most
 VECTORS, DEPTH_UNIT = 4, 64  # B's columns must fill a multiple of so many vectors, and its depth be one of the other

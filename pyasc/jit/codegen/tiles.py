@@ -13,8 +13,8 @@ from ...ir.memory import GM, Access
 from ...ir.statements import Copy
 from ..abi import Core
 from ..llvm.builder import I1, I64, Function, Operand, Value, vector
+from ..llvm.target import CACHE_LINE
 from .context import Context
-from .cursors import CACHE_LINE
 
 _LEAST_BYTES, _MOST_BYTES = 32, 2048
 _ROWS_AHEAD, _ENDS_AHEAD = 4, 16  # in rows: how far ahead whole rows are prefetched, or just their ends

@@ -15,7 +15,6 @@ from .dots import Dot
 from .legalize import legalize
 
 Load = Callable[[str, list[Value]], list[Value]]  # takes a type, and pointers in rising order
-CACHE_LINE = 64  # bytes
 _SQUARE = 4  # words: CPUs shuffle quickly only within 128 bits
 
 

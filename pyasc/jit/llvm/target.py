@@ -10,6 +10,8 @@ import llvmlite.binding as llvm
 
 from .guards import uninterrupted
 
+CACHE_LINE = 64  # bytes
+
 
 class Target(NamedTuple):
     triple: str
