@@ -8,6 +8,7 @@ import pytest
 from checking import no_findings
 
 import pyasc
+from pyasc.jit.llvm import target
 
 pytest.register_assert_rewrite("support")
 
@@ -33,3 +34,13 @@ def engine(request):
         return
     with no_findings():
         yield request.param
+
+
+@pytest.fixture(params=[("x86-64", ()), ("haswell", ("avx2", "fma", "f16c", "sse4.1"))], ids=["sse2", "avx2"])
+def older_cpu(request, monkeypatch):
+    """Kernels that the test makes are compiled for it, and run here."""
+    (cpu, features), host = request.param, target.host()
+    if not (host.is_x86 and all(map(host.has, features))):
+        pytest.skip(f"this CPU cannot run code for {cpu}")
+    older = host._replace(cpu=cpu, features=",".join(f"+{feature}" for feature in features))
+    monkeypatch.setattr(target, "host", lambda: older)

@@ -332,6 +332,27 @@ def test_a_loop_that_halves_a_row_reads_no_more_than_its_first_width(count, span
     agrees(lambda out: folded_squares[1](x, out, 3, count, span), expected)
 
 
+@pytest.mark.parametrize("span", [64, 256])
+def test_a_halving_loop_may_read_backwards_from_a_rows_end(span):
+    @pyasc.kernel
+    def samples(x, y, span):
+        pipe = pyasc.TPipe()
+        row, work, total = (scratch(pipe, x.dtype, 256) for _ in range(3))
+        pyasc.Duplicate(total, 0.0, 8)
+        load(row, x, 256)
+        pyasc.Muls(work, row, 2.0, 192)
+        pyasc.Muls(work[192], row[192], 3.0, 64)
+        while span >= 8:
+            pyasc.Add(total, total, work[256 - span], 8)
+            span //= 2
+        store(y, total, 8)
+
+    x = np.rint(random(256, np.float32, 1, 8))
+    work = x * np.repeat(np.float32([2, 3]), [192, 64])
+    expected = sum(work[-width:][:8] for width in (8, 16, 32, 64, 128, 256) if width <= span)
+    agrees(lambda out: samples[1](x, out, span), expected)
+
+
 def test_what_a_halving_loop_cannot_reach_is_not_stored():
     @pyasc.kernel
     def whole_rows(x, y, tiles, span):

@@ -206,6 +206,16 @@ def test_plain_x86_64_gives_the_same_products():
     )
 
 
+def test_older_cpus_multiply_int8_in_pairs(older_cpu):
+    """Each number of rows takes another tile, and the extremes would show an instruction that saturates."""
+    fresh, (a, b) = pyasc.kernel(multiply, cube_only=True), (random((m, 133), np.int8, m) for m in (9, 70))
+    a[0], b[:2] = -128, [[-128], [127]]
+    for m in (1, 3, 8, 9):
+        c = guarded((m, 70), np.int32)
+        fresh[1](a, b, c, tiling_for(m, 70, 133), trans_b=True)
+        check(c, product(a[:m], b.T))
+
+
 AVX512 = Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx2,+fma,+f16c,+avx512f,+avx512bw")
 ARM = Target("aarch64-unknown-linux-gnu", "generic", "+neon,+dotprod")
 

@@ -35,6 +35,10 @@ def test_gather_of_neighbours_near_and_far(dtype):
     assert_same(out[:-3], table[index[:-3]])
 
 
+def test_older_cpus_gather_neighbours_too(older_cpu):
+    test_gather_of_neighbours_near_and_far(np.float32)
+
+
 def test_bilinear_interpolation(engine):
     def body(dst, table, offsets, weights, work, own_weights):
         pyasc.BilinearInterpolation(dst, table, offsets, weights, 100, 3, own_weights, 2, 256, 2, work)
