@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import pyasc
 from pyasc import Attr, CubeFormat, GlobalAddress, Input, MatmulType, Operator, Output, TensorSpec, TPipe, TPosition
+from pyasc.chip.table import BLOCK_BYTES
 from pyasc.templates.stages import global_tensor
 
 from .tiles import FLOATS, even_share, scratch
 
-_BLOCK = 32  # bytes
 _MATRIX_BYTES, _OTHER_BYTES = 128 * 1024, 52 * 1024  # of UB
 _FILTERS, _POSITIONS, _SUMS = 128, 512, 16384  # the most in a tile
 _MAX_PLANES = 1024
@@ -65,7 +65,7 @@ class StepSizes:
     """
 
     def __init__(self, t: ConvTiling, itemsize: int) -> None:
-        h, self.lanes = t.h, _BLOCK // itemsize
+        h, self.lanes = t.h, BLOCK_BYTES // itemsize
         reach = (h.taps - 1) * h.dilation
         self.pitch = pyasc.align_up(t.w.part, self.lanes)
         self.lines, self.line = h.span(), pyasc.align_up(t.w.span(), self.lanes) + self.lanes
@@ -163,7 +163,7 @@ class Unfolder:
 
 def store(y: GlobalAddress, values: pyasc.LocalTensor, tile: Tile, t: ConvTiling, pitch: int) -> None:
     size, width = y.dtype.itemsize, t.w.outputs
-    gaps = (pitch - tile.columns) * size // _BLOCK, (width - tile.columns) * size
+    gaps = (pitch - tile.columns) * size // BLOCK_BYTES, (width - tile.columns) * size
     extent = pyasc.DataCopyExtParams(tile.lines, tile.columns * size, *gaps, 0)
     pyasc.PipeBarrier(pyasc.PIPE_ALL)
     for row in range(tile.filters):
@@ -273,7 +273,7 @@ def _tile(plan: Any, x: TensorSpec, weight: TensorSpec, bias: TensorSpec | None,
     filters_per_tile = _even_part(filters, _FILTERS)
     positions = min(_POSITIONS, _SUMS // filters_per_tile // 16 * 16)
     w = w._replace(part=_even_part(w.outputs, positions), taps=w.window)
-    h = h._replace(part=_even_part(h.outputs, positions // pyasc.align_up(w.part, _BLOCK // size)), taps=h.window)
+    h = h._replace(part=_even_part(h.outputs, positions // pyasc.align_up(w.part, BLOCK_BYTES // size)), taps=h.window)
     t = ConvTiling(d, h, w, channels, filters, filters_per_tile)
     for axis, field in (("h", "part"), ("h", "taps"), ("w", "part"), ("w", "taps")):
         while _planes_that_fit(t, size) < 1 and (length := getattr(getattr(t, axis), field)) > 1:

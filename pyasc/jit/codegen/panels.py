@@ -11,7 +11,7 @@ from . import subnormals
 from .context import Context
 from .dots import WORD, Dot, Sums
 
-STEPS = 256  # the most
+STEPS = 256  # the most words along K in a block or a panel
 A_PITCH = WORD * STEPS + CACHE_LINE  # no power of two, so that rows fall in different cache sets
 _UNROLL = 4
 
@@ -23,6 +23,15 @@ class Registers(NamedTuple):
     vectors: int
 
 
+class Ahead(NamedTuple):
+    """The stored rows of B to prefetch during a product, with so many bytes of each."""
+
+    start: Value
+    pitch: Value
+    rows: Value
+    nbytes: Value
+
+
 def registers(target: Target) -> Registers:
     if target.is_arm:
         return Registers((6, 4, 1), 4)
@@ -32,8 +41,8 @@ def registers(target: Target) -> Registers:
 
 
 def panel_product(context: Context, dot: Dot) -> Function:
-    """A function of the sums, A and B; the sums' pitch, A's height and least exponent, and the steps; and what to
-    prefetch meanwhile, as its start, pitch, rows, and bytes in each."""
+    """A function of the sums, A and B; the sums' pitch, A's height and least exponent, and the steps; and the fields
+    of an `Ahead`."""
     parameters = [*[PTR] * 3, *[I64] * 4, PTR, *[I64] * 3]
     return context.unit.shared(dot, "panel_product", parameters, lambda inner: _Panel(inner, dot).write())
 
@@ -42,6 +51,7 @@ class _Panel:
     def __init__(self, context: Context, dot: Dot) -> None:
         self._context, self._fn, self._dot = context, context.fn, dot
         self._total, self._a, self._b, self._pitch, self._height, self._least_a, self._steps = self._fn.arguments[1:8]
+        self._ahead = Ahead(*self._fn.arguments[8:])
         self._heights, self._vectors = registers(context.unit.target)
         if dot.element is bfloat16 and not dot.flushes:  # it is rarely needed, so it should compile quickly
             self._heights = self._heights[-2:]
@@ -50,7 +60,7 @@ class _Panel:
     def write(self) -> None:
         fn, dot, height, (tallest, second, *_) = self._fn, self._dot, self._height, self._heights
         may_flush = self._products_may_be_subnormal() if dot.flushes else None
-        share = fn.arguments[-2] // fn.maximum(height // tallest, 1) + 1
+        share = self._ahead.rows // fn.maximum(height // tallest, 1) + 1  # what each of the tallest tiles prefetches
         # Two tiles of the second height are quicker than the tallest and a low one.
         spared = fn.select((height % tallest).eq(2 * second - tallest), second, 0)
         for rows in self._heights:
@@ -75,7 +85,7 @@ class _Panel:
         return ~subnormals.products_are_coarse(self._least_a, least_b.get())
 
     def _prefetch(self, rows: Value) -> None:
-        fn, (start, pitch, stop, nbytes) = self._fn, self._fn.arguments[-4:]
+        fn, (start, pitch, stop, nbytes) = self._fn, self._ahead
         with fn.range(self._fetched.get(), fn.minimum(self._fetched.get() + rows, stop)) as index:
             with fn.range(0, nbytes, CACHE_LINE) as line:
                 fn.prefetch(start + (index * pitch + line), soon=False)
@@ -96,6 +106,7 @@ class _Panel:
         sums.store()
 
     def _multiply_widened(self, row: Value, rows: int) -> None:
+        """Does one tile with fused multiply-adds, which keep subnormals. It prefetches nothing."""
         total, a = self._total + row * self._pitch, self._a + row * A_PITCH
         widened = panel_product(self._context, self._dot._replace(intrinsic=""))
         self._context.call(widened, total, a, self._b, self._pitch, rows, 0, self._steps, self._b, 0, 0, 0)

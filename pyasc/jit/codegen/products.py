@@ -14,7 +14,8 @@ from .subnormals import LeastExponent
 from .words import Words
 
 _HEIGHT = 144  # of a packed block of A
-_B_START, _B_PITCH = _HEIGHT * A_PITCH, STEPS * WORD  # the latter for each column
+_B_START = _HEIGHT * A_PITCH  # where B's panel lies, after that block
+_B_PITCH = STEPS * WORD  # the bytes that a packed column of B takes
 _MOST_TO_KEEP = 64  # rows or columns of the other factor
 
 
@@ -107,7 +108,7 @@ class _Product:
                 ahead = b.at(fn.select(is_last, start, left + columns), fn.select(is_last, front + depth, front))
                 rows, length = b.words.stored(fn.value(columns), depth)
                 fetches = kept_b.is_stale & ~(is_last & (front + depth >= self._k)) & b.is_far
-                fetch = ahead, b.pitch, fn.select(fetches, rows, 0), length * b.words.dtype.bits >> 3
+                fetch = panels.Ahead(ahead, b.pitch, fn.select(fetches, rows, 0), length * b.words.dtype.bits >> 3)
                 shape = self._pitch, height, least, dot.steps(depth)
                 context.call(multiply, total + left * WORD, strip, panel, *shape, *fetch)
 

@@ -10,8 +10,9 @@ from .context import Context
 from .dots import WORD, Sums
 from .words import Words
 
-ROWS, DEPTH = 8, 8192  # the most
-VECTORS, DEPTH_UNIT = 4, 64  # B's columns must fill a multiple of so many vectors, and its depth be one of the other
+ROWS, DEPTH = 8, 8192  # the most of A's rows, and of K, in one call
+VECTORS = 4  # B's columns must fill a multiple of so many
+DEPTH_UNIT = 64  # K must be a multiple of it
 A_PITCH = DEPTH * WORD + CACHE_LINE
 _STEPS = 8  # of a pass across a B that is not turned
 

@@ -10,7 +10,8 @@ from ...ir.statements import Assign, Body, Statement, Wait, altered, defined_in,
 
 _LONG, _PIECE = 1000, 100  # statements: in a body that is cut, and in each of its pieces
 _CHECKED_ACCESS = 6  # statements that a scalar load or store counts for, with its branches
-_LONG_FALLBACKS, _MAX_NESTING = 16, 16  # the former in statements, over all nests
+_LONG_FALLBACKS = 16  # statements, over all nests
+_MAX_NESTING = 16
 
 
 @dataclasses.dataclass
@@ -28,16 +29,16 @@ class _Sizes:
 def outline(body: Body) -> Body:
     sizes = _Sizes()
     if sum(sizes.of(nest.staged) for nest in walk(body) if isinstance(nest, Nest)) > _LONG_FALLBACKS:
-        body = _without_fallbacks(body)
+        body = _with_fallbacks_outlined(body)
     return _cut(body, sizes, 1) if sizes.of(body) > _LONG else body
 
 
-def _without_fallbacks(body: Body) -> Body:
+def _with_fallbacks_outlined(body: Body) -> Body:
     """They seldom run, so they are not worth LLVM's time."""
     return [
         altered(statement, staged=[Outlined(statement.staged)])
         if isinstance(statement, Nest)
-        else rewrite(statement, _without_fallbacks)
+        else rewrite(statement, _with_fallbacks_outlined)
         for statement in body
     ]
 

@@ -9,7 +9,21 @@ from ...ir.expr import Expr, Var, variables_in
 from ...ir.memory import GM, UB, Span
 from ...ir.nests import SPILLS, Nest, Once, Unchecked
 from ...ir.program import Program
-from ...ir.statements import Assign, Body, Copy, If, Loop, Statement, Wait, altered, defined_in, parts, rewrite, walk
+from ...ir.statements import (
+    Assign,
+    Body,
+    Copy,
+    If,
+    Loop,
+    Map,
+    Statement,
+    Wait,
+    altered,
+    defined_in,
+    parts,
+    rewrite,
+    walk,
+)
 from .analysis.polynomials import depends_on
 from .analysis.regions import are_disjoint, touched_by, zone_of
 from .lazy_copies import is_never_written
@@ -32,7 +46,7 @@ def keep_resident(body: Body, program: Program) -> Body:
         others = {
             zone_of(span)
             for writer, spans in writers.items()
-            if writer not in own and not (getattr(writer, "filler", False) and writer.site is statement.site)
+            if writer not in own and not _pads(writer, statement)
             for span in spans
         }
         filled = {zone_of(span) for inner in walk(work) for span in _written(inner)}
@@ -47,6 +61,11 @@ def keep_resident(body: Body, program: Program) -> Body:
 
 def _written(statement: Statement) -> list[Span]:
     return [access.span for access, _, written in touched_by(statement) if written and access.span.space is UB]
+
+
+def _pads(writer: Statement, copy: Statement) -> bool:
+    """Whether it fills up the copy's last blocks, which is in the same buffer but leaves the copied bytes alone."""
+    return isinstance(writer, Map) and writer.filler and writer.site is copy.site
 
 
 def _work_of(statement: Nest | Copy) -> Body:

@@ -55,7 +55,7 @@ class Races:
             self._pending.clear()
 
     def finish(self) -> None:
-        """Lets go of the core's own memory, without waiting for the cycle collector."""
+        """Lets go of the block's history, without waiting for the cycle collector."""
         self.commit()
         self._local = LocalHistory()
 

@@ -50,13 +50,11 @@ def _reads_back(dst: Placement, src: Placement, distance: int, lanes: int) -> bo
     return bool((starts[1:] < np.maximum.accumulate(ends)[:-1]).any())
 
 
-def scattered(
-    core: Core, statement: Primitive, number: int, table: Access, offsets: Array, where: Array, written: bool = False
-) -> Region:
+def scattered(core: Core, statement: Primitive, number: int, table: Access, offsets: Array, where: Array) -> Region:
     """The elements of table `number` at byte offsets. The first selected lane with a bad offset faults."""
     span, size = table.span, table.dtype.itemsize
     offsets = np.asarray(offsets, np.int64)
-    region = Scattered(core.memory(span), table, offsets, written, where)
+    region = Scattered(core.memory(span), table, offsets, where)
     chosen = offsets if where is None else offsets[where]
     if region.begin < span.lower or region.end > span.upper or np.bitwise_or.reduce(chosen, None) % size:
         begins = span.address + chosen.ravel()

@@ -245,16 +245,16 @@ class Region:
 
 
 class Scattered(Region):
-    """The elements at given byte offsets from an address, which has been checked for the lanes that `where` selects."""
+    """The elements that are read at byte offsets from an address, in the lanes that `where` selects."""
 
-    def __init__(self, memory: Memory, access: Access, offsets: Array, written: bool, where: Array = None) -> None:
+    def __init__(self, memory: Memory, access: Access, offsets: Array, where: Array) -> None:
         offsets = np.asarray(offsets, np.int64)
         chosen = offsets if where is None else offsets[np.broadcast_to(where, offsets.shape)]
         low, high = (int(chosen.min()), int(chosen.max())) if chosen.size else (0, -access.dtype.itemsize)
         address = access.span.address
         access = access._replace(strides=(0,) * (offsets.ndim - 1), group=1)
         end = address + high + access.dtype.itemsize
-        super().__init__(memory, access, layout_of(access, offsets.shape), written, address + low, end)
+        super().__init__(memory, access, layout_of(access, offsets.shape), False, address + low, end)
         self._inside, self._view_strides, self._is_one_run = self._inside and bool(chosen.size), None, False
         self.where = np.True_ if where is None else where
         self.bit_offsets = 8 * ((offsets if where is None else np.clip(offsets, low, max(low, high))) - low)

@@ -32,6 +32,7 @@ class Storage(dict[Space, Memory]):
         return memory
 
     def wipe(self) -> None:
+        """Makes the memories as new. They keep their arrays, which the remembered operands have views of."""
         for space, memory in self.items():
             if space is not SHARED:
                 memory.data.fill(FILL)

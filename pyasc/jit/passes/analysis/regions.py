@@ -40,7 +40,8 @@ class Region(NamedTuple):
 
 
 def halving_ranges(statements: Iterable[Statement]) -> dict[Expr, Interval]:
-    """Those of the variables that a loop only halves, as it does to add a row's halves together."""
+    """The least and greatest value of each variable that a loop only halves, as it does to add a row's halves together.
+    It stays between its first value and 0."""
     values: dict[Expr, list[Scalar]] = {}
     for statement in statements:
         for variable, value in statement.pairs if isinstance(statement, Assign) else ():
@@ -53,8 +54,9 @@ def halving_ranges(statements: Iterable[Statement]) -> dict[Expr, Interval]:
 
 
 def _unshifted(value: Scalar) -> Scalar:
-    is_shift = isinstance(value, Expr) and value.op == "shr" and 0 <= value.args[1].low <= value.args[1].high <= 8
-    return value.args[0] if is_shift and value.args[1].op == "const" else value
+    """`x` for `x >> n`, where n is a constant so small that `_HUGE >> n` would still fault. Any other value stays."""
+    is_shift = isinstance(value, Expr) and value.op == "shr" and value.args[1].op == "const"
+    return value.args[0] if is_shift and 0 <= value.args[1].attr <= 8 else value
 
 
 def _over(interval: Interval, changing: Collection[Expr], ranges: Mapping[Expr, Interval]) -> Interval:
