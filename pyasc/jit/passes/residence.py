@@ -32,7 +32,7 @@ _MOST_WRITERS = 256  # each candidate is compared with them all
 
 
 def keep_resident(body: Body, program: Program) -> Body:
-    """A thread runs its blocks in one UB. If nothing else writes some bytes, it fills them once."""
+    """A thread takes a run of blocks at a time, in one UB. If nothing else writes some bytes, a run fills them once."""
     if program.waits or not program.options.strict:  # it has a UB for each block, or may write anywhere
         return body
     writers = {statement: spans for statement in walk(body) if (spans := _written(statement))}
