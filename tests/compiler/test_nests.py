@@ -467,3 +467,20 @@ def test_rows_without_padding_may_be_counted_flat():
     x, w = arguments(72)
     agrees(lambda out: kernel[2](x, w, out, TOTAL, 72, TILE_ROWS), 2 * x)
     assert Optimized(kernel, x, w, x, TOTAL, 72, TILE_ROWS).stores == ["GM"]
+
+
+@pytest.mark.parametrize(
+    ("combine", "reduce", "oracle"),
+    [(pyasc.Max, pyasc.ReduceMax, np.maximum), (pyasc.Min, pyasc.ReduceMin, np.minimum)],
+)
+def test_a_row_reduced_to_a_scalar_may_follow_what_looks_like_its_fold(combine, reduce, oracle):
+    def form(out, x, w, buffers, rows, cols, pitch, mode):
+        for row in range(rows):
+            combine(x[row * pitch], w, x[row * pitch], cols)
+        for row in range(rows):
+            reduce(buffers[0], x[row * pitch], buffers[1], cols)
+            pyasc.Muls(out[row * pitch], x[row * pitch], buffers[0].GetValue(0), cols)
+
+    (x, w), kernel = arguments(72), by_rows(form)
+    combined = oracle(x, w)
+    agrees(lambda out: kernel[1](x, w, out, TOTAL, 72, TILE_ROWS), combined * oracle.reduce(combined, 1, keepdims=True))

@@ -70,6 +70,7 @@ class _Folder:
         return [
             ops.or_(self._is_undisturbed(read, written), self._geometry.keep_own_rows(read, written))
             for writer in dict.fromkeys([*self._writers, reducer])
+            if writer.dst
             for inner in range(level, shared_axes(writer, reducer))
             for read, written in [(reducer.read[0].inside(inner), writer.written.inside(inner))]
         ]
