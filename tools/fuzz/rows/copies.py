@@ -5,7 +5,7 @@ from .draft import ROW, ROWS, Draft
 from .shapes import SMALL, itemsize
 
 _START = "<<row * width|row * width + 1|(row + 1) * width|max(row - 1, 0) * width>>"
-_LENGTH = "<<cols|max(cols - 1, 1)|min(cols + 2, pitch)|pitch>>"
+_LENGTH = "<<cols|max(cols - 1, 1)|min(cols + 2, pitch)|min(align_up(cols, unit), pitch)>>"
 
 
 def copy(k: Draft, local: str, array: str, dtype: str, loads: bool, indexed: bool = False) -> str:
