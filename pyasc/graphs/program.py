@@ -207,7 +207,7 @@ class GraphProgram:
 
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any], stream: Any) -> None:
         if self._turned:
-            inputs = [x.swapaxes(-1, -2) if n in self._turned.values() else x for n, x in enumerate(inputs)]
+            inputs = arrays.transposed_at(inputs, self._turned.values())
         idle = self._idle if stream is None else self._idle_on_stream.setdefault(stream, [])
         try:
             block = idle.pop()

@@ -6,7 +6,7 @@ import functools
 import math
 import sys
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,6 +118,11 @@ def is_transposed(value: Any) -> bool:
         return is_tensor(value) and not value.is_contiguous() and value.stride()[-2:-1] == (1,)
     except RuntimeError:  # it is sparse or nested, which the call will refuse
         return False
+
+
+def transposed_at(values: Sequence[Any], positions: Container[int]) -> tuple[Any, ...]:
+    """With views that swap the last two axes in place of those at the positions."""
+    return tuple(x.swapaxes(-1, -2) if position in positions else x for position, x in enumerate(values))
 
 
 def require_writable(array: Any, name: str) -> None:

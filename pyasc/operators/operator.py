@@ -107,7 +107,7 @@ class Operator:
         inputs, attrs = prototype.bind(args[:split], kwargs)
         views = [position for position in prototype.transposing if arrays.is_transposed(inputs[position])]
         if views:
-            inputs = tuple(x.swapaxes(-1, -2) if position in views else x for position, x in enumerate(inputs))
+            inputs = arrays.transposed_at(inputs, views)
             attrs = prototype.flipped(prototype.convert_attrs(attrs), views)
         call = calls.Call(prototype, self._schedule, inputs, attrs)
         rest = iter(args[split:])

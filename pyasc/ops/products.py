@@ -18,6 +18,7 @@ from pyasc import (
     TensorSpec,
     TPosition,
 )
+from pyasc.operators.specs import transposed
 from pyasc.templates.stages import global_tensor
 
 from .casting import cast
@@ -89,7 +90,7 @@ def _batches(a: TensorSpec, b: TensorSpec) -> list[tuple[int, int]]:
 def _as_multiplied(name: str, x: TensorSpec, transpose: bool) -> TensorSpec:
     if transpose and x.ndim < 2:
         raise ValueError(f"transpose_{name} needs a matrix, but the shape of {name} is {x.shape}")
-    return TensorSpec((*x.shape[:-2], x.shape[-1], x.shape[-2]), x.dtype) if transpose else x
+    return transposed(x) if transpose else x
 
 
 def _infer(

@@ -9,7 +9,7 @@ from ...chip.table import BLOCK_BYTES, REPEAT_BYTES
 from ...ir import ops
 from ...ir.dtypes import DType, bfloat16, float16, float32, int16, int32, uint16, uint32
 from ...ir.expr import Expr, Scalar
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from ...ir.statements import Map
 from .. import checks
 from ..builder import Struct, emit, inline, instruction
@@ -84,7 +84,7 @@ def Brcb(dst: LocalTensor, src0: LocalTensor, repeat_times: Scalar, repeat_param
 
 def _first_repeat(first: Expr, dtype: DType) -> Access:
     """Builds it as the device does, each block from the one before."""
-    lanes, row = BLOCK_BYTES // dtype.itemsize, private(VALUES, dtype)
+    lanes, row = per_block(dtype), private(VALUES, dtype)
     emit(Map((lanes,), row, float_steps(first + ops.cast(ops.position(), dtype))))
     previous = row._replace(strides=(BLOCK_BYTES,))
     emit(Map((7, lanes), shifted(previous, BLOCK_BYTES), float_steps(ops.operand(0, dtype) + lanes), (previous,)))

@@ -10,7 +10,7 @@ from ...errors import CompileError
 from ...ir import ops, reordering
 from ...ir.dtypes import DType, as_dtype, float16, float32, int8, int16, int32, uint8, uint16, uint32, uint64
 from ...ir.expr import Scalar
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from ...ir.reordering import TILE, tile_columns
 from .. import checks
 from ..builder import UNSET, Struct, current, emit, instruction, require, synonyms
@@ -76,11 +76,11 @@ def _transpose_4d(kind: Any, dst: LocalTensor, src: LocalTensor, params: Transpo
     target, source = operands(_DTYPES, dst=dst, src=src)
     n, h, w = (checks.field(getattr(params, name), name, 65535) for name in ("n_size", "h_size", "w_size"))
     channels, pixels = checks.field(params.c_size, "c_size", 4095), checks.field(h * w, "h_size * w_size", 4095)
-    per_block = BLOCK_BYTES // src.dtype.itemsize
+    lanes = per_block(src.dtype)
     require(
-        ops.any_of(pixels % per_block == 0, n == 0, channels == 0),
+        ops.any_of(pixels % lanes == 0, n == 0, channels == 0),
         "ub-misaligned",
-        f"Transpose: h_size * w_size is {{}}, but must fill whole 32-byte blocks: pad it to a multiple of {per_block}",
+        f"Transpose: h_size * w_size is {{}}, but must fill whole 32-byte blocks: pad it to a multiple of {lanes}",
         pixels,
     )
     shape = (channels, pixels) if kind is TransposeType.TRANSPOSE_NCHW2NHWC else (pixels, channels)

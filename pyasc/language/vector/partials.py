@@ -10,7 +10,7 @@ from ...errors import CompileError
 from ...ir import ops
 from ...ir.dtypes import DType, int32, integer, uint32
 from ...ir.expr import Expr, Scalar, same
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from ...ir.statements import Map
 from .. import checks
 from ..builder import current, emit, instruction
@@ -120,17 +120,17 @@ def _is_active(part: Rectangle, lane: Expr, group: int) -> Scalar:
 
 def _by_block(op: str, call: _Call) -> None:
     dtype = call.dtype
-    per_block = BLOCK_BYTES // dtype.itemsize
+    lanes = per_block(dtype)
     selection, dst, src = call.resolve(8 * dtype.itemsize)
     for part in rectangles(selection, [dst, src]):
         target, source = part.accesses
         reduce(
             op,
-            (part.rows, -(-part.count // per_block), per_block),
+            (part.rows, -(-part.count // lanes), lanes),
             ops.operand(0, dtype),
             source._replace(strides=(*src.strides, block_pitch(src)), group=0, group_stride=0),
             dst=target._replace(strides=(*dst.strides, dtype.itemsize)),
-            where=_is_active(part, ops.position(-2) * per_block + ops.position(), per_block),
+            where=_is_active(part, ops.position(-2) * lanes + ops.position(), lanes),
         )
 
 

@@ -9,7 +9,7 @@ from ...chip.table import BLOCK_BYTES
 from ...ir import ops
 from ...ir.dtypes import DType, as_dtype, int32, integer
 from ...ir.expr import Expr, Scalar
-from ...ir.memory import Access
+from ...ir.memory import Access, per_block
 from ...ir.statements import Store
 from .. import checks
 from ..builder import current, emit, inline, instruction
@@ -55,7 +55,7 @@ class _Source:
 
     def work_in(self, buffer: LocalTensor, per_repeat: int, with_index: Scalar = False) -> None:
         """The device keeps `per_repeat` elements for each repeat there, and for an index those of later rounds too."""
-        selection, block = self.selection, BLOCK_BYTES // self.dtype.itemsize
+        selection, block = self.selection, per_block(self.dtype)
         repeats = ops.select(selection.counted, ops.maximum(1, selection.total // selection.lanes), selection.repeats)
         first = per_repeat * repeats
         second = 2 * -(-first // selection.lanes)
